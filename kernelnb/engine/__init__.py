@@ -1,0 +1,1 @@
+"""Compiled evaluation of kernels: SIMD, statistics, programs, threads and the compile cache."""

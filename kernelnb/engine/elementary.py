@@ -1,0 +1,168 @@
+"""exp, log, sin and friends on SIMD lanes: range reduction, then a polynomial.
+
+Results are within a few units in the last place. `exp` returns 0 where the true value is below
+1.5 times the smallest normal number, because subnormals are slow on many processors.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import mpmath
+import numpy as np
+
+from kernelnb.engine.lanes import FLOATS, INT32, Lanes, fma, maximum, minimum, switch, where
+
+_precise = mpmath.mp.clone()
+_precise.prec = 160
+
+# Up to here, multiples of the pieces of pi/2 are exact.
+_LARGEST_REDUCIBLE_ANGLE = 1e6
+
+
+def _format(x: Lanes) -> Any:
+    return np.finfo(f"float{x.bits}")
+
+
+@functools.cache
+def _fit(function: Callable[[Any], Any], low: float, high: float, terms: int) -> list[float]:
+    """A near-minimax polynomial, highest power first."""
+    return [float(c) for c in _precise.chebyfit(function, [low, high], terms)]
+
+
+def _horner(coefficients: Sequence[float], x: Lanes) -> Lanes:
+    return functools.reduce(lambda p, c: fma(p, x, c), coefficients[1:], x.like(coefficients[0]))
+
+
+def _pieces(constant: Any, bits: int, count: int) -> list[float]:
+    """Floats that sum to a constant; all but the last are short, so their multiples are exact."""
+    pieces = []
+    for _ in range(count - 1):
+        mantissa, exponent = math.frexp(constant)
+        pieces.append(math.ldexp(round(mantissa * 2**bits), exponent - bits))
+        constant = constant - pieces[-1]
+    return [*pieces, float(constant)]
+
+
+def _reduce(x: Lanes, pieces: list[float], bias: int = 0) -> tuple[Lanes, Lanes]:
+    """x = n * sum(pieces) + r. Returns integers whose low bits hold n + bias, and r."""
+    shifter = 1.5 * 2 ** int(_format(x).nmant) + bias
+    shifted = fma(x, 1 / sum(pieces), shifter)
+    n = shifted - shifter
+    return shifted.reinterpreted(), functools.reduce(lambda r, p: fma(n, -p, r), pieces, x)
+
+
+def _log_two(x: Lanes) -> list[float]:
+    return _pieces(_precise.log(2), int(_format(x).nmant) - 11, 2)
+
+
+def _exp_series(r: Any) -> Any:
+    return 2 * _precise.hyp1f1(1, 2, r)  # 2 (e^r - 1) / r
+
+
+def _exp_parts(x: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """s, r and p with e^x = s (2 + r p). The clamp makes s run from exactly 0 to infinity."""
+    top = int(_format(x).maxexp)
+    x = minimum((top + 1) * math.log(2), maximum((2 - top) * math.log(2), x))
+    exponent, r = _reduce(x, _log_two(x), bias=top - 2)
+    series = _fit(_exp_series, -0.347, 0.347, 11 if x.bits == 64 else 6)
+    return (exponent << int(_format(x).nmant)).reinterpreted(), r, _horner(series, r)
+
+
+def exp(x: Lanes) -> Lanes:
+    scale, r, series = _exp_parts(x)
+    return scale * fma(r, series, 2)
+
+
+def _expm1(x: Lanes) -> Lanes:
+    scale, r, series = _exp_parts(x)
+    return fma(scale, r * series, fma(scale, 2, -1))
+
+
+def tanh(x: Lanes) -> Lanes:
+    t = _expm1(-2 * abs(x))
+    return (t / (t + 2)).call("copysign", x)
+
+
+def _sinh_of_half(x: Lanes) -> tuple[Lanes, Lanes]:
+    """sinh(|x|/2) and e^(-|x|/2); halving keeps the steps finite whenever the result is."""
+    t = _expm1(minimum(0.6 * int(_format(x).maxexp), 0.5 * abs(x)))
+    decay = 1 / (t + 1)
+    return 0.5 * fma(t, decay, t), decay
+
+
+def sinh(x: Lanes) -> Lanes:
+    half, decay = _sinh_of_half(x)
+    return (2 * half * (half + decay)).call("copysign", x)
+
+
+def cosh(x: Lanes) -> Lanes:
+    half, _ = _sinh_of_half(x)
+    return fma(2 * half, half, 1)
+
+
+def _log_series(t: Any) -> Any:
+    return 2 * _precise.hyp2f1(1, 1.5, 2.5, t) / 3  # (2 atanh(s) - 2 s) / s^3 at t = s^2
+
+
+def log(x: Lanes) -> Lanes:
+    digits = int(_format(x).nmant)
+    subnormal = x < _format(x).tiny
+    bits = where(subnormal, x * 2.0**digits, x).reinterpreted()
+    exponent = (bits - x.like(math.sqrt(0.5)).reinterpreted()) >> digits
+    mantissa = (bits - (exponent << digits)).reinterpreted()
+    n = exponent.converted(INT32).converted(x.element)
+    n = where(subnormal, n - digits, n)
+    s = (mantissa - 1) / (mantissa + 1)
+    series = _horner(_fit(_log_series, 0.0, 0.0295, 7 if x.bits == 64 else 3), s * s)
+    high, low = _log_two(x)
+    result = fma(n, high, fma(s, fma(s * s, series, 2), n * low))
+    special = where(x.equals(0), -math.inf, where(x > 0, x, math.nan))
+    return where((x > 0) & (x < math.inf), result, special)
+
+
+def power(base: Lanes, exponent: Lanes) -> Lanes:
+    """Relative error grows with |exponent * log(base)|, as the function's sensitivity does."""
+    size = exp(exponent * log(abs(base)))
+    whole = exponent.call("floor").equals(exponent)
+    even = (0.5 * exponent).call("floor").equals(0.5 * exponent)
+    signed = where(whole, where(even, size, -size), math.nan)
+    return where(exponent.equals(0), 1, where(base < 0, signed, size))
+
+
+def _sine_series(t: Any) -> Any:
+    return -_precise.hyp1f2(1, 2, 2.5, -t / 4) / 6  # (sin r - r) / r^3 at t = r^2
+
+
+def _cosine_series(t: Any) -> Any:
+    return -_precise.hyp1f2(1, 1.5, 2, -t / 4) / 2  # (cos r - 1) / r^2 at t = r^2
+
+
+def _wave(x: Lanes, quarter_turns: int, library_name: str) -> Lanes:
+    def reduced() -> list[Lanes]:
+        quadrant, r = _reduce(
+            x.converted(FLOATS[64]), _pieces(_precise.pi / 2, 32, 3), bias=quarter_turns
+        )
+        t = r * r
+        sine = fma(r * t, _horner(_fit(_sine_series, 0.0, 0.62, 6), t), r)
+        cosine = fma(t, _horner(_fit(_cosine_series, 0.0, 0.62, 7), t), 1)
+        value = where((quadrant & 1).equals(0), sine, cosine)
+        return [where((quadrant & 2).equals(0), value, -value).converted(x.element)]
+
+    def from_library() -> list[Lanes]:
+        return [x.map_scalar(lambda lane: lane.call(library_name))]
+
+    return switch((abs(x) > _LARGEST_REDUCIBLE_ANGLE).any(), [reduced, from_library])[0]
+
+
+def sin(x: Lanes) -> Lanes:
+    return _wave(x, 0, "sin")
+
+
+def cos(x: Lanes) -> Lanes:
+    return _wave(x, 1, "cos")
+
+
+def sqrt(x: Lanes) -> Lanes:
+    return x.call("sqrt")

@@ -1,0 +1,38 @@
+"""Completing a symmetric matrix from its lower triangle."""
+
+import numpy as np
+
+from kernelnb.engine.jit import compiled
+from kernelnb.engine.lanes import Lanes
+from kernelnb.engine.simd import Memory, traced
+
+_SIDE = 8
+
+
+@traced
+def _mirror_square(matrix: Memory, size: Lanes, top: Lanes, left: Lanes) -> None:
+    rows = [matrix.load((top + row) * size + left, _SIDE) for row in range(_SIDE)]
+    half = _SIDE // 2
+    interleaved = [lane // 2 + _SIDE * (lane % 2) for lane in range(2 * _SIDE)]
+    for _ in range(_SIDE.bit_length() - 1):
+        rows = [
+            rows[row].shuffle(order, rows[row + half])
+            for row in range(half)
+            for order in (interleaved[:_SIDE], interleaved[_SIDE:])
+        ]
+    for row, values in enumerate(rows):
+        matrix.store((left + row) * size + top, values)
+        matrix.prefetch((left + row + _SIDE) * size + top)
+
+
+@compiled
+def mirror(matrix: np.ndarray, top: int, bottom: int, left: int, right: int) -> None:
+    """Copy the part of a rectangle that lies below the diagonal to its place above it."""
+    for column in range(left, right, _SIDE):
+        for row in range(top, bottom, _SIDE):
+            if column + _SIDE <= min(row, right) and row + _SIDE <= bottom:
+                _mirror_square(matrix, len(matrix), row, column)
+                continue
+            for i in range(row, min(row + _SIDE, bottom)):
+                for j in range(column, min(column + _SIDE, right, i)):
+                    matrix[j, i] = matrix[i, j]

@@ -1,0 +1,51 @@
+"""The scalar operations that programs are made of."""
+
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kernelnb.engine import elementary
+from kernelnb.engine.lanes import Lanes, maximum, minimum, where
+
+
+class Operation(NamedTuple):
+    """`on_lanes` runs per pair of rows; `on_arrays` runs on values that need one row or none."""
+
+    on_lanes: Callable[..., Lanes]
+    on_arrays: Callable[..., Any]
+    arity: int = 1
+    cost: int = 2  # rough cycles per vector register, for sizing tasks
+
+
+def _keeping_nan(choose: Callable[[Lanes, Lanes], Lanes]) -> Callable[[Lanes, Lanes], Lanes]:
+    return lambda a, b: where(a.equals(a), choose(a, b), a)
+
+
+OPERATIONS = {
+    "add": Operation(operator.add, np.add, 2),
+    "subtract": Operation(operator.sub, np.subtract, 2),
+    "multiply": Operation(operator.mul, np.multiply, 2),
+    "divide": Operation(operator.truediv, np.divide, 2, 10),
+    "divide_or_zero": Operation(
+        lambda a, b: where(b.equals(0), 0, a / b),
+        lambda a, b: np.where(b == 0, 0.0, np.divide(a, b) + 0 * b),  # an overflowed b gives NaN
+        2,
+        10,
+    ),
+    "power": Operation(elementary.power, np.power, 2, 50),
+    "min": Operation(_keeping_nan(minimum), np.minimum, 2),
+    "max": Operation(_keeping_nan(maximum), np.maximum, 2),
+    "abs": Operation(abs, np.abs),
+    "sqrt": Operation(elementary.sqrt, np.sqrt, cost=16),
+    "exp": Operation(elementary.exp, np.exp, cost=16),
+    "log": Operation(elementary.log, np.log, cost=25),
+    "sin": Operation(elementary.sin, np.sin, cost=25),
+    "cos": Operation(elementary.cos, np.cos, cost=25),
+    "sinh": Operation(elementary.sinh, np.sinh, cost=25),
+    "cosh": Operation(elementary.cosh, np.cosh, cost=25),
+    "tanh": Operation(elementary.tanh, np.tanh, cost=25),
+}
+OPCODES = {name: code for code, name in enumerate(OPERATIONS)}
+LOAD = len(OPERATIONS)

@@ -1,0 +1,195 @@
+"""Lowering a kernel's SymPy expression, as written, to a program of plain arrays.
+
+Each distinct value becomes one step. Steps that need one row or none run once, in NumPy; only those
+that need a pair of rows become instructions for the compiled evaluator.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import sympy
+
+from kernelnb.engine import symbols
+from kernelnb.engine.operations import LOAD, OPCODES, OPERATIONS
+from kernelnb.engine.sources import TILE_ROWS
+
+# Which rows a value needs, as bits.
+NEITHER, X, Z, PAIR = range(4)
+
+
+class Step(NamedTuple):
+    """An operation on earlier steps, or a "number", "parameter" or "leaf" with its `payload`."""
+
+    name: str
+    needs: int
+    inputs: tuple[int, ...] = ()
+    payload: Any = None
+
+
+class _Lowering:
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+        self.numbers: dict[Step, int] = {}
+        self.lowered: dict[tuple[sympy.Expr, int], int] = {}
+
+    def emit(self, step: Step) -> int:
+        if step not in self.numbers:
+            self.numbers[step] = len(self.steps)
+            self.steps.append(step)
+        return self.numbers[step]
+
+    def number(self, value: float) -> int:
+        return self.emit(Step("number", NEITHER, payload=value))
+
+    def apply(self, name: str, *inputs: int) -> int:
+        if name in ("multiply", "divide") and self.steps[inputs[0]].needs == PAIR:
+            other, factor = inputs
+            if self.steps[factor].needs == NEITHER:
+                if name == "divide":
+                    factor = self.apply("divide", self.number(1.0), factor)
+                name, inputs = "multiply", (factor, other)
+        if name == "multiply" and self.steps[inputs[0]].needs == NEITHER:
+            inner = self.steps[inputs[1]]
+            if inner.name == "multiply" and self.steps[inner.inputs[0]].payload == -1:
+                # c (-a) is exactly (-c) a, and saves a pass over the tile.
+                inputs = (self.apply(name, inner.inputs[0], inputs[0]), inner.inputs[1])
+        needs = self.steps[inputs[0]].needs | self.steps[inputs[-1]].needs
+        return self.emit(Step(name, needs, inputs))
+
+    def lower(self, expression: sympy.Expr, rows: int) -> int:
+        """The step for an expression at the pair (x, z), or at (x, x) or (z, z)."""
+        if (expression, rows) not in self.lowered:
+            self.lowered[expression, rows] = self._lower(expression, rows)
+        return self.lowered[expression, rows]
+
+    def _lower(self, expression: sympy.Expr, rows: int) -> int:
+        arguments = expression.args
+        if expression.is_Symbol:
+            return self.emit(Step("parameter", NEITHER, (), symbols.parameter_number(expression)))
+        if expression.is_Atom:
+            return self.number(float(expression))
+        if isinstance(expression, symbols.Leaf):
+            is_distance = hasattr(expression, "statistic") and expression.statistic.is_distance
+            if is_distance and rows != PAIR:
+                return self.number(0.0)
+            return self.emit(Step("leaf", rows, payload=expression))
+        if isinstance(expression, symbols.OnDiagonal):
+            own_row = X if expression.row == "x" else Z
+            return self.lower(arguments[0], own_row if rows == PAIR else rows)
+        if expression.is_Pow:
+            return self._power(self.lower(arguments[0], rows), arguments[1], rows)
+        if len(arguments) == 2 and (shortcut := _as_inverse_operation(expression)):
+            name, operand = shortcut
+            return self.apply(name, self.lower(arguments[0], rows), self.lower(operand, rows))
+        inputs = [self.lower(argument, rows) for argument in arguments]
+        name = _NAMES.get(type(expression), type(expression).__name__.lower())
+        if len(inputs) == 1:
+            return self.apply(name, *inputs)
+        if expression.is_Mul:  # constant factors fold into one
+            inputs.sort(key=lambda step: self.steps[step].needs)
+        return functools.reduce(functools.partial(self.apply, name), inputs)
+
+    def _power(self, base: int, exponent: sympy.Expr, rows: int) -> int:
+        if not (exponent.is_Rational and exponent.q <= 2):
+            return self.apply("power", base, self.lower(exponent, rows))
+        if exponent.q == 2:
+            base = self.apply("sqrt", base)
+        result = base if exponent else self.number(1.0)
+        for digit in f"{abs(exponent.p):b}"[1:]:
+            result = self.apply("multiply", result, result)
+            if digit == "1":
+                result = self.apply("multiply", result, base)
+        return self.apply("divide", self.number(1.0), result) if exponent < 0 else result
+
+
+_NAMES = {sympy.Mul: "multiply", symbols.DivideOrZero: "divide_or_zero"}
+
+
+def _as_inverse_operation(expression: sympy.Expr) -> tuple[str, sympy.Expr] | None:
+    """SymPy holds a - b as a + (-1) b, and a / b as a b^-1."""
+    last = expression.args[1]
+    if expression.is_Add and last.is_Mul and len(last.args) == 2 and last.args[0] == -1:
+        return "subtract", last.args[1]
+    if expression.is_Mul and last.is_Pow and last.args[1] == -1:
+        return "divide", last.args[0]
+    return None
+
+
+class Program:
+    """`code` has a row per instruction: opcode, target, and each operand's position and stride.
+
+    `constants` and `sources` list the steps that the code reads; `strips` is its register space.
+    """
+
+    def __init__(self, expression: sympy.Expr) -> None:
+        lowering = _Lowering()
+        self.result = lowering.lower(expression, PAIR)
+        if lowering.steps[self.result].needs != PAIR:
+            self.result = lowering.emit(Step("add", PAIR, (self.result, lowering.number(0.0))))
+        self.diagonal = lowering.lower(expression, X)
+        self.steps = lowering.steps
+        self.leaves = list(dict.fromkeys(s.payload for s in self.steps if s.name == "leaf"))
+        self.sole_leaf = self.steps[self.result].payload
+        self._assemble([n for n in self._needed([self.result]) if self.steps[n].needs == PAIR])
+
+    def _needed(self, wanted: Sequence[int]) -> list[int]:
+        needed = set(wanted)
+        for n in range(max(needed, default=0), -1, -1):
+            if n in needed:
+                needed.update(self.steps[n].inputs)
+        return sorted(needed)
+
+    def _assemble(self, per_pair: list[int]) -> None:
+        last_use = {n: user for user in per_pair for n in self.steps[user].inputs}
+        self.constants = [n for n in last_use if self.steps[n].needs == NEITHER]
+        self.sources: list[int] = []
+        self.strips = len(self.constants)
+        places = {n: (position, 0) for position, n in enumerate(self.constants)}
+        free: list[int] = []
+        code = []
+
+        def place(n: int) -> int:
+            if not free:
+                free.append(self.strips)
+                self.strips += TILE_ROWS
+            places[n] = (free.pop(), 1)
+            return places[n][0]
+
+        def load(n: int) -> None:
+            code.append((LOAD, place(n), len(self.sources), 0, 0, 0))
+            self.sources.append(n)
+
+        for n in per_pair:
+            name, _, inputs, _ = self.steps[n]
+            if name == "leaf":
+                load(n)
+                continue
+            for operand in inputs:
+                if operand not in places:
+                    load(operand)
+            free.extend({places[i][0] for i in inputs if last_use[i] == n and places[i][1]})
+            code.append((OPCODES[name], place(n), *places[inputs[0]], *places[inputs[-1]]))
+        self.code = np.array(code, np.int64)
+        self.row_sources = [n for n in self.sources if self.steps[n].needs != PAIR]
+        operations = [OPERATIONS.get(self.steps[n].name) for n in per_pair]
+        self.cost = sum(operation.cost for operation in operations if operation)
+
+    def evaluate(
+        self, wanted: Sequence[int], parameters: Sequence[float], leaf: Callable[[Any], Any]
+    ) -> list[Any]:
+        """The values of steps that need one row or none. `leaf` gives a leaf's value at (x, x)."""
+        values: dict[int, Any] = {}
+        with np.errstate(all="ignore"):
+            for n in self._needed(wanted):
+                name, _, inputs, payload = self.steps[n]
+                if name == "leaf":
+                    values[n] = leaf(payload)
+                elif inputs:
+                    values[n] = OPERATIONS[name].on_arrays(*(values[i] for i in inputs))
+                else:
+                    values[n] = parameters[payload] if name == "parameter" else payload
+        return [values[n] for n in wanted]

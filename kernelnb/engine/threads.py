@@ -1,0 +1,174 @@
+"""One pool of threads for loops that release the GIL.
+
+Work is cut into tasks whose boundaries never depend on the number of threads, so neither do the
+results. The caller works too, which lets Ctrl-C land between two of its tasks.
+"""
+
+import contextlib
+import functools
+import os
+import queue
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
+from numbers import Integral
+from typing import Any, TypeVar
+
+import joblib
+import threadpoolctl
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+_limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
+_current_job: ContextVar["_Job | None"] = ContextVar("current_job", default=None)
+
+
+class _Cancelled(Exception):
+    """Unwinds a task whose job has already failed elsewhere."""
+
+
+class _Job:
+    def __init__(self, function: Callable[[Any], Any], tasks: Sequence[Any]) -> None:
+        self.function = function
+        self.pending = list(enumerate(tasks))[::-1]
+        self.results: list[Any] = [None] * len(tasks)
+        self.errors: list[BaseException] = []
+        self.shifts: list[threading.Lock] = []
+
+    def work(self) -> None:
+        token = _current_job.set(self)
+        try:
+            while not self.errors:
+                try:
+                    position, task = self.pending.pop()
+                except IndexError:
+                    break
+                self.results[position] = self.function(task)
+        except BaseException as error:
+            self.errors.append(error)
+        finally:
+            _current_job.reset(token)
+
+    def assist(self) -> None:
+        with (shift := threading.Lock()):
+            self.shifts.append(shift)
+            self.work()
+
+    def finish(self) -> list[Any]:
+        try:
+            self.work()
+            for shift in self.shifts:
+                with shift:
+                    pass
+        except BaseException as error:
+            self.errors.append(error)
+            raise
+        if self.errors:
+            raise self.errors[0]
+        return self.results
+
+
+class _Process:
+    """The state that a forked child must not inherit."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self.lock = threading.Lock()
+        self.jobs: queue.SimpleQueue[_Job] = queue.SimpleQueue()
+        self.workers = 0
+        self.cores = 0
+        self.blas_users = 0
+        self.blas_limit: Any = None
+
+    def recruit(self, job: _Job, count: int) -> None:
+        with self.lock:
+            while self.workers < count:
+                threading.Thread(target=self._serve, name="kernelnb", daemon=True).start()
+                self.workers += 1
+        for _ in range(count):
+            self.jobs.put(job)
+
+    def _serve(self) -> None:
+        while True:
+            self.jobs.get().assist()
+
+
+_process = _Process()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_process.reset)
+
+
+def thread_count() -> int:
+    """How many threads the next operation may use."""
+    if _current_job.get():
+        return 1
+    if limit := _limit.get():
+        return limit
+    _process.cores = _process.cores or joblib.cpu_count()
+    for variable in ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS"):
+        if (value := os.environ.get(variable, "").split(",")[0]).isdigit() and int(value):
+            return min(int(value), _process.cores)
+    return _process.cores
+
+
+@contextlib.contextmanager
+def thread_limit(count: int) -> Iterator[None]:
+    """Within the `with` block, kernelnb uses `count` threads for calls from this thread."""
+    if not isinstance(count, Integral) or count < 1:
+        raise ValueError(f"The thread count must be a positive integer; got {count!r}.")
+    token = _limit.set(int(count))
+    try:
+        yield
+    finally:
+        _limit.reset(token)
+
+
+def checkpoint() -> None:
+    """Leave a long task early if another task of its job has failed or been interrupted."""
+    if (job := _current_job.get()) and job.errors:
+        raise _Cancelled
+
+
+def run(function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+    """`[function(task) for task in tasks]` on all threads. Nested calls stay on their thread."""
+    assistants = min(thread_count(), len(tasks)) - 1 if len(tasks) > 1 else 0
+    if assistants:
+        job = _Job(function, tasks)
+        _process.recruit(job, assistants)
+        return job.finish()
+    results = []
+    for task in tasks:
+        checkpoint()
+        results.append(function(task))
+    return results
+
+
+def spans(size: int, step: int) -> list[slice]:
+    """Consecutive slices of at most `step` that cover `range(size)`."""
+    return [slice(start, min(start + step, size)) for start in range(0, size, step)]
+
+
+@functools.cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that the controller sees it)
+
+    return threadpoolctl.ThreadpoolController().select(user_api="blas")
+
+
+@contextlib.contextmanager
+def serial_blas() -> Iterator[None]:
+    """Keep BLAS on one thread, because its idle threads spin and would starve the pool."""
+    with _process.lock:
+        if not _process.blas_users:
+            _process.blas_limit = _blas().limit(limits=1)
+        _process.blas_users += 1
+    try:
+        yield
+    finally:
+        with _process.lock:
+            _process.blas_users -= 1
+            if not _process.blas_users:
+                _process.blas_limit.restore_original_limits()

@@ -1,0 +1,112 @@
+"""One view's numeric rows, in the forms that the evaluator reads. Each form is made on demand."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+# Sparse loops pay off below this share of non-zeros, whichever format the user chose.
+_SPARSE_DENSITY = 0.25
+_NARROWEST_SPARSE = 32
+# Beyond this width, columns that no row uses are dropped so that scratch space stays small.
+_WIDEST_SLOT_MAP = 1 << 20
+
+
+class Vectors:
+    """`matrix` is a finite float array, or CSR with sorted, distinct, valid indices."""
+
+    def __init__(self, matrix: Any, weights: np.ndarray | None = None) -> None:
+        self.matrix, self.weights = matrix, weights
+        self.shape: tuple[int, int] = matrix.shape
+        self.is_sparse = not isinstance(matrix, np.ndarray)
+        self._totals: dict[int, np.ndarray] = {}
+
+    @functools.cached_property
+    def nonzeros(self) -> float:
+        """Exact for sparse rows, and estimated from a sample of dense ones."""
+        if self.is_sparse:
+            return self.matrix.nnz
+        return np.count_nonzero(self.sample) * self.shape[0] / len(self.sample)
+
+    @property
+    def sample(self) -> np.ndarray:
+        """All dense rows if they are few, and otherwise 128 or more that are evenly spread."""
+        return (self.dense if self.is_sparse else self.matrix)[:: max(1, self.shape[0] // 128)]
+
+    @functools.cached_property
+    def dense(self) -> np.ndarray:
+        return np.ascontiguousarray(self.matrix.toarray() if self.is_sparse else self.matrix)
+
+    @functools.cached_property
+    def compressed(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Values, their int32 columns, and int64 row starts."""
+        if self.is_sparse:
+            values, columns, starts = self.matrix.data, self.matrix.indices, self.matrix.indptr
+        else:
+            positions = np.flatnonzero(self.dense != 0)
+            row_offsets = np.arange(self.shape[0] + 1) * self.shape[1]
+            values, starts = self.dense.ravel()[positions], positions.searchsorted(row_offsets)
+            columns = positions - np.repeat(row_offsets[:-1], np.diff(starts))
+        return (
+            np.ascontiguousarray(values),
+            np.ascontiguousarray(columns, np.int32),
+            np.ascontiguousarray(starts, np.int64),
+        )
+
+    @functools.cached_property
+    def longest_row(self) -> int:
+        return int(np.diff(self.compressed[2]).max(initial=0))
+
+    def totals(self, power: int) -> np.ndarray:
+        """Each row's weighted sum of |x| ** power, in float64."""
+        if power not in self._totals:
+            with np.errstate(over="ignore"):
+                self._totals[power] = self._sum_rows(power)
+        return self._totals[power]
+
+    def _sum_rows(self, power: int) -> np.ndarray:
+        if self.is_sparse or "compressed" in vars(self):
+            if self.is_sparse:
+                values, columns, starts = self.matrix.data, self.matrix.indices, self.matrix.indptr
+            else:
+                values, columns, starts = self.compressed
+            terms = np.append(np.abs(values, dtype=np.float64) ** power, 0.0)
+            if self.weights is not None:
+                terms[:-1] *= self.weights[columns]
+            return np.where(starts[1:] > starts[:-1], np.add.reduceat(terms, starts[:-1]), 0.0)
+        factors = [self.matrix] * 2 if power == 2 else [np.abs(self.matrix)]
+        weights = [] if self.weights is None else [self.weights]
+        subscripts = ",".join(["ij"] * len(factors) + ["j"] * len(weights))
+        return np.einsum(f"{subscripts}->i", *factors, *weights, dtype=np.float64)
+
+    def column(self, index: int) -> np.ndarray:
+        column = self.matrix[:, [index]].toarray() if self.is_sparse else self.matrix[:, index]
+        return column.ravel().astype(np.float64)
+
+
+def prefer_sparse(left: Vectors, right: Vectors) -> bool:
+    width = left.shape[1]
+    cells = (left.shape[0] + right.shape[0]) * width
+    return width >= _NARROWEST_SPARSE and left.nonzeros + right.nonzeros < _SPARSE_DENSITY * cells
+
+
+def without_unused_columns(left: Vectors, right: Vectors) -> tuple[Vectors, Vectors]:
+    if left.shape[1] <= _WIDEST_SLOT_MAP:
+        return left, right
+    matrices = [sparse.csr_array(each.matrix) for each in (left, right)]
+    used = np.unique(np.concatenate([[0], *(matrix.indices for matrix in matrices)]))
+    weights = None if left.weights is None else left.weights[used]
+    narrow = [
+        Vectors(
+            sparse.csr_array(
+                (matrix.data, used.searchsorted(matrix.indices), matrix.indptr),
+                shape=(matrix.shape[0], len(used)),
+            ),
+            weights,
+        )
+        for matrix in matrices
+    ]
+    return narrow[0], narrow[0 if left is right else 1]

@@ -1,0 +1,24 @@
+"""Progress bars for `verbose=True`."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+
+@contextlib.contextmanager
+def progress(verbose: Any, title: str, total: float = 1.0) -> Iterator[Callable[..., None]]:
+    """Yields `report(done, **figures)`, which moves a bar to `done` out of `total`, if verbose."""
+    if not verbose:
+        yield lambda done, **figures: None
+        return
+    from tqdm.auto import tqdm
+
+    layout = "{l_bar}{bar}| {elapsed}{postfix}"
+    with tqdm(desc=title, total=total, bar_format=layout, miniters=0) as bar:
+
+        def report(done: float, **figures: Any) -> None:
+            bar.set_postfix(figures, refresh=False)
+            bar.update(max(0.0, min(done, total) - bar.n))
+
+        yield report
+        bar.n = total
