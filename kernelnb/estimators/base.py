@@ -1,0 +1,135 @@
+"""What all estimators share: reading X, resolving the kernel, and fitting all or nothing."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar, cast
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from kernelnb.checks import Check
+from kernelnb.engine.gram import Gram
+from kernelnb.estimators import spelling
+from kernelnb.estimators.targets import read_weights
+from kernelnb.kernels.base import Kernel, is_symmetric
+from kernelnb.kernels.data import Data, Frame, Reads, align, column_names, read
+from kernelnb.kernels.formula import Formula
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+class InvalidKernelWarning(UserWarning):
+    """A fit met negative curvature on a formula, which therefore is not a valid kernel."""
+
+
+def atomic(fit: Method) -> Method:
+    """Fit a shallow copy and adopt its state, so that a failed refit changes nothing.
+
+    The method must assign its fitted attributes afresh, and never change them in place.
+    """
+
+    @functools.wraps(fit)
+    def all_or_nothing(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        draft = object.__new__(type(self))
+        vars(draft).update(vars(self))
+        result = fit(draft, *arguments, **keywords)
+        self.__dict__ = vars(draft)
+        return self if result is draft else result
+
+    return cast(Method, all_or_nothing)
+
+
+class Training(NamedTuple):
+    data: Data
+    weights: np.ndarray | None
+
+    @property
+    def size(self) -> int:
+        return self.data.shape[0]
+
+
+class KernelEstimator(BaseEstimator):
+    """A subclass has the parameter `kernel`, and usually `gamma`, `degree` and `coef0`."""
+
+    _checks: dict[str, Check] = {}
+    _callables_take_rows = False
+    kernel: Any
+    kernel_: Kernel
+
+    def _checked(self) -> dict[str, Any]:
+        """The parameters named in `_checks`, in plain form."""
+        return {
+            name: check(f"The {name!r} parameter of {type(self).__name__}", getattr(self, name))
+            for name, check in self._checks.items()
+        }
+
+    def _start_fit(self, X: Any, sample_weight: Any = None) -> Training:
+        """Read the training data, and set `kernel_` and what is known about the columns."""
+        data = read(X, spelling.reads_of(self.kernel))
+        weights = read_weights(sample_weight, data.shape[0])
+        for name in ("n_features_in_", "feature_names_in_"):
+            self.__dict__.pop(name, None)
+        if column_names(X) is not None:
+            validate_data(self, X, skip_check_array=True)
+        elif len(data.shape) == 2:
+            self.n_features_in_ = data.shape[1]
+        self.kernel_ = spelling.resolve(self, data, weights)
+        return Training(data, weights)
+
+    def _training_gram(self, data: Data) -> Gram:
+        """The float64 operator of the training data with itself."""
+        bound = self.kernel_._bind(data)
+        gram = self.kernel_._gram(bound, bound)
+        if self._has_formula():
+            sample = np.arange(0, gram.shape[0], 1 + gram.shape[0] // 128)
+            block = gram.block(sample, sample)
+            if not is_symmetric(block):
+                raise ValueError(f"{self.kernel_!r} is not symmetric, so it is not a kernel.")
+            eigenvalues = np.linalg.eigvalsh(block)
+            if eigenvalues[0] < -1e-9 * np.abs(eigenvalues).max():
+                self._report_negative_curvature()
+        return gram
+
+    def _has_formula(self) -> bool:
+        return any(isinstance(part, Formula) for part, _ in self.kernel_.parts())
+
+    def _report_negative_curvature(self) -> None:
+        if self._has_formula():
+            warnings.warn(
+                f"{self.kernel_!r} is not a valid kernel: its matrix on this data has negative "
+                "curvature. verify.prove can show where it fails.",
+                InvalidKernelWarning,
+                stacklevel=2,
+            )
+
+    def _read(self, X: Any) -> Data:
+        """Read new data, and check it against the training data's columns."""
+        if "kernel_" not in vars(self):
+            check_is_fitted(self, "kernel_")
+        reads, names = self.kernel_.reads, vars(self).get("feature_names_in_")
+        if reads is Reads.MIXED and names is not None:
+            X = align(X, names.tolist())
+        if column_names(X) is not None:
+            validate_data(self, X, reset=False, skip_check_array=True)
+            return read(X, reads)
+        data = read(X, reads)
+        if len(data.shape) == 1 and reads is Reads.MIXED and getattr(self, "n_features_in_", 1) > 1:
+            raise ValueError("Expected 2D data, got 1D. Reshape your data into rows and columns.")
+        if len(data.shape) == 2 and (
+            names is not None or data.shape[1] != getattr(self, "n_features_in_", None)
+        ):
+            validate_data(self, np.empty((0, data.shape[1])), reset=False, skip_check_array=True)
+        if reads is Reads.MIXED and names is not None and isinstance(data, np.ndarray | Frame):
+            columns = data.columns if isinstance(data, Frame) else list(np.atleast_2d(data.T))
+            return Frame(columns, names.tolist())
+        return data
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = isinstance(self.kernel, str) and self.kernel == "precomputed"
+        return tags

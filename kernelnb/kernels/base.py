@@ -1,0 +1,201 @@
+"""The class that every kernel extends."""
+
+from __future__ import annotations
+
+import abc
+import importlib
+from collections.abc import Callable, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import sympy
+
+from kernelnb.engine import symbols
+from kernelnb.engine.bound import Bound
+from kernelnb.engine.gram import Gram
+from kernelnb.engine.mirror import mirror
+from kernelnb.engine.tiled import gram_of
+from kernelnb.kernels.data import Data, Reads, align, column_names, read, take
+from kernelnb.kernels.parameters import Parameterised
+from kernelnb.kernels.trace import Node, Trace
+from kernelnb.kernels.views import Mapped, View
+from kernelnb.partitioned import is_dask, lazy_gram
+
+
+def _module(name: str) -> Any:
+    """Modules that extend this one are imported on use."""
+    return importlib.import_module(f"kernelnb.kernels.{name}")
+
+
+def is_symmetric(matrix: np.ndarray) -> bool:
+    """Up to rounding, even if the values were once held in float32. Needs no second matrix."""
+    allowed = 1e-5 * max(matrix.max(), -matrix.min())
+    starts = range(0, len(matrix), 256)
+    corners = ((slice(i, i + 256), slice(j, j + 256)) for i in starts for j in range(0, i + 1, 256))
+    return all(np.abs(matrix[a, b] - matrix[b, a].T).max() <= allowed for a, b in corners)
+
+
+class Kernel(Parameterised, abc.ABC):
+    """A function of two rows. Call it for a matrix, and combine it with others by `+` and `*`."""
+
+    __array_ufunc__ = None  # so that a NumPy number times a kernel is a kernel
+
+    @property
+    @abc.abstractmethod
+    def reads(self) -> Reads:
+        """The kind of input that the kernel takes."""
+
+    @abc.abstractmethod
+    def _node(self, trace: Trace, view: View) -> Node:
+        """The kernel's formula on a view of the data."""
+
+    def trace(self) -> Trace:
+        """The SymPy expression that is both run and proved, with its parameters and views."""
+        self._check_size()
+        return Trace(self)
+
+    @property
+    def domain(self) -> str:
+        """`"real"`, or `"nonnegative"` if some part refuses negative input."""
+        trace = self.trace()
+        for leaf in trace.expression.atoms(symbols.PairStatistic):
+            mapped = any(isinstance(step, Mapped) for step in trace.views[int(leaf.args[0])])
+            if leaf.statistic.needs_nonnegative and not mapped:
+                return "nonnegative"
+        return "real"
+
+    def _bind(self, data: Data, dtype: Any = np.float64) -> Any:
+        return self.trace().bind(data, dtype)
+
+    def _gram(self, x: Bound, z: Bound) -> Gram:
+        return gram_of(x, z)
+
+    def _keep(self, data: Data, rows: np.ndarray) -> Data:
+        """What a model stores to compare new data with these training rows."""
+        return take(data, rows)
+
+    def _operator(self, X: Any, Z: Any) -> Gram:
+        trace = self.trace()
+        x = trace.bind(read(X, self.reads))
+        if Z is None or Z is X:
+            return gram_of(x, x)
+        names, Z = column_names(X), align(Z, column_names(X))
+        if self.reads is Reads.VECTORS and names and column_names(Z) not in (None, names):
+            raise ValueError(f"X has the columns {names}, but Z has {column_names(Z)}.")
+        return gram_of(x, trace.bind(read(Z, self.reads, "Z")))
+
+    def __call__(self, X: Any, Z: Any = None) -> np.ndarray:
+        """The matrix of k(x, z) for the rows x of X and z of Z. Without Z it is X against itself.
+
+        The result is float32 if all input is, and float64 otherwise.
+        """
+        if is_dask(X) or is_dask(Z):
+            return lazy_gram(self, X, X if Z is None else Z)
+        gram = self._operator(X, Z)
+        if Z is not None and Z is not X:
+            return gram.block()
+        if self.trace().symmetric:
+            matrix = gram.square()
+        elif is_symmetric(matrix := gram.block()):
+            mirror(matrix, 0, len(matrix), 0, len(matrix))
+        np.fill_diagonal(matrix, gram.diag())
+        return matrix
+
+    def diag(self, X: Any) -> np.ndarray:
+        """k(x, x) for each row."""
+        x = self._bind(read(X, self.reads), None)
+        return x.diagonal().astype(x.dtype)
+
+    def matvec(self, X: Any, Z: Any, v: Any) -> np.ndarray:
+        """`k(X, Z) @ v` without forming the matrix. v may have columns."""
+        v = np.asarray(v)
+        if v.ndim not in (1, 2) or v.dtype.kind not in "biuf" or not np.isfinite(v).all():
+            raise ValueError(
+                "v must be a vector or matrix of real numbers, without NaN or infinity."
+            )
+        gram = self._operator(X, Z)
+        return gram.matvec(v).astype(np.promote_types(gram.dtype, v.dtype), copy=False)
+
+    def distance(self, X: Any, Z: Any = None) -> np.ndarray:
+        """‖φ(x) - φ(z)‖, the distance in feature space, for each pair of rows."""
+        return _module("algebra").FeatureDistance(self)(X, Z)
+
+    def feature_map(self, X: Any, order: int | None = None, *, return_names: bool = False) -> Any:
+        """Rows φ(x) with φ(x)·φ(z) = k(x, z). An infinite series is cut after the power `order`.
+
+        With `return_names`, the result is the pair of the features and their names.
+        """
+        return _module("features").feature_map(self, X, order, return_names)
+
+    def __add__(self, other: Kernel | float) -> Kernel:
+        if isinstance(other, Real):
+            other = _module("vector").Constant(other)
+        return _module("algebra").Sum(self, other) if isinstance(other, Kernel) else NotImplemented
+
+    def __radd__(self, other: float) -> Kernel:
+        return self if isinstance(other, int) and other == 0 else self.__add__(other)
+
+    def __mul__(self, other: Kernel | float) -> Kernel:
+        if isinstance(other, Kernel):
+            return _module("algebra").Product(self, other)
+        return _module("algebra").Scaled(other, self) if isinstance(other, Real) else NotImplemented
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, other: float) -> Kernel:
+        if isinstance(other, Kernel):
+            raise ValueError("A quotient of kernels need not be positive semidefinite.")
+        return self * (1 / other)
+
+    def __sub__(self, other: Any = None) -> Kernel:
+        raise ValueError(
+            "Kernels cannot be subtracted or negated: the result need not be positive "
+            "semidefinite. Write it as a Formula, and check it with verify.prove."
+        )
+
+    __rsub__ = __neg__ = __sub__
+
+    def __pow__(self, exponent: int) -> Kernel:
+        return _module("algebra").Power(self, exponent)
+
+    def exp(self) -> Kernel:
+        """exp(k(x, z))."""
+        return _module("algebra").Exponential(self)
+
+    def polynomial(self, coefficients: Sequence[float]) -> Kernel:
+        """c₀ + c₁ k + c₂ k² + ..., for coefficients of at least 0."""
+        return _module("algebra").PolynomialOf(self, coefficients)
+
+    def weighted(self, f: Callable[[Any], Any]) -> Kernel:
+        """f(x) k(x, z) f(z). `f` takes all rows at once and gives each its own number."""
+        return _module("algebra").Weighted(self, f)
+
+    def compose(self, phi: Callable[[Any], Any]) -> Kernel:
+        """k(φ(x), φ(z)). `phi` takes all rows at once and treats each alone."""
+        return _module("algebra").Composed(self, phi)
+
+    def on(self, columns: Any) -> Kernel:
+        """The kernel on some columns, chosen by position, slice, mask or name."""
+        return _module("algebra").OnColumns(self, columns)
+
+    def normalized(self) -> Kernel:
+        """k(x, z) / √(k(x, x) k(z, z)), with 0/0 as 0."""
+        return _module("algebra").Normalized(self)
+
+    def gaussian(self, gamma: float = 1.0) -> Kernel:
+        """exp(-γ (k(x, x) + k(z, z) - 2 k(x, z))): the Gaussian in this kernel's feature space."""
+        return _module("algebra").Gaussian(self, gamma)
+
+    def named(self, name: str) -> Kernel:
+        """The same kernel, whose parameters any enclosing kernel exposes as `name__parameter`."""
+        return _module("algebra").Named(self, name)
+
+    def _repr_latex_(self) -> str:
+        trace = self.trace()
+        names = {
+            symbol: f"{float(value):.4g}" if value >= 0 else f"({float(value):.4g})"
+            for symbol, value in trace.exact_values().items()
+        }
+        text = sympy.latex(trace.expression, symbol_names=names, order="none", mul_symbol="dot")
+        return f"$k(x, z) = {text}$"

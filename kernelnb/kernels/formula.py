@@ -1,0 +1,103 @@
+"""Kernels typed as text."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Hashable
+from typing import Any
+
+import sympy
+
+from kernelnb import checks
+from kernelnb.engine.symbols import AtX, AtZ, OnDiagonal, parameter
+from kernelnb.kernels import grammar
+from kernelnb.kernels.base import Kernel
+from kernelnb.kernels.data import Reads
+from kernelnb.kernels.trace import Node, Trace
+from kernelnb.kernels.views import View
+
+
+def _expression(text: str, view: int, names: tuple[str, ...], *values: Any) -> sympy.Expr:
+    return grammar.parse(text, view, dict(zip(names, values, strict=True)))
+
+
+def _form(expression: sympy.Expr, swapped: bool) -> Hashable:
+    """An expression up to the order of its sums and products, with x and z swapped or not."""
+    kind = type(expression)
+    if expression.is_Atom:
+        return str(expression)
+    if isinstance(expression, OnDiagonal) and swapped:
+        kind = AtZ if kind is AtX else AtX
+    commutes = kind in (sympy.Add, sympy.Mul, sympy.Min, sympy.Max)
+    pending, parts = list(expression.args), []
+    while pending:
+        part = pending.pop()
+        if commutes and type(part) is kind:
+            pending.extend(part.args)
+        else:
+            parts.append(str(_form(part, swapped)))
+    return f"{kind.__name__}({','.join(sorted(parts) if commutes else parts)})"
+
+
+@functools.lru_cache(maxsize=512)
+def _plainly_symmetric(text: str, names: tuple[str, ...]) -> bool:
+    """Parses the text, so it raises on any fault in it."""
+    expression = _expression(text, 0, names, *(parameter(name, 0) for name in names))
+    for name in names:
+        if name in grammar.RESERVED or "__" in name:
+            raise ValueError(f"{name!r} cannot name a formula's parameter.")
+        if name not in re.findall(r"\w+", text):
+            raise ValueError(f"The formula {text!r} does not use the parameter {name!r}.")
+    return _form(expression, False) == _form(expression, True)
+
+
+class Formula(Kernel):
+    """A kernel written as an expression in the vectors `x` and `z`.
+
+    It may use `dot(a, b)`, `norm(a)` and `norm(a, 1)` of `x`, `z`, `x-z` or `z-x`; coordinates such
+    as `x[0]`; `+ - * / **` and `^`; `exp log sqrt sin cos sinh cosh tanh abs min max`; `pi`,
+    numbers, and finite parameters given by name. The text may be 2,000 characters long and nest 64
+    levels deep, and nested exponents may multiply up to 1,000.
+
+    Nothing makes a formula a valid kernel: ask `verify.prove`.
+    """
+
+    reads = Reads.VECTORS
+
+    def __init__(self, text: str, **parameters: float) -> None:
+        self.text, self.parameters = text, parameters
+        self.checked()
+
+    def _own(self) -> dict[str, Any]:
+        return {"text": self.text, **self.parameters}
+
+    def _set(self, name: str, value: Any) -> None:
+        if name == "text":
+            self.text = value
+        else:
+            self.parameters = {**self.parameters, name: value}
+
+    def __getattr__(self, name: str) -> float:
+        if name not in vars(self).get("parameters", ()):
+            raise AttributeError(f"'Formula' object has no attribute {name!r}")
+        return self.parameters[name]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name != "parameters" and name in vars(self).get("parameters", ()):
+            self._set(name, value)
+        else:
+            super().__setattr__(name, value)
+
+    def checked(self) -> dict[str, Any]:
+        if not isinstance(self.text, str):
+            raise checks.refuse("Formula's text", self.text, "a string")
+        _plainly_symmetric(self.text, tuple(self.parameters))
+        return {n: checks.finite(f"Formula's {n}", value) for n, value in self.parameters.items()}
+
+    def _node(self, trace: Trace, view: View) -> Node:
+        values = [trace.parameter(name, value) for name, value in self.checked().items()]
+        names = tuple(self.parameters)
+        trace.has_formula = True
+        trace.symmetric &= _plainly_symmetric(self.text, names)
+        return Node(_expression, (self.text, trace.view(view), names, *values))

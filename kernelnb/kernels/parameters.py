@@ -1,0 +1,141 @@
+"""Kernels as objects: nested parameters, equality and repr, in scikit-learn's conventions."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+
+from kernelnb.checks import Check
+
+MAX_DEPTH, MAX_PARTS = 100, 2000
+
+
+@functools.cache
+def defaults(constructor: Any) -> dict[str, Any]:
+    _, *found = inspect.signature(constructor).parameters.values()
+    return {each.name: each.default for each in found if each.kind is not each.VAR_KEYWORD}
+
+
+def _same(a: Any, b: Any) -> bool:
+    if callable(a) or callable(b) or isinstance(a, slice | dict):
+        return type(a) is type(b) and bool(a == b)
+    if (np.asarray(a).dtype == bool) != (np.asarray(b).dtype == bool):  # a mask is not positions
+        return False
+    return np.array_equal(a, b)
+
+
+def show(value: Any) -> str:
+    if isinstance(value, np.ndarray | np.generic):
+        return repr(value.tolist())
+    return value.__name__ if inspect.isroutine(value) else repr(value)
+
+
+class Parameterised:
+    """Constructor arguments are stored unchanged, under their own names, and pass `checks`."""
+
+    checks: dict[str, Check] = {}
+
+    def _store(self, **parameters: Any) -> None:
+        vars(self).update(parameters)
+        self.checked()
+        self._check_size()
+
+    def checked(self) -> dict[str, Any]:
+        """The parameters in plain form. `set_params` bypasses constructors, so each use checks."""
+        return {
+            name: check(f"{type(self).__name__}'s {name}", getattr(self, name))
+            for name, check in self.checks.items()
+        }
+
+    def _own(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in defaults(type(self).__init__)}
+
+    def parts(self) -> Iterator[tuple[Parameterised, int]]:
+        """This object and all that it is built from, each with its depth."""
+        pending: list[tuple[Parameterised, int]] = [(self, 1)]
+        while pending:
+            part, depth = pending.pop()
+            yield part, depth
+            for value in reversed(vars(part).values()):
+                if isinstance(value, Parameterised):
+                    pending.append((value, depth + 1))
+
+    def _check_size(self) -> None:
+        for count, (_, depth) in enumerate(self.parts()):
+            if depth > MAX_DEPTH or count >= MAX_PARTS:
+                raise ValueError(
+                    f"A kernel may nest {MAX_DEPTH} deep and have {MAX_PARTS} parts. "
+                    "Add up a long list of kernels in groups, then add the groups."
+                )
+
+    def _alias(self) -> str | None:
+        """The name under which any enclosing kernel exposes this part's `kernel`."""
+        return None
+
+    def _aliases(self) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for part, _ in self.parts():
+            if name := part._alias():
+                found.setdefault(name, []).append(part)
+        return found
+
+    def _nested(self) -> dict[str, Any]:
+        found = self._own()
+        for name, value in list(found.items()):
+            if isinstance(value, Parameterised):
+                found |= {f"{name}__{key}": inner for key, inner in value._nested().items()}
+        return found
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The constructor's arguments and, if `deep`, those of its parts as `part__name`."""
+        if not deep:
+            return self._own()
+        found = self._nested()
+        for name, (part, *_) in self._aliases().items():
+            found[name] = part.kernel
+            found |= {f"{name}__{key}": inner for key, inner in part.kernel._nested().items()}
+        return found
+
+    def _set(self, name: str, value: Any) -> None:
+        setattr(self, name, value)
+
+    def set_params(self, **parameters: Any) -> Self:
+        """Set parameters by the names of `get_params`. Parts that share a name all change."""
+        for key in sorted(parameters, key=lambda key: key.count("__")):
+            name, _, rest = key.partition("__")
+            holders = [(self, name)] if name in self._own() else []
+            holders = holders or [(part, "kernel") for part in self._aliases().get(name, [])]
+            inner = [holder._own()[attribute] for holder, attribute in holders]
+            if not holders or (rest and not isinstance(inner[0], Parameterised)):
+                raise ValueError(
+                    f"Invalid parameter {key!r} for {self!r}. "
+                    f"Valid parameters are: {list(self.get_params())}."
+                )
+            for (holder, attribute), value in zip(holders, inner, strict=True):
+                if rest:
+                    value.set_params(**{rest: parameters[key]})
+                else:
+                    holder._set(attribute, parameters[key])
+        return self
+
+    def __eq__(self, other: object) -> bool:
+        if type(other) is not type(self):
+            return NotImplemented
+        mine, theirs = self._own(), other._own()
+        return mine.keys() == theirs.keys() and all(_same(mine[n], theirs[n]) for n in mine)
+
+    def __hash__(self) -> int:
+        return hash(type(self))  # parameters can change, so they stay out
+
+    def __repr__(self) -> str:
+        usual = defaults(type(self).__init__)
+        shown = [
+            show(value) if usual.get(name) is inspect.Parameter.empty else f"{name}={show(value)}"
+            for name, value in self._own().items()
+            if name not in usual or not _same(value, usual[name])
+        ]
+        return f"{type(self).__name__}({', '.join(shown)})"

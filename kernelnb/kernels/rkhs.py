@@ -1,0 +1,160 @@
+"""Kernel expansions: points that new data is compared with, and the functions that they span."""
+
+from __future__ import annotations
+
+import copy
+import math
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from kernelnb import checks
+from kernelnb.engine.gram import Gram
+from kernelnb.kernels.base import Kernel
+from kernelnb.kernels.data import Data, Frame, align, column_names, read, take
+
+_ROWS_AT_ONCE = 1 << 17
+
+
+class Anchors:
+    """Rows that a model keeps. They are bound to the kernel on first use, and stay bound."""
+
+    def __init__(self, kernel: Kernel, points: Data) -> None:
+        self.kernel, self.points = kernel, points
+        self._bound: Any = None
+
+    @classmethod
+    def keep(cls, kernel: Kernel, data: Data, rows: np.ndarray | None = None) -> Anchors:
+        """Copies of some training rows; by default, of all."""
+        return cls(kernel, kernel._keep(data, np.arange(data.shape[0]) if rows is None else rows))
+
+    def __len__(self) -> int:
+        return self.points.shape[0]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Anchors, (self.kernel, self.points)
+
+    def gram(self, data: Data) -> Gram:
+        """The operator with clean data as its rows and the anchors as its columns."""
+        if self._bound is None:
+            self._bound = self.kernel._bind(self.points)
+        return self.kernel._gram(self.kernel._bind(data), self._bound)
+
+    def combine(self, data: Data, coefficients: np.ndarray) -> np.ndarray:
+        """`gram(data) @ coefficients`, a block of rows at a time so that memory stays bounded."""
+        size = data.shape[0]
+        if not len(self):
+            return np.zeros((size, *coefficients.shape[1:]))
+        if size <= _ROWS_AT_ONCE:
+            return self.gram(data).matvec(coefficients)
+        starts = range(0, size, _ROWS_AT_ONCE)
+        parts = [
+            self.combine(data[start : start + _ROWS_AT_ONCE], coefficients) for start in starts
+        ]
+        return np.concatenate(parts)
+
+
+def _stack(a: Data, b: Data) -> Data:
+    if a.shape[1:] != b.shape[1:]:
+        raise ValueError(f"The functions' points differ in shape: {a.shape} and {b.shape}.")
+    if isinstance(a, Frame) or isinstance(b, Frame):
+        columns = (getattr(each, "columns", None) or each.T for each in (a, b))
+        return Frame(list(map(np.concatenate, zip(*columns, strict=True))), column_names(a))
+    if sparse.issparse(a) or sparse.issparse(b):
+        return sparse.vstack([sparse.csr_array(a), sparse.csr_array(b)], "csr")
+    return np.concatenate([a, b])
+
+
+class RKHSFunction:
+    """f = Σ aᵢ k(·, xᵢ), a member of the kernel's reproducing kernel Hilbert space.
+
+    Call it on rows to evaluate it. Functions of one kernel can be added, subtracted and scaled.
+    """
+
+    __array_ufunc__ = None
+
+    def __init__(self, kernel: Kernel, points: Any, coefficients: Any) -> None:
+        if not isinstance(kernel, Kernel):
+            raise checks.refuse("kernel", kernel, "a kernel object")
+        self.coefficients = np.array(coefficients, np.float64)
+        self.names = column_names(points)
+        is_empty = self.coefficients.size == 0 and getattr(points, "shape", [1])[0] == 0
+        data = points if is_empty else read(points, kernel.reads, "points")
+        if self.coefficients.shape != data.shape[:1] or not np.isfinite(self.coefficients).all():
+            raise ValueError(
+                f"Expected one finite coefficient for each of the {data.shape[0]} points; "
+                f"got shape {self.coefficients.shape}."
+            )
+        self._anchors = Anchors(copy.deepcopy(kernel), take(data, np.arange(data.shape[0])))
+
+    @property
+    def kernel(self) -> Kernel:
+        return self._anchors.kernel
+
+    @property
+    def points(self) -> Data:
+        return self._anchors.points
+
+    def __call__(self, X: Any) -> np.ndarray:
+        data = read(align(X, self.names), self.kernel.reads)
+        return self._anchors.combine(data, self.coefficients)
+
+    def _points_of(self, other: RKHSFunction) -> Data:
+        if not isinstance(other, RKHSFunction) or other.kernel != self.kernel:
+            raise ValueError(
+                f"Expected a function of the same kernel, {self.kernel!r}; got {other!r}."
+            )
+        if self.names and other.names and not isinstance(other.points, Frame):
+            return other.points[:, [other.names.index(name) for name in self.names]]
+        return align(other.points, self.names)
+
+    def _with(self, points: Data, coefficients: np.ndarray) -> RKHSFunction:
+        result = RKHSFunction(self.kernel, points, coefficients)
+        result.names = self.names
+        return result
+
+    def inner(self, other: RKHSFunction) -> float:
+        """⟨f, g⟩ = Σᵢ Σⱼ aᵢ bⱼ k(xᵢ, zⱼ)."""
+        points = self._points_of(other)
+        return float(self(points) @ other.coefficients) if points.shape[0] else 0.0
+
+    def norm(self) -> float:
+        """√⟨f, f⟩. Raises if an invalid kernel makes that square negative beyond rounding."""
+        square = self.inner(self)
+        if square < 0:
+            bound = np.abs(self.coefficients) @ np.sqrt(np.abs(self.kernel.diag(self.points)))
+            if square < -1e-10 * bound**2:
+                raise ValueError(
+                    f"⟨f, f⟩ = {square:.3g}, so {self.kernel!r} is not a valid kernel."
+                )
+        return math.sqrt(max(square, 0.0))
+
+    def __add__(self, other: RKHSFunction) -> RKHSFunction:
+        if not isinstance(other, RKHSFunction):
+            return NotImplemented
+        points = _stack(self.points, self._points_of(other))
+        return self._with(points, np.concatenate([self.coefficients, other.coefficients]))
+
+    def __radd__(self, other: int) -> RKHSFunction:
+        return self if isinstance(other, int) and other == 0 else NotImplemented
+
+    def __mul__(self, factor: float) -> RKHSFunction:
+        if not isinstance(factor, Real):
+            return NotImplemented
+        return self._with(self.points, self.coefficients * factor)
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, divisor: float) -> RKHSFunction:
+        return self * (1 / divisor)
+
+    def __neg__(self) -> RKHSFunction:
+        return self * -1
+
+    def __sub__(self, other: RKHSFunction) -> RKHSFunction:
+        return self + -other
+
+    def __repr__(self) -> str:
+        return f"RKHSFunction({self.kernel!r}, {len(self._anchors)} points)"

@@ -1,0 +1,102 @@
+"""Splitting a kernel into a structure, which is lowered once, and its parameters and views."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+import sympy
+
+from kernelnb.engine import symbols
+from kernelnb.engine.bound import Bound
+from kernelnb.engine.program import Program
+from kernelnb.engine.vectors import Vectors
+from kernelnb.kernels import views
+from kernelnb.kernels.data import Data, as_matrix
+
+
+class Node(NamedTuple):
+    """Stands for `formula(*arguments)`. It is cheap to build and to hash, unlike an expression."""
+
+    formula: Callable[..., Any]
+    arguments: tuple[Any, ...]
+
+
+def _express(node: Any) -> Any:
+    return node.formula(*map(_express, node.arguments)) if isinstance(node, Node) else node
+
+
+@functools.lru_cache(maxsize=512)
+def _lower(root: Node) -> tuple[sympy.Expr, Program]:
+    expression = _express(root)
+    return expression, Program(expression)
+
+
+class Trace:
+    """A kernel's `expression`, the `values` of its parameter symbols, and the `views` it reads.
+
+    `has_formula` marks typed text, which nothing vouches for. If `symmetric` is false, some of that
+    text is not symmetric on its face.
+    """
+
+    def __init__(self, kernel: Any) -> None:
+        self.values: list[float] = []
+        self.views: list[views.View] = []
+        self._view_numbers: dict[Hashable, int] = {}
+        self.has_formula, self.symmetric = False, True
+        self.expression, self.program = _lower(kernel._node(self, ()))
+
+    def parameter(self, name: str, value: float) -> Node:
+        self.values.append(value)
+        return Node(symbols.parameter, (name, len(self.values) - 1))
+
+    def view(self, view: views.View) -> int:
+        number = self._view_numbers.setdefault(views.view_key(view), len(self.views))
+        if number == len(self.views):
+            self.views.append(view)
+        return number
+
+    def exact_values(self) -> dict[sympy.Symbol, sympy.Rational]:
+        """Each parameter as the rational of its shortest decimal form."""
+        return {
+            symbol: sympy.Rational(repr(self.values[symbols.parameter_number(symbol)]))
+            for symbol in self.expression.free_symbols
+        }
+
+    def bind(self, data: Data, dtype: Any = None) -> Bound:
+        """Evaluate the views. By default the values are float32 if all numeric input is."""
+        bound: dict[int, Any] = {}
+        done: dict[Hashable, Any] = {}
+        for leaf in self.program.leaves:
+            number = int(leaf.args[0])
+            if number not in bound:
+                view = self.views[number]
+                result = views.evaluate(view, data, done)
+                is_discrete = isinstance(leaf, symbols.Discrete)
+                bound[number] = result if is_discrete else _vectors(view, result)
+            _check_domain(leaf, bound[number])
+        if dtype is None:
+            dtypes = {part.dtype for part in getattr(data, "columns", [data])}
+            dtype = np.float32 if dtypes == {np.dtype(np.float32)} else np.float64
+        return Bound(self.program, self.values, bound, data.shape[0], dtype)
+
+
+def _vectors(view: views.View, data: Data) -> Vectors:
+    weighted = view and isinstance(view[-1], views.ColumnWeights)
+    return Vectors(as_matrix(data), view[-1].value if weighted else None)
+
+
+def _check_domain(leaf: Any, rows: Any) -> None:
+    if isinstance(leaf, symbols.Coordinate) and int(leaf.args[1]) >= rows.shape[1]:
+        raise ValueError(
+            f"The formula reads coordinate {leaf.args[1]}, but X has {rows.shape[1]} columns."
+        )
+    needs_sign = isinstance(leaf, symbols.PairStatistic) and leaf.statistic.needs_nonnegative
+    if needs_sign and rows.matrix.min() < 0:
+        row, column = divmod(int(rows.matrix.argmin()), rows.shape[1])
+        raise ValueError(
+            f"Negative values in data: row {row}, column {column} is {rows.matrix.min():g}. "
+            "Chi-squared and intersection kernels are defined on non-negative data only."
+        )

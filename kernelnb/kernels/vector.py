@@ -1,0 +1,299 @@
+"""The catalogue of kernels on vectors. Each is its parameters and one formula."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import sympy
+from numpy.typing import ArrayLike
+
+from kernelnb import checks
+from kernelnb.engine.symbols import (
+    AtX,
+    AtZ,
+    ChiSquared,
+    DivideOrZero,
+    Dot,
+    L1Distance,
+    MinimumSum,
+    SquaredDistance,
+    add,
+    multiply,
+    power,
+)
+from kernelnb.kernels.algebra import MAX_DEGREE, cosine, keeps_validity
+from kernelnb.kernels.base import Kernel, is_symmetric
+from kernelnb.kernels.data import Reads
+from kernelnb.kernels.trace import Node, Trace
+from kernelnb.kernels.views import Circle, ColumnWeights, MatrixRoot, View
+
+_scale = checks.one_or_each(checks.positive)
+
+
+class VectorKernel(Kernel):
+    """A subclass gives `checks` and `formula(view, *parameters)`, in the order of `checks`.
+
+    Parameters that check to floats reach the formula as symbols, so changing them lowers nothing.
+    Others, such as a degree, reach it as they are. `scale` names a parameter that may have one
+    entry per column, and the power of it that weights the distance's terms.
+    """
+
+    reads = Reads.VECTORS
+    formula: Callable[..., sympy.Expr]
+    scale: tuple[str, int] | None = None
+
+    def __init__(self) -> None:
+        pass
+
+    def _view(self, view: View, parameters: dict[str, Any]) -> View:
+        """Move the parameters that act on the data into the view."""
+        if self.scale is None or not np.ndim(parameters[self.scale[0]]):
+            return view
+        name, exponent = self.scale
+        weights, parameters[name] = parameters[name] ** exponent, 1.0
+        return (*view, ColumnWeights(weights))
+
+    def _node(self, trace: Trace, view: View) -> Node:
+        parameters = self.checked()
+        number = trace.view(self._view(view, parameters))
+        arguments = (
+            trace.parameter(name, value) if isinstance(value, float) else value
+            for name, value in parameters.items()
+        )
+        return Node(self.formula, (number, *arguments))
+
+
+class Linear(VectorKernel):
+    """x·z. Valid on all real vectors."""
+
+    formula = Dot
+
+
+class Polynomial(VectorKernel):
+    """(γ x·z + coef0) ^ degree, for an integer degree from 0 to 1,000 and γ ≥ 0.
+
+    Valid on all real vectors when coef0 ≥ 0. A negative coef0 is accepted, as in scikit-learn, but
+    does not give a valid kernel.
+    """
+
+    checks = {
+        "degree": checks.whole(0, MAX_DEGREE, "A fractional or negative power is not a kernel."),
+        "gamma": checks.nonnegative,
+        "coef0": checks.finite,
+    }
+
+    def __init__(self, degree: int = 3, gamma: float = 1, coef0: float = 1) -> None:
+        self._store(degree=degree, gamma=gamma, coef0=coef0)
+
+    @staticmethod
+    def formula(view: int, degree: int, gamma: Any, coef0: Any) -> sympy.Expr:
+        return power(gamma * Dot(view) + coef0, degree)
+
+
+class RBF(VectorKernel):
+    """exp(-γ ‖x - z‖²), for γ ≥ 0; with one γ per column, exp(-Σ γᵢ (xᵢ - zᵢ)²).
+
+    Valid on all real vectors.
+    """
+
+    checks = {"gamma": checks.one_or_each(checks.nonnegative)}
+    scale = ("gamma", 1)
+
+    def __init__(self, gamma: ArrayLike = 1) -> None:
+        self._store(gamma=gamma)
+
+    @staticmethod
+    def formula(view: int, gamma: Any) -> sympy.Expr:
+        return _exp_of_minus(gamma, SquaredDistance(view))
+
+
+def _exp_of_minus(*factors: Any) -> sympy.Expr:
+    return sympy.exp(multiply(-1, *factors), evaluate=False)
+
+
+class Laplacian(VectorKernel):
+    """exp(-‖γ (x - z)‖), for γ ≥ 0 or one γ per column, in the norm `"l2"` or `"l1"`.
+
+    Valid on all real vectors. scikit-learn's Laplacian kernel is the one with `norm="l1"`.
+    """
+
+    checks = {"gamma": RBF.checks["gamma"], "norm": checks.one_of("l2", "l1")}
+
+    def __init__(self, gamma: ArrayLike = 1, norm: str = "l2") -> None:
+        self._store(gamma=gamma, norm=norm)
+
+    @property
+    def scale(self) -> tuple[str, int]:  # type: ignore[override]
+        return "gamma", 2 if vars(self)["norm"] == "l2" else 1
+
+    @staticmethod
+    def formula(view: int, gamma: Any, norm: str) -> sympy.Expr:
+        distance = sympy.sqrt(SquaredDistance(view)) if norm == "l2" else L1Distance(view)
+        return _exp_of_minus(gamma, distance)
+
+
+class Sigmoid(VectorKernel):
+    """tanh(γ x·z + coef0), for γ ≥ 0. In common use, but not a valid kernel on any domain here."""
+
+    checks = {"gamma": checks.nonnegative, "coef0": checks.finite}
+
+    def __init__(self, gamma: float = 1, coef0: float = 0) -> None:
+        self._store(gamma=gamma, coef0=coef0)
+
+    @staticmethod
+    def formula(view: int, gamma: Any, coef0: Any) -> sympy.Expr:
+        return sympy.tanh(gamma * Dot(view) + coef0, evaluate=False)
+
+
+class Matern(VectorKernel):
+    """p(s) exp(-s) at s = √(2ν) ‖(x - z) / length_scale‖, with one length scale or one per column.
+
+    p is 1, 1 + s or 1 + s + s²/3 for ν = 0.5, 1.5 or 2.5; ν = inf is exp(-‖(x - z) / ℓ‖² / 2).
+    Length scales are above 0. Valid on all real vectors.
+    """
+
+    checks = {
+        "length_scale": _scale,
+        "nu": lambda name, value: str(checks.one_of(0.5, 1.5, 2.5, math.inf)(name, value)),
+    }
+    scale = ("length_scale", -2)
+
+    def __init__(self, length_scale: ArrayLike = 1, nu: float = 1.5) -> None:
+        self._store(length_scale=length_scale, nu=nu)
+
+    @staticmethod
+    def formula(view: int, length_scale: Any, nu: str) -> sympy.Expr:
+        if nu == "inf":
+            return _exp_of_minus(1 / (2 * length_scale**2), SquaredDistance(view))
+        s = multiply(
+            sympy.sqrt(2 * sympy.Rational(nu)) / length_scale, sympy.sqrt(SquaredDistance(view))
+        )
+        square_term = multiply(sympy.Rational(1, 3), power(s, 2))
+        factors = {"0.5": [], "1.5": [add(1, s)], "2.5": [add(1, s, square_term)]}
+        return multiply(*factors[nu], _exp_of_minus(s))
+
+
+class RationalQuadratic(VectorKernel):
+    """(1 + ‖(x - z) / length_scale‖² / (2α)) ^ -α, with one length scale or one per column.
+
+    α and the length scales are above 0. Valid on all real vectors.
+    """
+
+    checks = {"length_scale": _scale, "alpha": checks.positive}
+    scale = ("length_scale", -2)
+
+    def __init__(self, length_scale: ArrayLike = 1, alpha: float = 1) -> None:
+        self._store(length_scale=length_scale, alpha=alpha)
+
+    @staticmethod
+    def formula(view: int, length_scale: Any, alpha: Any) -> sympy.Expr:
+        base = 1 + SquaredDistance(view) / (2 * alpha * length_scale**2)
+        return _exp_of_minus(alpha, sympy.log(base, evaluate=False))
+
+
+class Periodic(VectorKernel):
+    """∏ᵢ exp(-2 sin²(π (xᵢ - zᵢ) / period) / length_scale²), a product over coordinates.
+
+    Both parameters are above 0, and each may have one entry per column. Valid on all real vectors,
+    in every dimension: it is a Gaussian of the coordinates wrapped onto circles.
+    """
+
+    checks = {"length_scale": _scale, "period": _scale}
+    scale = ("length_scale", -2)
+
+    def __init__(self, length_scale: ArrayLike = 1, period: ArrayLike = 1) -> None:
+        self._store(length_scale=length_scale, period=period)
+
+    def _view(self, view: View, parameters: dict[str, Any]) -> View:
+        if np.ndim(parameters["length_scale"]):
+            parameters["length_scale"] = np.tile(parameters["length_scale"], 2)
+        return super()._view((*view, Circle(np.asarray(parameters.pop("period")))), parameters)
+
+    @staticmethod
+    def formula(view: int, length_scale: Any) -> sympy.Expr:
+        return Matern.formula(view, length_scale, "inf")
+
+
+class Cosine(VectorKernel):
+    """x·z / (‖x‖ ‖z‖), and 0 if either is the zero vector. Valid on all real vectors."""
+
+    @staticmethod
+    def formula(view: int) -> sympy.Expr:
+        return cosine(Dot(view))
+
+
+class Chi2(VectorKernel):
+    """exp(-Σ γ (xᵢ - zᵢ)² / (xᵢ + zᵢ)), with 0/0 as 0, for γ ≥ 0 or one γ per column.
+
+    Valid on non-negative vectors; others are refused.
+    """
+
+    checks, scale = RBF.checks, RBF.scale
+
+    def __init__(self, gamma: ArrayLike = 1) -> None:
+        self._store(gamma=gamma)
+
+    @staticmethod
+    def formula(view: int, gamma: Any) -> sympy.Expr:
+        return _exp_of_minus(gamma, ChiSquared(view))
+
+
+class HistogramIntersection(VectorKernel):
+    """Σ min(xᵢ, zᵢ). Valid on non-negative vectors; others are refused."""
+
+    formula = MinimumSum
+
+
+class Tanimoto(VectorKernel):
+    """x·z / (x·x + z·z - x·z), with 0/0 as 0; on bits, Jaccard's index. Valid on real vectors."""
+
+    @staticmethod
+    def formula(view: int) -> sympy.Expr:
+        return DivideOrZero(Dot(view), AtX(Dot(view)) + AtZ(Dot(view)) - Dot(view))
+
+
+def _check_semidefinite(name: str, value: Any) -> np.ndarray:
+    matrix = np.asarray(value, np.float64)
+    if matrix.ndim != 2 or not 0 < len(matrix) == matrix.shape[1] or not np.isfinite(matrix).all():
+        raise checks.refuse(name, value, "a square matrix of finite numbers")
+    # At unit diagonal, a small negative direction cannot hide behind a large column.
+    scale = np.sqrt(np.abs(matrix.diagonal()))
+    scale[scale == 0] = 1
+    balanced = matrix / np.outer(scale, scale)
+    if not is_symmetric(balanced):
+        raise ValueError(f"{name} must be symmetric, or the kernel would not be.")
+    if np.linalg.eigvalsh(balanced)[0] < -1e-12 * len(matrix):
+        raise ValueError(
+            f"{name} must be positive semidefinite, or the result is not a kernel; it is "
+            f"indefinite, with the eigenvalue {np.linalg.eigvalsh(matrix)[0]:.3g}."
+        )
+    return (matrix + matrix.T) / 2
+
+
+class Bilinear(VectorKernel):
+    """xᵀAz, for a symmetric positive semidefinite matrix A. Valid on all real vectors."""
+
+    checks = {"matrix": _check_semidefinite}
+    formula = Dot
+
+    def __init__(self, matrix: ArrayLike) -> None:
+        self._store(matrix=matrix)
+
+    def _view(self, view: View, parameters: dict[str, Any]) -> View:
+        return (*view, MatrixRoot(parameters.pop("matrix")))
+
+
+class Constant(Kernel):
+    """The same value, at least 0, for every pair. Valid on any input."""
+
+    checks = {"value": keeps_validity}
+    reads = Reads.ANYTHING
+
+    def __init__(self, value: float = 1) -> None:
+        self._store(value=value)
+
+    def _node(self, trace: Trace, view: View) -> Node:
+        return trace.parameter("value", self.checked()["value"])

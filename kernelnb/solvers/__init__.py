@@ -1,0 +1,1 @@
+"""Numerical methods: arrays and Gram operators in, arrays out."""
