@@ -1,0 +1,123 @@
+"""What `rank=m` shares: choosing landmarks, and reading rows against them a block at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from kernelnb.engine import threads
+from kernelnb.engine.gram import Gram
+from kernelnb.engine.memory import require_memory
+from kernelnb.estimators import spelling
+from kernelnb.estimators.base import KernelEstimator, Training
+from kernelnb.estimators.targets import counted_rows, read_weights
+from kernelnb.kernels.data import Data, Reads, read
+from kernelnb.kernels.external import Precomputed
+from kernelnb.kernels.rkhs import Anchors
+from kernelnb.progress import progress
+from kernelnb.solvers.lowrank import PivotedCholesky
+
+_MOST_ROWS, _MOST_ENTRIES = 1 << 15, 1 << 22
+
+
+class Landmarks(NamedTuple):
+    """`root` is the lower Cholesky factor L of their matrix, so x has the features L⁻¹ k(x).
+
+    There are fewer than were asked for if those already span the sample, and none if the kernel
+    is 0 on it. `trace_error` is the share of the sample's trace that they leave unexplained.
+    """
+
+    rows: np.ndarray
+    anchors: Anchors
+    root: np.ndarray
+    trace_error: float
+
+
+def _is_numeric_table(X: Any) -> bool:
+    is_plain = type(X) in (np.ndarray, np.memmap)
+    return is_plain and X.ndim == 2 and X.size > 0 and X.dtype.kind in "biuf"
+
+
+def _needs_converting(X: Any) -> bool:
+    return _is_numeric_table(X) and X.dtype not in (np.dtype("f4"), np.dtype("f8"))
+
+
+def start_fit_in_place(estimator: KernelEstimator, X: Any, sample_weight: Any = None) -> Training:
+    """`_start_fit`, except that an array keeps its type: `stream` converts it block by block."""
+    if not _needs_converting(X) or spelling.reads_of(estimator.kernel) is Reads.ITEMS:
+        return estimator._start_fit(X, sample_weight)
+    estimator._start_fit(X[:1])
+    weights = read_weights(sample_weight, len(X))
+    estimator.kernel_ = spelling.resolve(estimator, np.asarray(X), weights)
+    return Training(np.asarray(X), weights)
+
+
+def read_in_place(estimator: KernelEstimator, X: Any) -> Data:
+    """`_read`, except that an array keeps its type."""
+    if _needs_converting(X) and isinstance(estimator._read(X[:1]), np.ndarray):
+        return np.asarray(X)
+    return estimator._read(X)
+
+
+def rows_of(data: Data, rows: np.ndarray | slice) -> Data:
+    """Some rows in clean form, from data that was left in place."""
+    block = data[rows]
+    return read(block.astype(np.float64), Reads.VECTORS) if _needs_converting(block) else block
+
+
+def stream(anchors: Anchors, data: Data) -> Iterator[tuple[slice, Gram]]:
+    """Consecutive spans of rows, each with its operator against the anchors.
+
+    A span may hold 32,768 rows: use the operator's `matvec`, or ask it for blocks of fewer rows.
+    """
+    width = data.shape[1] if isinstance(data, np.ndarray) and data.ndim == 2 else 1
+    for part in threads.spans(data.shape[0], min(_MOST_ROWS, 256 + _MOST_ENTRIES // width)):
+        yield part, anchors.gram(rows_of(data, part))
+
+
+def combine(anchors: Anchors, data: Data, coefficients: np.ndarray) -> np.ndarray:
+    """`anchors.combine` on data that was left in place."""
+    if not (len(anchors) and _needs_converting(data)):
+        return anchors.combine(data, coefficients)
+    return np.concatenate([gram.matvec(coefficients) for _, gram in stream(anchors, data)])
+
+
+def random_generator(random_state: Any) -> np.random.Generator:
+    return np.random.default_rng(check_random_state(random_state).randint(2**31 - 1))
+
+
+def sample_rows(
+    size: int, weights: np.ndarray | None, rank: int, random: np.random.Generator
+) -> np.ndarray:
+    """The sorted rows, all of positive weight, among which `rank` landmarks are sought."""
+    rows = None if weights is None else counted_rows(weights, size)
+    available = size if rows is None else len(rows)
+    count = min(available, max(2 * rank, rank + 1024))
+    rank = min(rank, count)
+    require_memory(8.0 * rank * (count + 3 * rank), f"A fit of rank {rank:,}", "Lower the rank.")
+    drawn = np.sort(random.choice(available, count, replace=False))
+    return drawn if rows is None else rows[drawn]
+
+
+def choose_landmarks(
+    estimator: KernelEstimator, training: Training, rank: int, random: np.random.Generator
+) -> Landmarks:
+    """Up to `rank` training rows, by randomly pivoted Cholesky on a sample of order `rank`."""
+    data, weights = training
+    rows = sample_rows(training.size, weights, rank, random)
+    sample = table = rows_of(data, rows)
+    is_precomputed = isinstance(estimator.kernel_, Precomputed)
+    if is_precomputed and data.shape[0] == data.shape[1]:
+        table = sample[:, rows]
+    elif is_precomputed:
+        raise ValueError(f"A precomputed matrix must be a square matrix; got shape {data.shape}.")
+    gram = estimator._training_gram(table)
+    cholesky = PivotedCholesky(gram, random, None if weights is None else weights[rows])
+    with progress(getattr(estimator, "verbose", False), "Landmarks", rank) as report:
+        cholesky.extend(rank, report=report)
+    chosen = rows[cholesky.pivots]
+    anchors = Anchors.keep(estimator.kernel_, sample, chosen if is_precomputed else cholesky.pivots)
+    return Landmarks(chosen, anchors, cholesky.root, cholesky.trace_error / (cholesky.trace or 1.0))
