@@ -53,6 +53,11 @@ class Gram(abc.ABC):
     dtype: Any = np.dtype(np.float64)
     cost: float = 1.0
 
+    @property
+    def is_costly(self) -> bool:
+        """Whether keeping values beats computing them again."""
+        return self.cost > 150
+
     def block(self, rows: Rows = None, columns: Rows = None) -> np.ndarray:
         rows, columns = indices(rows, self.shape[0]), indices(columns, self.shape[1])
         out = self._allocate(len(rows), len(columns))

@@ -18,7 +18,7 @@ from numba.core.datamodel import default_manager
 from numba.extending import intrinsic, models, register_model
 
 from kernelnb.engine.host import BOUNDS_CHECKED, REGISTER_BYTES, STRIP_BYTES
-from kernelnb.engine.lanes import INT32, Lanes, bit_width
+from kernelnb.engine.lanes import INT32, INT64, Lanes, bit_width
 
 ALIGNMENT = 64
 
@@ -46,7 +46,7 @@ class Memory:
         self.strip = STRIP_BYTES * 8 // bit_width(self.element)
 
     def _pointer(self, index: Lanes, count: int) -> Any:
-        index = index.converted(ir.IntType(64))
+        index = index.converted(INT64)
         if self.check:
             self.check(index.value)
             self.check((index + max(count - 1, 0)).value)

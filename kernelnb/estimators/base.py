@@ -60,6 +60,10 @@ class KernelEstimator(BaseEstimator):
     kernel: Any
     kernel_: Kernel
 
+    def _remember(self, arguments: dict[str, Any]) -> None:
+        """Store a constructor's `locals()`, so that its parameters are listed only once."""
+        vars(self).update((name, value) for name, value in arguments.items() if name != "self")
+
     def _checked(self) -> dict[str, Any]:
         """The parameters named in `_checks`, in plain form."""
         return {
@@ -67,9 +71,9 @@ class KernelEstimator(BaseEstimator):
             for name, check in self._checks.items()
         }
 
-    def _start_fit(self, X: Any, sample_weight: Any = None) -> Training:
-        """Read the training data, and set `kernel_` and what is known about the columns."""
-        data = read(X, spelling.reads_of(self.kernel))
+    def _start_fit(self, X: Any, sample_weight: Any = None, data: Data = None) -> Training:
+        """Read X, unless `data` is its clean form. Sets `kernel_` and the columns' attributes."""
+        data = read(X, spelling.reads_of(self.kernel)) if data is None else data
         weights = read_weights(sample_weight, data.shape[0])
         for name in ("n_features_in_", "feature_names_in_"):
             self.__dict__.pop(name, None)

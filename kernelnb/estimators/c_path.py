@@ -1,0 +1,94 @@
+"""Fitting one cross-validation fold at every C."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from kernelnb.estimators import pairs
+from kernelnb.estimators.classifier import Labelled
+from kernelnb.estimators.svc import SVC
+from kernelnb.estimators.svm import Machine
+from kernelnb.kernels.data import Data
+from kernelnb.solvers import machines
+from kernelnb.solvers.problem import Problem, Solution
+
+
+class _FoldModel(SVC):
+    """An SVC that scores its held-out rows with the training operator, and so with its cache."""
+
+    held_out: tuple[Any, np.ndarray, Machine]
+
+    def _decide(self, X: Any, summarise: Callable[[np.ndarray, int], np.ndarray]) -> np.ndarray:
+        X_test, test, machine = self.held_out
+        if X is not X_test:
+            return super()._decide(X, summarise)
+        parts = (
+            pairs.pair_decisions(
+                machine.gram, self._coefficients, self.n_support_, test[band], self.support_
+            )
+            for band in self._bands(len(test))
+        )
+        offsets, count = self._sign * self.intercept_, len(self.classes_)
+        return np.concatenate([summarise(values + offsets, count) for values in parts])
+
+
+def _continue_from(problem: Problem, last: Solution, ratio: float) -> np.ndarray:
+    """Start at the best multiple of the last solution that the new bounds allow.
+
+    Returns the residual there, which scaling gives without any kernel values.
+    """
+    product = problem.target - last.residual
+    slope, curvature = (np.einsum("i,i->", last.beta, v) for v in (problem.target, product))
+    factor = min(max(slope / curvature, 1.0), ratio) if curvature > 0 else 1.0
+    # The nudge keeps rounding from freeing a variable that belongs at its bound.
+    problem.beta = np.clip(last.beta * (factor * (1 + 4e-16)), problem.lower, problem.upper)
+    return problem.target - factor * product
+
+
+class Fold:
+    """Held-out rows have weight 0, so all folds address one operator on the whole data.
+
+    `shared` keeps a costly kernel's row cache from one fold to the next.
+    """
+
+    def __init__(
+        self, template: SVC, X: Any, data: Data, weights: np.ndarray, shared: dict[str, Any]
+    ) -> None:
+        self.model, self.data = _FoldModel(**template.get_params(deep=False)), data
+        parameters = self.model._checked()
+        _, self.weights = self.model._start_fit(X, weights, data)
+        if shared.get("kernel") == self.model.kernel_:
+            self.machine = shared["machine"]
+            return
+        shared.clear()
+        self.machine = Machine(self.model._training_gram(data), parameters)
+        if self.machine.is_costly:
+            shared.update(kernel=self.model.kernel_, machine=self.machine)
+
+    def fit_path(self, y: Any, Cs: np.ndarray, X_test: Any, test: np.ndarray) -> Iterator[SVC]:
+        """Solve for every C. The models come in the order of `Cs`, each built as it is used."""
+        labelled = Labelled(y, self.data.shape[0], self.weights, self.model.class_weight)
+        ascending = np.unique(Cs).tolist()
+
+        def solve(a: int, b: int) -> dict[float, Solution]:
+            (rows, first, weights), solver = labelled.pair(a, b), self.machine.solver()
+            path: dict[float, Solution] = {}
+            for last, C in zip([0.0, *ascending], ascending, strict=False):
+                problem = machines.classification(rows, first, C * weights)
+                residual = _continue_from(problem, path[last], C / last) if last else None
+                path[C] = solver.solve(problem, residual)
+            return path
+
+        paths = labelled.for_each_pair(self.machine, solve)
+
+        def model_at(C: float) -> SVC:
+            model = copy.copy(self.model)
+            model.C, model.held_out = C, (X_test, test, self.machine)
+            model._adopt(self.data, labelled, [path[C] for path in paths])
+            return model
+
+        return map(model_at, Cs.tolist())

@@ -1,0 +1,221 @@
+"""What SVC and NuSVC share: a problem for each pair of classes, and votes among them."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any, Self, TypeVar
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from kernelnb import checks
+from kernelnb.engine import threads
+from kernelnb.engine.memory import require_memory
+from kernelnb.estimators import calibration, pairs
+from kernelnb.estimators.base import atomic
+from kernelnb.estimators.svm import Machine, SupportVectorMachine, explaining_unbounded
+from kernelnb.estimators.targets import read_labels
+from kernelnb.kernels.data import Data
+from kernelnb.partitioned import row_wise
+from kernelnb.progress import progress
+from kernelnb.solvers import machines
+from kernelnb.solvers.problem import Problem, Solution
+
+Result = TypeVar("Result")
+
+# Decisions are made for blocks of rows with about this many pair values.
+_DECISIONS_AT_ONCE = 1 << 20
+
+
+class Labelled:
+    """Training rows by class, with each row's total weight."""
+
+    def __init__(self, y: Any, size: int, weights: np.ndarray | None, class_weight: Any) -> None:
+        classes, codes = read_labels(y, size, weights)
+        weights = np.ones(size) if weights is None else weights
+        totals = np.bincount(codes + 1, weights)[1:]
+        class_weights = _class_weights(class_weight, classes, totals, y)
+        kept = np.flatnonzero(class_weights)
+        if len(kept) < 2:
+            raise ValueError("class_weight must leave more than one class with a positive weight.")
+        self.classes, self.class_weights = classes[kept], class_weights[kept]
+        self.members = [np.flatnonzero(codes == code) for code in kept]
+        self.weights = weights * class_weights[codes]
+        require_memory(
+            32 * size * len(kept),
+            f"Training on {len(kept):,} classes and {size:,} rows",
+            "Merge rare classes, or use fewer rows.",
+        )
+
+    def pair(self, a: int, b: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The rows of two classes, which of them belong to the first, and their weights."""
+        rows = np.concatenate([self.members[a], self.members[b]])
+        return rows, np.arange(len(rows)) < len(self.members[a]), self.weights[rows]
+
+    def for_each_pair(self, machine: Machine, solve: Callable[[int, int], Result]) -> list[Result]:
+        """With many pairs, each gets a thread; with few, or a costly kernel, each gets them all."""
+        tasks = list(itertools.combinations(range(len(self.classes)), 2))
+        with explaining_unbounded("separate the classes"):
+            if machine.is_costly or len(tasks) < 3 * threads.thread_count():
+                return [solve(*task) for task in tasks]
+            return threads.run(lambda task: solve(*task), tasks)
+
+
+def _class_weights(given: Any, classes: np.ndarray, totals: np.ndarray, y: Any) -> np.ndarray:
+    if given is None:
+        return np.ones(len(classes))
+    if isinstance(given, str) and given == "balanced":
+        return totals.sum() / (len(classes) * totals)
+    if not isinstance(given, dict):
+        raise checks.refuse("class_weight", given, "None, 'balanced' or a dict")
+    labels = classes.tolist()
+    strangers = set(given) - set(np.unique(y).tolist())
+    if strangers and not set(labels) <= set(given):
+        raise ValueError(f"class_weight names {sorted(strangers)}, which are not among {labels}.")
+    return np.array([checks.nonnegative(f"class_weight[{c!r}]", given.get(c, 1)) for c in labels])
+
+
+def _has_probability(model: Any) -> bool:
+    if model.probability in (False, "deprecated"):
+        raise AttributeError("predict_proba is not available when probability=False")
+    return True
+
+
+class PairwiseClassifier(ClassifierMixin, SupportVectorMachine):
+    _checks = {
+        **SupportVectorMachine._checks,
+        "probability": checks.one_of(True, False, "deprecated"),
+        "decision_function_shape": checks.one_of("ovr", "ovo"),
+        "break_ties": checks.boolean,
+    }
+    class_weight: Any
+    decision_function_shape: str
+    break_ties: bool
+
+    def _problem(self, rows: np.ndarray, first: np.ndarray, weights: np.ndarray) -> Problem:
+        raise NotImplementedError
+
+    def _check_classes(self, labelled: Labelled) -> None:
+        """Refuse classes that the parameters do not suit."""
+
+    def _hyperplane(self, solution: Solution) -> tuple[np.ndarray, float]:
+        return solution.beta, solution.offsets[0]
+
+    @atomic
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. A weight of 2 is the same as repeating a row, and 0 as dropping it."""
+        parameters = self._checked()
+        data, weights = self._start_fit(X, sample_weight)
+        labelled = Labelled(y, data.shape[0], weights, self.class_weight)
+        self._check_classes(labelled)
+        previous = self._previous_by_row(data.shape[0])
+        if previous is not None and not np.array_equal(self.classes_, labelled.classes):
+            previous = None
+        machine, count = Machine(self._training_gram(data), parameters), len(labelled.classes)
+
+        def solve(a: int, b: int, report: Callable[[float], None] = lambda gap: None) -> Solution:
+            rows, first, pair_weights = labelled.pair(a, b)
+            problem = self._problem(rows, first, pair_weights)
+            if previous is not None:
+                machines.start_from(problem, previous[rows, np.where(first, b - 1, a)])
+            return machine.solver().solve(problem, report=report)
+
+        if count == 2:
+            with self._gap_progress() as show:
+                solutions = labelled.for_each_pair(machine, lambda a, b: solve(a, b, show))
+        else:
+            with progress(self.verbose, type(self).__name__, count * (count - 1) / 2) as report:
+                finished = itertools.count(1)
+
+                def solve_and_report(a: int, b: int) -> Solution:
+                    solution = solve(a, b)
+                    report(next(finished), gap=f"{solution.gap:.2g}")
+                    return solution
+
+                solutions = labelled.for_each_pair(machine, solve_and_report)
+        self._adopt(data, labelled, solutions)
+        self._calibration = None
+        if parameters["probability"] is True:
+            self._calibration = calibration.fit(self, data, y, weights)
+        return self
+
+    def _adopt(self, data: Data, labelled: Labelled, solutions: Sequence[Solution]) -> None:
+        self._review(solutions)
+        betas, intercepts = zip(*map(self._hyperplane, solutions), strict=True)
+        support, self.n_support_, coefficients = pairs.gather_support(labelled.members, betas)
+        self._keep_support(data, support, coefficients)
+        self.classes_, self.class_weight_ = labelled.classes, labelled.class_weights
+        self.intercept_ = self._sign * np.array(intercepts)
+        self.n_iter_ = np.array([min(each.iterations, 2**31 - 1) for each in solutions], np.int32)
+        self.dual_objective_ = sum(each.objective for each in solutions)
+
+    @property
+    def _sign(self) -> int:
+        """With two classes, scikit-learn's public values favour the second."""
+        return -1 if len(self.classes_) == 2 else 1
+
+    @property
+    def dual_coef_(self) -> Any:
+        return super().dual_coef_ * self._sign
+
+    def _columns(self) -> np.ndarray:
+        return self._sign * pairs.pair_columns(self._coefficients, self.n_support_)
+
+    def _decide(self, X: Any, summarise: Callable[[np.ndarray, int], np.ndarray]) -> np.ndarray:
+        """`summarise` the pair decisions of each block of rows, so that all are never held."""
+        data, count = self._read(X), len(self.classes_)
+        bands, support = self._bands(data.shape[0]), np.arange(len(self._anchors))
+
+        def decide(band: slice) -> np.ndarray:
+            rows = np.arange(band.stop - band.start)
+            values = np.zeros((len(rows), 1))
+            if len(support):
+                gram = self._anchors.gram(data[band] if len(bands) > 1 else data)
+                values = pairs.pair_decisions(
+                    gram, self._coefficients, self.n_support_, rows, support
+                )
+            return summarise(values + self._sign * self.intercept_, count)
+
+        return np.concatenate([decide(band) for band in bands])
+
+    def _bands(self, size: int) -> list[slice]:
+        return threads.spans(size, 64 + _DECISIONS_AT_ONCE // (len(self.intercept_) + 7))
+
+    def _scores(self, X: Any, per_class: bool) -> np.ndarray:
+        check_is_fitted(self, "classes_")
+        if len(self.classes_) == 2:
+            return self._decide(X, lambda values, _: -values[:, 0])
+        return self._decide(X, pairs.class_scores if per_class else lambda values, _: values)
+
+    @row_wise
+    def decision_function(self, X: Any) -> np.ndarray:
+        """One value per row for two classes; otherwise one per class or, with "ovo", per pair."""
+        return self._scores(X, self.decision_function_shape == "ovr")
+
+    @row_wise
+    def predict(self, X: Any) -> np.ndarray:
+        """The class that wins the most pairs."""
+        if self.break_ties and self.decision_function_shape == "ovo":
+            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
+        tally = pairs.class_scores if self.break_ties else pairs.votes
+        winners = self._decide(X, lambda values, count: tally(values, count).argmax(axis=1))
+        return self.classes_[winners]
+
+    @available_if(_has_probability)
+    @row_wise
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Class probabilities, from sigmoids fitted to cross-validated decisions."""
+        scores = self._scores(X, per_class=True)
+        if self._calibration is None:
+            raise NotFittedError("predict_proba needs a model fitted with probability=True.")
+        return calibration.probabilities(self._calibration, scores)
+
+    @available_if(_has_probability)
+    @row_wise
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The logarithm of `predict_proba`."""
+        return np.log(self.predict_proba(X))

@@ -1,0 +1,123 @@
+"""Support vector classification."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from kernelnb import checks
+from kernelnb.estimators.classifier import Labelled, PairwiseClassifier
+from kernelnb.estimators.pairs import pairs_of
+from kernelnb.estimators.svm import penalty
+from kernelnb.solvers import machines
+from kernelnb.solvers.problem import Problem, Solution
+
+
+class SVC(PairwiseClassifier):
+    """The soft-margin SVM classifier, one against one for several classes.
+
+    Parameters and attributes are those of `sklearn.svm.SVC`, with these additions:
+
+    - `kernel` may be a kernel object, and X whatever that kernel reads.
+    - `C=np.inf` asks for the hard margin.
+    - `warm_start=True` starts from the last fit's multipliers, if X has as many rows.
+    - `kernel_` is the kernel in use, and `functions_` the fitted `RKHSFunction`s.
+    - `kkt_gap_` is the largest KKT gap, in float64, and `dual_objective_` the minimised
+      ½ αᵀQα - Σα, summed over the pairs of classes.
+    """
+
+    _checks = {**PairwiseClassifier._checks, "C": penalty}
+    C: float
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        probability: bool = False,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        class_weight: Any = None,
+        verbose: bool = False,
+        max_iter: int = -1,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: Any = None,
+        warm_start: bool = False,
+    ) -> None:
+        self._remember(locals())
+
+    def _problem(self, rows: np.ndarray, first: np.ndarray, weights: np.ndarray) -> Problem:
+        return machines.classification(rows, first, self.C * weights)
+
+
+def _nu_limits(totals: np.ndarray) -> np.ndarray:
+    first, second = (totals[side] for side in pairs_of(len(totals)))
+    return 2 * np.minimum(first, second) / (first + second) * (1 + 1e-12)
+
+
+class NuSVC(PairwiseClassifier):
+    """The SVM classifier in which at most a share `nu` of the rows violate the margin.
+
+    Parameters and attributes are those of `sklearn.svm.NuSVC`, with the additions listed for `SVC`.
+    """
+
+    _checks = {**PairwiseClassifier._checks, "nu": checks.fraction}
+    nu: float
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        probability: bool = False,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        class_weight: Any = None,
+        verbose: bool = False,
+        max_iter: int = -1,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: Any = None,
+        warm_start: bool = False,
+    ) -> None:
+        self._remember(locals())
+
+    def _check_classes(self, labelled: Labelled) -> None:
+        """ν cannot exceed twice the smaller class's share of a pair."""
+        totals = np.array([labelled.weights[rows].sum() for rows in labelled.members])
+        weighted, plain = _nu_limits(totals), _nu_limits(totals / labelled.class_weights)
+        if self.nu > max(weighted.max(), plain.max()):
+            raise ValueError(
+                f"The specified nu is infeasible: with classes of these sizes it can be at most "
+                f"{weighted.min():.4g}."
+            )
+        if self.nu > weighted.min():
+            warnings.warn(
+                f"nu={self.nu} is infeasible for {(self.nu > weighted).sum()} of {len(weighted)} "
+                f"pairs of classes, where it is lowered to its limit, {weighted.min():.4g} or more.",
+                stacklevel=2,
+            )
+
+    def _problem(self, rows: np.ndarray, first: np.ndarray, weights: np.ndarray) -> Problem:
+        return machines.nu_classification(rows, first, weights, self.nu)
+
+    def _hyperplane(self, solution: Solution) -> tuple[np.ndarray, float]:
+        """Scaled so that the margins lie at ±1."""
+        positive, negative = solution.offsets
+        margin = (negative - positive) / 2
+        if not abs(margin) > 0:
+            raise ValueError(
+                f"With nu={self.nu} the classes overlap and leave no margin. Raise nu."
+            )
+        return solution.beta / abs(margin), (positive + negative) / (2 * abs(margin))

@@ -1,0 +1,195 @@
+"""Grid search for SVC that shares kernel work and warm-starts along C."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+import itertools
+import time
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+import numpy as np
+from scipy.stats import rankdata
+from sklearn.base import ClassifierMixin, clone
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import ParameterGrid, check_cv
+from sklearn.utils import _safe_indexing
+from sklearn.utils.validation import check_is_fitted
+
+from kernelnb import checks
+from kernelnb.engine import threads
+from kernelnb.estimators.base import KernelEstimator, atomic
+from kernelnb.estimators.c_path import Fold
+from kernelnb.estimators.svc import SVC
+from kernelnb.estimators.svm import penalty
+from kernelnb.estimators.targets import read_labels
+from kernelnb.kernels.base import Kernel
+from kernelnb.kernels.data import column_names
+from kernelnb.partitioned import row_wise
+from kernelnb.progress import progress
+
+_PASSED_ON = ("kernel", "degree", "coef0", "tol", "cache_size", "class_weight", "max_iter")
+
+
+class SVCCV(ClassifierMixin, KernelEstimator):
+    """`SVC` with C and the kernel's parameters chosen by cross-validation.
+
+    `Cs` and `gammas` list the values to try, and `kernel_grid={name: values}` those of any other
+    kernel parameter. `cv`, `scoring` and `refit` are as in `GridSearchCV`, and so are `cv_results_`,
+    `best_params_`, `best_score_`, `best_index_` and `best_estimator_`. A kernel object's parameters
+    are reported as `kernel__name`. The other parameters go to `SVC`.
+    """
+
+    _checks = {"Cs": checks.each(penalty)}
+    Cs: Any
+    gammas: Any
+    cv: Any
+    kernel_grid: Any
+    scoring: Any
+    refit: bool | str
+    verbose: bool
+
+    def __init__(
+        self,
+        Cs: Any = (0.1, 1.0, 10.0, 100.0),
+        gammas: Any = None,
+        cv: Any = None,
+        *,
+        kernel: Any = "rbf",
+        kernel_grid: Mapping[str, Any] | None = None,
+        scoring: Any = None,
+        refit: bool | str = True,
+        degree: int = 3,
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        class_weight: Any = None,
+        max_iter: int = -1,
+        verbose: bool = False,
+    ) -> None:
+        self._remember(locals())
+
+    def _template(self) -> SVC:
+        return SVC(**{name: copy.deepcopy(getattr(self, name)) for name in _PASSED_ON})
+
+    def _kernel_settings(self) -> list[dict[str, Any]]:
+        grid = dict(self.kernel_grid or {})
+        if self.gammas is not None:
+            grid["gamma"] = self.gammas
+        allowed = ["gamma", "degree", "coef0"]
+        if isinstance(self.kernel, Kernel):
+            known = self.kernel.get_params()
+            grid = {f"kernel__{n}" if n in known else n: values for n, values in grid.items()}
+            allowed = [f"kernel__{name}" for name in known]
+        if strangers := [name for name in grid if name not in allowed]:
+            raise ValueError(f"The kernel has no parameter {strangers[0]!r}; it has {allowed}.")
+        return list(ParameterGrid(grid))
+
+    def _scorer(self) -> Callable[..., dict[str, float]]:
+        scorer = check_scoring(self._template(), self.scoring)
+        accepted = inspect.signature(scorer).parameters.values()
+        weighs = any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in accepted)
+
+        def score(model: SVC, X: Any, y: Any, weights: np.ndarray | None) -> dict[str, float]:
+            extra = {"sample_weight": weights} if weighs and weights is not None else {}
+            result = scorer(model, X, y, **extra)
+            return result if isinstance(result, dict) else {"score": result}
+
+        return score
+
+    @atomic
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Score every setting on every split, then refit the best on all rows."""
+        Cs, settings, score = self._checked()["Cs"], self._kernel_settings(), self._scorer()
+        data, weights = self._start_fit(X, sample_weight)
+        self.classes_, _ = read_labels(y, data.shape[0], weights)
+        y = np.asarray(y).ravel()
+        splits = list(check_cv(self.cv, y, classifier=True).split(np.zeros(len(y)), y, groups))
+        tasks = list(itertools.product(settings, splits))
+        machines: dict[str, Any] = {}
+
+        with progress(self.verbose, "SVCCV", len(tasks)) as report:
+            finished = itertools.count(1)
+
+            def evaluate(task: Any) -> list[dict[str, float]]:
+                setting, (train, test) = task
+                share = np.bincount(np.arange(len(y))[train], minlength=len(y))
+                test, started = np.arange(len(y))[test], time.perf_counter()
+                model = self._template().set_params(**copy.deepcopy(setting))
+                fold = Fold(model, X, data, share if weights is None else share * weights, machines)
+                X_test = data[test] if column_names(X) is None else _safe_indexing(X, test)
+                rows = []
+                models = fold.fit_path(y, Cs, X_test, test)
+                fit_time = (time.perf_counter() - started) / len(Cs)
+                for fitted in models:
+                    started = time.perf_counter()
+                    scores = score(
+                        fitted, X_test, y[test], None if weights is None else weights[test]
+                    )
+                    times = {"fit_time": fit_time, "score_time": time.perf_counter() - started}
+                    rows.append(times | {f"test_{name}": value for name, value in scores.items()})
+                report(next(finished))
+                return rows
+
+            # A costly kernel's folds take turns, to share one row cache and all the threads.
+            in_turn = self._training_gram(data).is_costly
+            results = list(map(evaluate, tasks)) if in_turn else threads.run(evaluate, tasks)
+
+        self.n_splits_ = len(splits)
+        self._tabulate([{"C": C, **setting} for C in self.Cs for setting in settings], results)
+        self._choose(X, y, sample_weight)
+        return self
+
+    def _tabulate(self, candidates: list[dict[str, Any]], results: list[Any]) -> None:
+        table: dict[str, Any] = {"params": candidates}
+        for name in candidates[0]:
+            values = [candidate[name] for candidate in candidates]
+            is_numeric = all(isinstance(value, int | float | np.number) for value in values)
+            column = np.array(values) if is_numeric else np.fromiter(values, object)
+            table[f"param_{name}"] = np.ma.MaskedArray(column, mask=False)
+        for key in results[0][0]:
+            by_task = np.array([[row[key] for row in rows] for rows in results], np.float64)
+            values = by_task.T.reshape(len(candidates), self.n_splits_)
+            means = values.mean(axis=1)
+            table |= {f"mean_{key}": means, f"std_{key}": values.std(axis=1)}
+            if key.startswith("test_"):
+                table |= {f"split{n}_{key}": column for n, column in enumerate(values.T.copy())}
+                ranks = rankdata(np.where(np.isnan(means), np.inf, -means), method="min")
+                table[f"rank_{key}"] = ranks.astype(np.int32)
+        self.cv_results_ = table
+
+    def _choose(self, X: Any, y: Any, sample_weight: Any) -> None:
+        for name in ("best_index_", "best_params_", "best_score_", "best_estimator_"):
+            self.__dict__.pop(name, None)
+        key = "test_score" if "rank_test_score" in self.cv_results_ else f"test_{self.refit}"
+        if f"rank_{key}" not in self.cv_results_:
+            if self.refit:
+                raise ValueError("With several scorers, refit must name one of them, or be False.")
+            return
+        self.best_index_ = int(self.cv_results_[f"rank_{key}"].argmin())
+        self.best_params_ = self.cv_results_["params"][self.best_index_]
+        self.best_score_ = float(self.cv_results_[f"mean_{key}"][self.best_index_])
+        if self.refit:
+            best = clone(self._template().set_params(**self.best_params_))
+            self.best_estimator_ = best.fit(X, y, sample_weight)
+            self.kernel_, self.classes_, self.n_iter_ = best.kernel_, best.classes_, best.n_iter_
+
+    def _best(self) -> SVC:
+        check_is_fitted(self, "best_estimator_", msg="This %(name)s is not fitted with refit=True.")
+        return self.best_estimator_
+
+    @row_wise
+    def predict(self, X: Any) -> np.ndarray:
+        """The best model's predictions."""
+        return self._best().predict(X)
+
+    @row_wise
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The best model's decision function."""
+        return self._best().decision_function(X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The best model's score under `scoring`."""
+        scores = self._scorer()(self._best(), X, y, sample_weight)
+        return scores["score" if "score" in scores else str(self.refit)]

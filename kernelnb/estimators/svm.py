@@ -1,0 +1,178 @@
+"""What the five SVMs share: solver settings, support vectors and the warnings of a fit."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
+
+from kernelnb import checks
+from kernelnb.engine.gram import Gram
+from kernelnb.engine.stored import RowCache
+from kernelnb.estimators.base import KernelEstimator
+from kernelnb.kernels.data import Data, Frame
+from kernelnb.kernels.external import Precomputed
+from kernelnb.kernels.rkhs import Anchors, RKHSFunction
+from kernelnb.kernels.vector import Linear
+from kernelnb.progress import progress
+from kernelnb.solvers.dual import DualSolver, Settings
+from kernelnb.solvers.problem import Problem, Solution, Unbounded
+
+_MEGABYTE = 2**20
+
+penalty = checks.number("a number above 0, or inf", lambda value: value > 0)
+
+
+class Machine:
+    """One fit's operator and settings, from which each subproblem gets a solver."""
+
+    def __init__(self, gram: Gram, parameters: dict[str, Any]) -> None:
+        memory = parameters["cache_size"] * _MEGABYTE
+        self.is_costly = gram.is_costly
+        self.gram = RowCache(gram, 0.9 * memory) if self.is_costly else gram
+        self.diagonal = gram.diag()
+        self.settings = Settings(
+            *(parameters[name] for name in ("tol", "max_iter", "shrinking")),
+            memory / (10 if self.is_costly else 2),
+        )
+
+    def solver(self) -> DualSolver:
+        return DualSolver(self.gram, self.diagonal, self.settings)
+
+
+@contextlib.contextmanager
+def explaining_unbounded(goal: str) -> Iterator[None]:
+    try:
+        yield
+    except Unbounded:
+        raise ValueError(
+            f"With C=inf the kernel must {goal}, and on this data it cannot. Use a finite C."
+        ) from None
+
+
+class SupportVectorMachine(KernelEstimator):
+    """A fitted model holds `_anchors`, and `_coefficients` with a row for each of them."""
+
+    _checks = {
+        "tol": checks.positive,
+        "cache_size": checks.positive,
+        "max_iter": checks.whole(-1),
+        "shrinking": checks.boolean,
+        "warm_start": checks.boolean,
+    }
+    tol: float
+    verbose: bool
+    warm_start: bool
+    max_iter: int
+
+    @contextlib.contextmanager
+    def _gap_progress(self) -> Iterator[Callable[[float], None]]:
+        """A bar that moves with the logarithm of the gap, from its first value down to `tol`."""
+        with progress(self.verbose, type(self).__name__) as report:
+            first: list[float] = []
+
+            def show(gap: float) -> None:
+                decades = math.log(max(gap / self.tol, 1.0))
+                first.extend([decades][len(first) :])
+                report(1 - decades / (first[0] or 1), gap=f"{gap:.2g}")
+
+            yield show if self.verbose else lambda gap: None
+
+    def _solve(self, data: Data, problem: Problem, parameters: dict[str, Any]) -> Solution:
+        solver = Machine(self._training_gram(data), parameters).solver()
+        with self._gap_progress() as report:
+            solution = solver.solve(problem, report=report)
+        self._review([solution])
+        self.n_iter_: Any = solution.iterations
+        self.dual_objective_: Any = solution.objective
+        return solution
+
+    def _review(self, solutions: Sequence[Solution]) -> None:
+        self.kkt_gap_ = max(solution.gap for solution in solutions)
+        self.fit_status_ = int(self.kkt_gap_ > self.tol)
+        if any(solution.concave for solution in solutions):
+            self._report_negative_curvature()
+        if self.fit_status_:
+            hit_limit = 0 <= self.max_iter <= max(solution.iterations for solution in solutions)
+            remedy = (
+                "Raise max_iter, or scale" if hit_limit else "The problem is badly scaled: scale"
+            )
+            warnings.warn(
+                f"{type(self).__name__} stopped at a KKT gap of {self.kkt_gap_:.3g}, above "
+                f"tol={self.tol:g}. {remedy} the data (with StandardScaler, say), lower C, gamma "
+                "or the degree, or raise tol.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+
+    def _keep_support(self, data: Data, support: np.ndarray, coefficients: np.ndarray) -> None:
+        self.support_ = support.astype(np.int32)
+        self.shape_fit_ = tuple(data.shape)
+        self._anchors = Anchors.keep(self.kernel_, data, support)
+        self._coefficients = coefficients
+
+    def _keep_expansion(self, data: Data, problem: Problem, intercept: float) -> None:
+        """Store the result of a single problem."""
+        by_row = np.bincount(problem.rows, problem.beta, data.shape[0])
+        support = np.flatnonzero(by_row)
+        self._keep_support(data, support, by_row[support, None])
+        self.n_support_ = np.array([len(support)], np.int32)
+        self.intercept_ = np.array([intercept])
+
+    def _previous_by_row(self, size: int) -> np.ndarray | None:
+        """For a warm start, the last fit's coefficients on as many rows as there are now."""
+        if not self.warm_start or getattr(self, "shape_fit_", [None])[0] != size:
+            return None
+        by_row = np.zeros((size, self._coefficients.shape[1]))
+        by_row[self.support_] = self._coefficients
+        return by_row
+
+    def _expansion(self, X: Any) -> np.ndarray:
+        data = self._read(X)
+        return self._anchors.combine(data, self._coefficients[:, 0]) + self.intercept_[0]
+
+    def _columns(self) -> np.ndarray:
+        """The coefficients of each decision function, as columns over all support vectors."""
+        return self._coefficients
+
+    def _like_input(self, matrix: Any) -> Any:
+        """scikit-learn gives sparse matrices after a fit on sparse data."""
+        return sparse.csr_matrix(matrix) if sparse.issparse(self._anchors.points) else matrix
+
+    @property
+    def support_vectors_(self) -> Any:
+        """The training rows that the model keeps. Empty for a precomputed kernel."""
+        check_is_fitted(self, "support_")
+        points = self._anchors.points
+        if isinstance(self.kernel_, Precomputed):
+            return np.empty((0, 0))
+        return np.asarray(points) if isinstance(points, Frame) else self._like_input(points)
+
+    @property
+    def dual_coef_(self) -> Any:
+        check_is_fitted(self, "support_")
+        return self._like_input(self._coefficients.T)
+
+    @property
+    def coef_(self) -> Any:
+        """The weight of each feature, for the linear kernel."""
+        check_is_fitted(self, "support_")
+        if not isinstance(self.kernel_, Linear):
+            raise AttributeError("coef_ is only available when using a linear kernel")
+        return self._like_input((self._anchors.points.T @ self._columns()).T)
+
+    @property
+    def functions_(self) -> list[RKHSFunction]:
+        """Each decision function without its intercept; for classes, one per pair."""
+        check_is_fitted(self, "support_")
+        if isinstance(self.kernel_, Precomputed):
+            raise AttributeError("A precomputed kernel has no functions_.")
+        points = self._anchors.points
+        return [RKHSFunction(self.kernel_, points[c != 0], c[c != 0]) for c in self._columns().T]

@@ -1,0 +1,103 @@
+"""Support vector regression."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from kernelnb import checks
+from kernelnb.estimators.base import atomic
+from kernelnb.estimators.svm import SupportVectorMachine, explaining_unbounded, penalty
+from kernelnb.estimators.targets import counted_rows, read_targets
+from kernelnb.partitioned import row_wise
+from kernelnb.solvers import machines
+from kernelnb.solvers.problem import Problem
+
+
+class _Regressor(RegressorMixin, SupportVectorMachine):
+    def _problem(self, rows: np.ndarray, y: np.ndarray, limits: np.ndarray) -> Problem:
+        raise NotImplementedError
+
+    @atomic
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. A weight multiplies C for its row."""
+        parameters = self._checked()
+        data, weights = self._start_fit(X, sample_weight)
+        y, rows = read_targets(y, data.shape[0]), counted_rows(weights, data.shape[0])
+        limits = parameters["C"] * (np.ones(len(rows)) if weights is None else weights[rows])
+        # The intercept absorbs a shift of y, so a large offset need cost no precision.
+        shift = float(y[rows].mean())
+        problem = self._problem(rows, y[rows] - shift, limits)
+        if (previous := self._previous_by_row(data.shape[0])) is not None:
+            machines.start_from(problem, previous[problem.rows, 0])
+        with explaining_unbounded("fit every target to within epsilon"):
+            solution = self._solve(data, problem, parameters)
+        self._keep_expansion(data, problem, solution.offsets.mean() + shift)
+        return self
+
+    @row_wise
+    def predict(self, X: Any) -> np.ndarray:
+        """The predicted target of each row."""
+        return self._expansion(X)
+
+
+class SVR(_Regressor):
+    """Support vector regression, which ignores errors of up to `epsilon`.
+
+    Parameters and attributes are those of `sklearn.svm.SVR`, with the additions listed for `SVC`.
+    """
+
+    _checks = {**_Regressor._checks, "C": penalty, "epsilon": checks.nonnegative}
+
+    def __init__(
+        self,
+        *,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        C: float = 1.0,
+        epsilon: float = 0.1,
+        shrinking: bool = True,
+        cache_size: float = 200,
+        verbose: bool = False,
+        max_iter: int = -1,
+        warm_start: bool = False,
+    ) -> None:
+        self._remember(locals())
+
+    def _problem(self, rows: np.ndarray, y: np.ndarray, limits: np.ndarray) -> Problem:
+        return machines.regression(rows, y, limits, self._checked()["epsilon"])
+
+
+class NuSVR(_Regressor):
+    """Support vector regression in which at most a share `nu` of the rows lie outside the tube.
+
+    Parameters and attributes are those of `sklearn.svm.NuSVR`, with the additions listed for `SVC`.
+    """
+
+    _checks = {**_Regressor._checks, "C": checks.positive, "nu": checks.fraction}
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        C: float = 1.0,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        verbose: bool = False,
+        max_iter: int = -1,
+        warm_start: bool = False,
+    ) -> None:
+        self._remember(locals())
+
+    def _problem(self, rows: np.ndarray, y: np.ndarray, limits: np.ndarray) -> Problem:
+        return machines.nu_regression(rows, y, limits, self._checked()["nu"])

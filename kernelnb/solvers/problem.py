@@ -1,0 +1,100 @@
+"""The dual problem that every SVM reduces to.
+
+    minimise  ½ βᵀKβ - targetᵀβ   with  lower ≤ β ≤ upper,  and each group's sum of β held fixed.
+
+β is the label times the usual multiplier, and the residual is target - Kβ. At the optimum no
+variable that can rise has a larger residual than one of its group that can fall; the KKT gap is
+the largest such difference.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+
+from kernelnb.engine.gram import Gram
+from kernelnb.solvers.smo import violation
+
+
+class Unbounded(ValueError):
+    """With an infinite bound, the objective falls without limit."""
+
+
+@dataclasses.dataclass
+class Problem:
+    """One entry per variable. `rows` places each in K, and `beta` is feasible.
+
+    Regression has two variables for each row, and says so with `repeats_rows`.
+    """
+
+    rows: np.ndarray
+    target: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    beta: np.ndarray
+    group: np.ndarray
+    groups: int = 1
+    repeats_rows: bool = False
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def subset(self, chosen: np.ndarray) -> Problem:
+        arrays = (self.rows, self.target, self.lower, self.upper, self.beta, self.group)
+        rows, target, lower, upper, beta, group = (array[chosen] for array in arrays)
+        return Problem(rows, target, lower, upper, beta, group, self.groups, self.repeats_rows)
+
+    def free(self) -> np.ndarray:
+        return (self.beta > self.lower) & (self.beta < self.upper)
+
+    def gap(self, residual: np.ndarray) -> tuple[float, np.ndarray]:
+        """The KKT gap, and each group's two residuals that make it."""
+        ends = np.empty((self.groups, 2))
+        return violation(self.beta, self.lower, self.upper, self.group, residual, ends), ends
+
+    def product(self, gram: Gram, rows: np.ndarray, change: np.ndarray) -> np.ndarray:
+        """What a change to the variables on `rows` adds to Kβ, for each of these variables."""
+        if not self.repeats_rows:
+            (moved,) = change.nonzero()
+            return gram.matvec(change[moved], self.rows, rows[moved])
+        by_row = np.bincount(rows, change, gram.shape[0])
+        moved, wanted = np.flatnonzero(by_row), np.flatnonzero(np.bincount(self.rows))
+        by_row[wanted] = gram.matvec(by_row[moved], wanted, moved)
+        return by_row[self.rows]
+
+    def offsets(self, residual: np.ndarray) -> np.ndarray:
+        """Each group's Lagrange multiplier: the mean free residual, or the middle of its range."""
+        # A variable within rounding of a bound must not pin the offset to one end of that range.
+        slack = 1e-12 * np.abs(self.beta).max() if np.ptp(self.beta) else 0.0
+        slack = np.minimum(slack, 1e-6 * (self.upper - self.lower))
+        rises, falls = self.beta < self.upper - slack, self.beta > self.lower + slack
+        offsets = np.zeros(self.groups)
+        for g in range(self.groups):
+            own = self.group == g
+            if (free := own & rises & falls).any():
+                offsets[g] = residual[free].mean()
+                continue
+            sides = (residual[own & rises], np.max), (residual[own & falls], np.min)
+            ends = [end(values) for values, end in sides if len(values)]
+            offsets[g] = np.mean(ends) if ends else 0.0
+        return offsets
+
+
+class Solution(NamedTuple):
+    """`residual` and `gap` are computed from float64 kernel values."""
+
+    beta: np.ndarray
+    residual: np.ndarray
+    offsets: np.ndarray
+    gap: float
+    objective: float
+    iterations: int
+    concave: bool
+
+
+def spread(total: float, limits: np.ndarray) -> np.ndarray:
+    """A feasible start: fill variables to their limits, in order, until they sum to `total`."""
+    before = np.concatenate([[0.0], np.cumsum(limits[:-1])])
+    return np.clip(total - before, 0, limits)

@@ -1,0 +1,173 @@
+"""Descent by working sets: pick the worst violators, optimise their dense block, update the rest."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from kernelnb.engine import threads
+from kernelnb.engine.gram import Gram
+from kernelnb.engine.simd import aligned
+from kernelnb.solvers import smo
+from kernelnb.solvers.newton import newton_cost, newton_steps
+from kernelnb.solvers.problem import Problem, Unbounded
+
+SMALLEST_SET, WHOLE_BLOCK, LARGEST_SET = 512, 1536, 4096
+# A working set is optimised until its gap falls to this share of the whole problem's.
+_GAP_SHARE = 0.1
+# A variable is set aside when it is this many gaps away from violating.
+_SHRINK_MARGIN = 0.5
+_STEPS_PER_VARIABLE = 8
+_MOST_NEWTON_VARIABLES = 3000
+_PATIENCE = 30
+
+
+@dataclasses.dataclass
+class Effort:
+    """The limits of one solve, and what it has used. `block_bytes` bounds the dense block."""
+
+    steps_left: int
+    block_bytes: float
+    report: Callable[[float], None]
+    steps: int = 0
+    concave: bool = False
+
+
+class Blocks:
+    """Dense blocks of one operator. The last is kept, for a problem that is solved again."""
+
+    def __init__(self, gram: Gram) -> None:
+        self.gram, self.rounding = gram, float(np.finfo(gram.dtype).eps)
+        self._rows, self._block = np.zeros(0, np.int64), np.zeros((0, 0))
+
+    def of(self, rows: np.ndarray) -> np.ndarray:
+        if not np.array_equal(rows, self._rows):
+            self._rows, self._block = rows[:0], np.zeros((0, 0))
+            padding = np.full(-len(rows) % smo.PADDING, rows[-1])
+            self._rows, self._block = rows, self.gram.square(np.concatenate([rows, padding]))
+        return self._block
+
+
+class Descent:
+    """Lowers the objective by changing `problem.beta` in place."""
+
+    def __init__(
+        self, blocks: Blocks, problem: Problem, residual: np.ndarray, effort: Effort
+    ) -> None:
+        self.blocks, self.problem, self.effort = blocks, problem, effort
+        self.positions = np.arange(len(problem))
+        self.active, self.residual = problem, residual.copy()
+        self.members = self.positions[:0]
+        affordable = math.isqrt(int(min(effort.block_bytes, 1e18) / blocks.gram.dtype.itemsize))
+        self.largest = max(64, min(LARGEST_SET, affordable))
+        self.newton_credit = 0.0
+
+    def run(self, target: float, shrinking: bool, noise: Callable[[], float]) -> bool:
+        """Descend to a gap of `target`, or of what `noise` says can be resolved. False if stuck."""
+        best_gap, total_gain, idle = math.inf, 0.0, 0
+        while True:
+            threads.checkpoint()
+            gap, ends = self.active.gap(self.residual)
+            self.effort.report(gap)
+            if gap <= target or (best_gap < math.inf and gap <= noise()):
+                return True
+            if idle >= _PATIENCE or self.effort.steps_left <= 0:
+                return False
+            if shrinking and best_gap < math.inf:
+                self._shrink(gap, ends)
+            gain = self._round(gap, ends, target)
+            self.problem.beta[self.positions] = self.active.beta
+            total_gain += gain
+            idle = 0 if gap < 0.9 * best_gap or gain > 1e-9 * total_gain else idle + 1
+            best_gap = min(best_gap, gap)
+
+    def _scores(self, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """How far each variable would violate with its best partner, by rising and by falling."""
+        active, residual = self.active, self.residual
+        top, bottom = ends[0] if active.groups == 1 else ends[active.group].T
+        return (
+            np.where(active.beta < active.upper, residual - bottom, -np.inf),
+            np.where(active.beta > active.lower, top - residual, -np.inf),
+        )
+
+    def _shrink(self, gap: float, ends: np.ndarray) -> None:
+        keep = np.maximum(*self._scores(ends)) > -_SHRINK_MARGIN * gap
+        # Once one block holds everything, a smaller one must repay computing it.
+        if np.count_nonzero(keep) < (0.6 if len(self.members) == len(keep) else 0.9) * len(keep):
+            self.members = (np.cumsum(keep) - 1)[self.members[keep[self.members]]]
+            chosen = np.flatnonzero(keep)
+            self.positions, self.residual = self.positions[chosen], self.residual[chosen]
+            self.active = self.active.subset(chosen)
+
+    def _select(self, ends: np.ndarray) -> np.ndarray:
+        """The last set's free members, then the worst violators from both ends of each group."""
+        active = self.active
+        if len(active) <= min(WHOLE_BLOCK, self.largest):
+            return np.arange(len(active))
+        free = active.free()
+        size = min(self.largest, SMALLEST_SET + 3 * np.count_nonzero(free) // 2)
+        if len(active) <= min(2 * size, self.largest):
+            return np.arange(len(active))
+        kept = self.members[free[self.members]][: size * 2 // 3]
+        quota = (size - len(kept)) // (2 * active.groups)
+        chosen, left = [], np.ones(len(active), bool)
+        left[kept] = False
+        for scores in self._scores(ends):
+            for g in range(active.groups):
+                (worst,) = ((scores > 0) & (active.group == g) & left).nonzero()
+                if len(worst) > quota:
+                    worst = worst[np.argpartition(scores[worst], -quota)[-quota:]]
+                left[worst] = False
+                chosen.append(worst)
+        # Newcomers go first, so that the longest-serving members are the first to be dropped.
+        members = np.concatenate([*chosen, kept])
+        return members if len(members) < len(active) else np.arange(len(active))
+
+    def _round(self, gap: float, ends: np.ndarray, target: float) -> float:
+        """Optimise one working set, and return the fall in the objective."""
+        self.members = members = self._select(ends)
+        whole = len(members) == len(self.active)
+        part = self.active if whole else self.active.subset(members)
+        residual = self.residual if whole else self.residual[members]
+        beta_before, residual_before = part.beta.copy(), residual.copy()
+        goal = max(target, gap * (1000 * self.blocks.rounding if whole else _GAP_SHARE))
+        self._optimise(self.blocks.of(part.rows), part, residual, ends, gap, goal)
+        change = part.beta - beta_before
+        if not whole:
+            self.active.beta[members] = part.beta
+            self.residual -= self.active.product(self.blocks.gram, part.rows, change)
+        return float(np.einsum("i,i->", change, residual + residual_before)) / 2
+
+    def _optimise(
+        self,
+        block: np.ndarray,
+        part: Problem,
+        residual: np.ndarray,
+        ends: np.ndarray,
+        gap: float,
+        goal: float,
+    ) -> None:
+        effort, size = self.effort, len(block)
+        scratch = aligned(smo.SCRATCH_ROWS * size, block.dtype).reshape(-1, size)
+        budget = min(effort.steps_left, max(_STEPS_PER_VARIABLE * size, 4000))
+        steps, concave = smo.optimise(
+            *(block, part.beta, part.lower, part.upper, part.group, residual, ends, scratch),
+            *(4 * self.blocks.rounding, gap, goal, budget),
+        )
+        if steps < 0:
+            raise Unbounded
+        effort.concave |= concave
+        effort.steps += steps
+        effort.steps_left -= max(steps, 1)
+        self.newton_credit += steps * (200 + size * block.itemsize / 4)
+        if steps < budget or effort.steps_left <= 0:
+            return
+        # Newton steps get about as much time as SMO has had, so neither can cost much if useless.
+        free = np.count_nonzero(part.free())
+        per_step = newton_cost(free, 1) - newton_cost(free, 0)
+        affordable = int((self.newton_credit - newton_cost(free, 0)) / per_step)
+        if 2 < free <= _MOST_NEWTON_VARIABLES and affordable >= 4 + free // 16:
+            self.newton_credit -= newton_cost(free, newton_steps(block, part, residual, affordable))
