@@ -9,16 +9,15 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-import sympy
 
-from kernelnb.engine import symbols
+from kernelnb import checks
 from kernelnb.engine.bound import Bound
 from kernelnb.engine.gram import Gram
 from kernelnb.engine.mirror import mirror
 from kernelnb.engine.tiled import gram_of
 from kernelnb.kernels.data import Data, Reads, align, column_names, read, take
 from kernelnb.kernels.parameters import Parameterised
-from kernelnb.kernels.trace import Node, Trace
+from kernelnb.kernels.trace import Node, Trace, needs_nonnegative
 from kernelnb.kernels.views import Mapped, View
 from kernelnb.partitioned import is_dask, lazy_gram
 
@@ -59,9 +58,9 @@ class Kernel(Parameterised, abc.ABC):
     def domain(self) -> str:
         """`"real"`, or `"nonnegative"` if some part refuses negative input."""
         trace = self.trace()
-        for leaf in trace.expression.atoms(symbols.PairStatistic):
+        for leaf in trace.program.leaves:
             mapped = any(isinstance(step, Mapped) for step in trace.views[int(leaf.args[0])])
-            if leaf.statistic.needs_nonnegative and not mapped:
+            if needs_nonnegative(leaf) and not mapped:
                 return "nonnegative"
         return "real"
 
@@ -80,10 +79,14 @@ class Kernel(Parameterised, abc.ABC):
         x = trace.bind(read(X, self.reads))
         if Z is None or Z is X:
             return gram_of(x, x)
-        names, Z = column_names(X), align(Z, column_names(X))
-        if self.reads is Reads.VECTORS and names and column_names(Z) not in (None, names):
-            raise ValueError(f"X has the columns {names}, but Z has {column_names(Z)}.")
-        return gram_of(x, trace.bind(read(Z, self.reads, "Z")))
+        return gram_of(x, trace.bind(self._read_like(Z, column_names(X), "Z")))
+
+    def _read_like(self, X: Any, names: list[Any] | None, name: str) -> Data:
+        """Rows to be compared with others whose columns have these names."""
+        X = align(X, names)
+        if self.reads is Reads.VECTORS and names and column_names(X) not in (None, names):
+            raise ValueError(f"{name} has the columns {column_names(X)}; expected {names}.")
+        return read(X, self.reads, name)
 
     def __call__(self, X: Any, Z: Any = None) -> np.ndarray:
         """The matrix of k(x, z) for the rows x of X and z of Z. Without Z it is X against itself.
@@ -124,7 +127,8 @@ class Kernel(Parameterised, abc.ABC):
     def feature_map(self, X: Any, order: int | None = None, *, return_names: bool = False) -> Any:
         """Rows φ(x) with φ(x)·φ(z) = k(x, z). An infinite series is cut after the power `order`.
 
-        With `return_names`, the result is the pair of the features and their names.
+        With `return_names`, the result is the pair of the features and their names. It is a float64
+        array, or sparse if a string or set kernel's is. Those list only features that occur in X.
         """
         return _module("features").feature_map(self, X, order, return_names)
 
@@ -146,7 +150,12 @@ class Kernel(Parameterised, abc.ABC):
     def __truediv__(self, other: float) -> Kernel:
         if isinstance(other, Kernel):
             raise ValueError("A quotient of kernels need not be positive semidefinite.")
-        return self * (1 / other)
+        if not isinstance(other, Real):
+            return NotImplemented
+        return self * (1 / checks.positive("A kernel's divisor", other))
+
+    def __rtruediv__(self, other: float) -> Kernel:
+        raise ValueError("The reciprocal of a kernel need not be positive semidefinite.")
 
     def __sub__(self, other: Any = None) -> Kernel:
         raise ValueError(
@@ -191,11 +200,5 @@ class Kernel(Parameterised, abc.ABC):
         """The same kernel, whose parameters any enclosing kernel exposes as `name__parameter`."""
         return _module("algebra").Named(self, name)
 
-    def _repr_latex_(self) -> str:
-        trace = self.trace()
-        names = {
-            symbol: f"{float(value):.4g}" if value >= 0 else f"({float(value):.4g})"
-            for symbol, value in trace.exact_values().items()
-        }
-        text = sympy.latex(trace.expression, symbol_names=names, order="none", mul_symbol="dot")
-        return f"$k(x, z) = {text}$"
+    def _repr_latex_(self) -> str | None:
+        return _module("latex").to_latex(self.trace())

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Hashable
 from typing import Any
 
 import sympy
 
 from kernelnb import checks
-from kernelnb.engine.symbols import AtX, AtZ, OnDiagonal, parameter
+from kernelnb.engine.symbols import parameter
 from kernelnb.kernels import grammar
 from kernelnb.kernels.base import Kernel
 from kernelnb.kernels.data import Reads
+from kernelnb.kernels.forms import form
 from kernelnb.kernels.trace import Node, Trace
 from kernelnb.kernels.views import View
 
@@ -22,34 +22,20 @@ def _expression(text: str, view: int, names: tuple[str, ...], *values: Any) -> s
     return grammar.parse(text, view, dict(zip(names, values, strict=True)))
 
 
-def _form(expression: sympy.Expr, swapped: bool) -> Hashable:
-    """An expression up to the order of its sums and products, with x and z swapped or not."""
-    kind = type(expression)
-    if expression.is_Atom:
-        return str(expression)
-    if isinstance(expression, OnDiagonal) and swapped:
-        kind = AtZ if kind is AtX else AtX
-    commutes = kind in (sympy.Add, sympy.Mul, sympy.Min, sympy.Max)
-    pending, parts = list(expression.args), []
-    while pending:
-        part = pending.pop()
-        if commutes and type(part) is kind:
-            pending.extend(part.args)
-        else:
-            parts.append(str(_form(part, swapped)))
-    return f"{kind.__name__}({','.join(sorted(parts) if commutes else parts)})"
-
-
 @functools.lru_cache(maxsize=512)
 def _plainly_symmetric(text: str, names: tuple[str, ...]) -> bool:
     """Parses the text, so it raises on any fault in it."""
+    for name in names:
+        if name in grammar.RESERVED or not re.fullmatch(r"(?!.*__)[A-Za-z]\w*(?<!_)", name):
+            raise ValueError(
+                f"{name!r} cannot name a formula's parameter. A name starts with a letter, has no "
+                f"doubled or final '_', and is none of {', '.join(grammar.RESERVED)}."
+            )
     expression = _expression(text, 0, names, *(parameter(name, 0) for name in names))
     for name in names:
-        if name in grammar.RESERVED or "__" in name:
-            raise ValueError(f"{name!r} cannot name a formula's parameter.")
         if name not in re.findall(r"\w+", text):
             raise ValueError(f"The formula {text!r} does not use the parameter {name!r}.")
-    return _form(expression, False) == _form(expression, True)
+    return form(expression) == form(expression, swapped=True)
 
 
 class Formula(Kernel):
@@ -98,6 +84,5 @@ class Formula(Kernel):
     def _node(self, trace: Trace, view: View) -> Node:
         values = [trace.parameter(name, value) for name, value in self.checked().items()]
         names = tuple(self.parameters)
-        trace.has_formula = True
         trace.symmetric &= _plainly_symmetric(self.text, names)
         return Node(_expression, (self.text, trace.view(view), names, *values))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import math
 import re
+import sys
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -26,6 +27,13 @@ from kernelnb.engine.symbols import (
 )
 
 MAX_LENGTH, MAX_NESTING, MAX_EXPONENT = 2000, 64, 1000
+
+_NESTING_LIMIT = (
+    f"A formula may nest {MAX_NESTING} levels deep, and each term of a sum adds a level unless "
+    "brackets group them"
+)
+_LARGEST_FLOAT = sympy.Rational(sys.float_info.max)
+_MOST_BITS = 4000  # of an exact constant, whose digits would otherwise multiply without end
 
 _HALF = sympy.Rational(1, 2)
 _UNARY = {
@@ -65,11 +73,12 @@ class _Parser:
 
     def error_at(self, start: int, stop: int, message: str) -> FormulaError:
         marker = " " * start + "^" * max(1, stop - start)
-        return FormulaError(f"{message} at column {start + 1}:\n    {self.text}\n    {marker}")
+        return FormulaError(f"{message} (column {start + 1}):\n    {self.text}\n    {marker}")
 
     def error(self, node: Any, message: str) -> FormulaError:
+        """`message` has `{}` where the node's text goes."""
         start, stop = self.origin[node.col_offset], self.origin[node.end_col_offset - 1] + 1
-        return self.error_at(start, stop, f"{message} {self.text[start:stop][:40]!r}")
+        return self.error_at(start, stop, message.format(repr(self.text[start:stop][:40])))
 
     def run(self) -> sympy.Expr:
         if not self.text:
@@ -81,9 +90,9 @@ class _Parser:
                 tree = ast.parse(self.source, mode="eval").body
         except SyntaxError as error:
             at = self.origin[min(error.offset or len(self.origin), len(self.origin)) - 1]
-            raise self.error_at(at, at + 1, f"Syntax error ({error.msg})") from None
+            raise self.error_at(at, at + 1, f"Syntax error: {error.msg}") from None
         except (RecursionError, MemoryError):
-            raise FormulaError(f"A formula may nest {MAX_NESTING} levels deep.") from None
+            raise FormulaError(f"{_NESTING_LIMIT}.") from None
         self.check_nesting(tree)
         return self.scalar(tree, 1)
 
@@ -93,52 +102,67 @@ class _Parser:
             children = (child for node in level for child in ast.iter_child_nodes(node))
             level = [child for child in children if isinstance(child, ast.expr | ast.keyword)]
         if level:
-            raise self.error(level[0], f"A formula may nest {MAX_NESTING} levels deep; too deep is")
+            raise self.error(level[0], f"{{}} lies too deep. {_NESTING_LIMIT}")
 
     def scalar(self, node: ast.expr, degree: float) -> sympy.Expr:
         """`degree` is the product of the exponents that the node stands under."""
         match node:
             case ast.Constant(value=int() | float() as value) if not isinstance(value, bool):
-                if abs(value) > 1.797e308:
-                    raise self.error(node, "Too large for a float is the number")
+                if abs(value) > sys.float_info.max:
+                    raise self.error(node, "The number {} is too large for a float")
                 return sympy.Rational(repr(value))
             case ast.Name(id="pi"):
                 return sympy.pi
             case ast.Name(id=name) if name in self.parameters:
                 return self.parameters[name]
             case ast.Name(id="x" | "z"):
+                raise self.error(node, "{} is a vector: use it in dot() or norm(), or index it")
+            case ast.Name(id=name) if name in _FUNCTIONS:
+                raise self.error(node, "{} is a function, and needs its arguments in brackets")
+            case ast.Name(id=name):
                 raise self.error(
-                    node, "Use dot(), norm() or an index to make a number of the vector"
+                    node,
+                    f"The name {{}} has no value. The vectors are x and z; pass any "
+                    f"parameter by name, as in Formula(text, {name}=1)",
                 )
-            case ast.Name():
-                raise self.error(node, "No value was given for the name")
             case ast.Subscript(ast.Name(id="x" | "z" as row), ast.Constant(value=int() as index)):
                 if isinstance(index, bool) or index >= 2**31:
-                    raise self.error(node, "Out of range is the coordinate")
+                    raise self.error(node, "The coordinate {} is out of range")
                 return _ROWS[row](Coordinate(self.view, index))
+            case ast.Subscript():
+                raise self.error(node, "{} is not a coordinate, which is written as x[0] or z[3]")
             case ast.UnaryOp(ast.UAdd(), operand):
                 return self.scalar(operand, degree)
             case ast.UnaryOp(ast.USub(), operand):
                 return _negated(self.scalar(operand, degree))
             case ast.BinOp(op=ast.Pow()):
-                return self.power(node, degree)
+                return self.representable(node, self.power(node, degree))
             case ast.BinOp(left, ast.Add() | ast.Sub() | ast.Mult() | ast.Div() as operator, right):
-                return _arithmetic(operator, self.scalar(left, degree), self.scalar(right, degree))
+                a, b = self.scalar(left, degree), self.scalar(right, degree)
+                return self.representable(node, _arithmetic(operator, a, b))
             case ast.Call(ast.Name(id=name), keywords=[]) if name in _FUNCTIONS:
                 return self.call(node, name, degree)
-            case ast.Call(ast.Name()):
-                raise self.error(
-                    node.func, f"The functions are {', '.join(_FUNCTIONS)}; unknown is"
-                )
-        raise self.error(node, "A formula cannot contain")
+            case ast.Call(ast.Name(id=name)) if name not in _FUNCTIONS:
+                known = ", ".join(_FUNCTIONS)
+                raise self.error(node.func, f"Unknown function {{}}. The functions are {known}")
+        raise self.error(node, "A formula cannot contain {}")
+
+    def representable(self, node: ast.expr, value: sympy.Expr) -> sympy.Expr:
+        if value.is_Rational and abs(value) > _LARGEST_FLOAT:
+            raise self.error(node, "The number {} is too large for a float")
+        if value.is_Rational and value.q.bit_length() > _MOST_BITS:
+            raise self.error(node, "The number {} has too many digits to be held exactly")
+        return value
 
     def power(self, node: ast.BinOp, degree: float) -> sympy.Expr:
         exponent = self.scalar(node.right, degree)
         if exponent.is_number:
             size = abs(exponent) if exponent.is_Rational else _rough_size(exponent)
             if not degree * size <= MAX_EXPONENT:
-                message = f"Nested exponents may multiply up to {MAX_EXPONENT}; too large is"
-                raise self.error(node.right, message)
+                limit = f"Nested exponents may multiply up to {MAX_EXPONENT}"
+                raise self.error(
+                    node.right, f"The exponent {{}} is undefined or too large. {limit}"
+                )
             degree *= max(1.0, float(size))
         base = self.scalar(node.left, degree)
         is_norm = isinstance(node.left, ast.Call) and ast.unparse(node.left.func) == "norm"
@@ -159,16 +183,17 @@ class _Parser:
                 self.vector(a)
                 return row(L1Norm(self.view)) if row else L1Distance(self.view)
             case "norm", [_, order]:
-                raise self.error(order, "The norm's order is 1 or 2, not")
+                raise self.error(order, "A norm's order is 1 or 2, not {}")
             case _, [argument] if name in _UNARY:
                 return _UNARY[name](self.scalar(argument, degree), evaluate=False)
             case "min" | "max", [_, _, *_]:
                 return _EXTREMA[name](*(self.scalar(a, degree) for a in node.args), evaluate=False)
-        raise self.error(node, f"Wrong number of arguments for {name} in")
+        count = {"dot": "2", "norm": "1 or 2"}.get(name, "1" if name in _UNARY else "2 or more")
+        raise self.error(node, f"{{}} has the wrong number of arguments: {name} takes {count}")
 
     def vector(self, node: ast.expr) -> tuple[int, int]:
         if ast.unparse(node) not in _VECTORS:
-            raise self.error(node, "Expected x, z, x-z or z-x, not")
+            raise self.error(node, "Expected x, z, x-z or z-x, not {}")
         return _VECTORS[ast.unparse(node)]
 
     def dot(self, a: tuple[int, int], b: tuple[int, int]) -> sympy.Expr:

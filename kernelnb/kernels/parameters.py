@@ -31,7 +31,8 @@ def _same(a: Any, b: Any) -> bool:
 def show(value: Any) -> str:
     if isinstance(value, np.ndarray | np.generic):
         return repr(value.tolist())
-    return value.__name__ if inspect.isroutine(value) else repr(value)
+    is_function = inspect.isroutine(value) or isinstance(value, np.ufunc)
+    return value.__name__ if is_function else repr(value)
 
 
 class Parameterised:

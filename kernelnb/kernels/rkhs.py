@@ -60,7 +60,8 @@ def _stack(a: Data, b: Data) -> Data:
     if a.shape[1:] != b.shape[1:]:
         raise ValueError(f"The functions' points differ in shape: {a.shape} and {b.shape}.")
     if isinstance(a, Frame) or isinstance(b, Frame):
-        columns = (getattr(each, "columns", None) or each.T for each in (a, b))
+        parts = (each.toarray() if sparse.issparse(each) else each for each in (a, b))
+        columns = (each.columns if isinstance(each, Frame) else each.T for each in parts)
         return Frame(list(map(np.concatenate, zip(*columns, strict=True))), column_names(a))
     if sparse.issparse(a) or sparse.issparse(b):
         return sparse.vstack([sparse.csr_array(a), sparse.csr_array(b)], "csr")
@@ -98,7 +99,7 @@ class RKHSFunction:
         return self._anchors.points
 
     def __call__(self, X: Any) -> np.ndarray:
-        data = read(align(X, self.names), self.kernel.reads)
+        data = self.kernel._read_like(X, self.names, "X")
         return self._anchors.combine(data, self.coefficients)
 
     def _points_of(self, other: RKHSFunction) -> Data:
@@ -106,6 +107,8 @@ class RKHSFunction:
             raise ValueError(
                 f"Expected a function of the same kernel, {self.kernel!r}; got {other!r}."
             )
+        if self.names and other.names and set(self.names) != set(other.names):
+            raise ValueError(f"One function has the columns {self.names}, the other {other.names}.")
         if self.names and other.names and not isinstance(other.points, Frame):
             return other.points[:, [other.names.index(name) for name in self.names]]
         return align(other.points, self.names)

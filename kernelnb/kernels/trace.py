@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,24 +29,33 @@ def _express(node: Any) -> Any:
     return node.formula(*map(_express, node.arguments)) if isinstance(node, Node) else node
 
 
+@contextlib.contextmanager
+def refusing_deep_nesting() -> Iterator[None]:
+    """One rule can add many levels to the expression, so a kernel's own depth is no guarantee."""
+    try:
+        yield
+    except RecursionError:
+        raise ValueError("The kernel's formula nests too deeply to be evaluated.") from None
+
+
 @functools.lru_cache(maxsize=512)
 def _lower(root: Node) -> tuple[sympy.Expr, Program]:
-    expression = _express(root)
-    return expression, Program(expression)
+    with refusing_deep_nesting():
+        expression = _express(root)
+        return expression, Program(expression)
 
 
 class Trace:
     """A kernel's `expression`, the `values` of its parameter symbols, and the `views` it reads.
 
-    `has_formula` marks typed text, which nothing vouches for. If `symmetric` is false, some of that
-    text is not symmetric on its face.
+    If `symmetric` is false, some typed text in the kernel is not symmetric on its face.
     """
 
     def __init__(self, kernel: Any) -> None:
         self.values: list[float] = []
         self.views: list[views.View] = []
         self._view_numbers: dict[Hashable, int] = {}
-        self.has_formula, self.symmetric = False, True
+        self.symmetric = True
         self.expression, self.program = _lower(kernel._node(self, ()))
 
     def parameter(self, name: str, value: float) -> Node:
@@ -88,13 +98,16 @@ def _vectors(view: views.View, data: Data) -> Vectors:
     return Vectors(as_matrix(data), view[-1].value if weighted else None)
 
 
+def needs_nonnegative(leaf: sympy.Expr) -> bool:
+    return isinstance(leaf, symbols.PairStatistic) and leaf.statistic.needs_nonnegative
+
+
 def _check_domain(leaf: Any, rows: Any) -> None:
     if isinstance(leaf, symbols.Coordinate) and int(leaf.args[1]) >= rows.shape[1]:
         raise ValueError(
             f"The formula reads coordinate {leaf.args[1]}, but X has {rows.shape[1]} columns."
         )
-    needs_sign = isinstance(leaf, symbols.PairStatistic) and leaf.statistic.needs_nonnegative
-    if needs_sign and rows.matrix.min() < 0:
+    if needs_nonnegative(leaf) and rows.matrix.min() < 0:
         row, column = divmod(int(rows.matrix.argmin()), rows.shape[1])
         raise ValueError(
             f"Negative values in data: row {row}, column {column} is {rows.matrix.min():g}. "

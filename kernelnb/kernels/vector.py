@@ -27,6 +27,7 @@ from kernelnb.engine.symbols import (
 from kernelnb.kernels.algebra import MAX_DEGREE, cosine, keeps_validity
 from kernelnb.kernels.base import Kernel, is_symmetric
 from kernelnb.kernels.data import Reads
+from kernelnb.kernels.matrices import at_unit_diagonal, real_array
 from kernelnb.kernels.trace import Node, Trace
 from kernelnb.kernels.views import Circle, ColumnWeights, MatrixRoot, View
 
@@ -208,9 +209,15 @@ class Periodic(VectorKernel):
         self._store(length_scale=length_scale, period=period)
 
     def _view(self, view: View, parameters: dict[str, Any]) -> View:
-        if np.ndim(parameters["length_scale"]):
-            parameters["length_scale"] = np.tile(parameters["length_scale"], 2)
-        return super()._view((*view, Circle(np.asarray(parameters.pop("period")))), parameters)
+        period, scale = np.asarray(parameters.pop("period")), parameters["length_scale"]
+        if np.ndim(scale):
+            if period.ndim and len(period) != len(scale):
+                raise ValueError(
+                    f"Periodic has {len(scale)} length scales but {len(period)} periods."
+                )
+            period = np.broadcast_to(period, len(scale))  # so that the data's width is checked
+            parameters["length_scale"] = np.tile(scale, 2)
+        return super()._view((*view, Circle(period)), parameters)
 
     @staticmethod
     def formula(view: int, length_scale: Any) -> sympy.Expr:
@@ -256,13 +263,10 @@ class Tanimoto(VectorKernel):
 
 
 def _check_semidefinite(name: str, value: Any) -> np.ndarray:
-    matrix = np.asarray(value, np.float64)
+    matrix = real_array(value)
     if matrix.ndim != 2 or not 0 < len(matrix) == matrix.shape[1] or not np.isfinite(matrix).all():
         raise checks.refuse(name, value, "a square matrix of finite numbers")
-    # At unit diagonal, a small negative direction cannot hide behind a large column.
-    scale = np.sqrt(np.abs(matrix.diagonal()))
-    scale[scale == 0] = 1
-    balanced = matrix / np.outer(scale, scale)
+    balanced, _ = at_unit_diagonal(matrix)
     if not is_symmetric(balanced):
         raise ValueError(f"{name} must be symmetric, or the kernel would not be.")
     if np.linalg.eigvalsh(balanced)[0] < -1e-12 * len(matrix):

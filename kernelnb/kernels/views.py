@@ -12,10 +12,13 @@ from scipy import sparse
 
 from kernelnb import checks
 from kernelnb.kernels.data import Data, Frame, Reads, as_items, as_matrix, read
+from kernelnb.kernels.matrices import at_unit_diagonal
 
 
 class Step(abc.ABC):
     """Steps with equal keys are computed once, however many terms use them."""
+
+    name: str  # for a transform, what to call its result
 
     def __init__(self, value: Any) -> None:
         self.value = value
@@ -44,7 +47,10 @@ View = tuple[Step, ...]
 def check_columns(name: str, columns: Any) -> slice | list[Any]:
     """A slice, or a list of positions, of booleans or of names."""
     if isinstance(columns, slice):
-        return columns
+        ends, step = (columns.start, columns.stop), 1 if columns.step is None else columns.step
+        is_step = isinstance(step, Integral) and step != 0
+        if is_step and all(isinstance(end, Integral | str | None) for end in ends):
+            return columns
     listed = [columns] if isinstance(columns, str) or not np.iterable(columns) else columns
     if not isinstance(listed, set | frozenset) and iter(listed) is not listed:
         listed = [entry.item() if isinstance(entry, np.generic) else entry for entry in listed]
@@ -77,7 +83,10 @@ class Select(Step):
         if isinstance(chosen, slice):
             # As in pandas, a slice of names includes its end.
             start = position(chosen.start) if isinstance(chosen.start, str) else chosen.start
-            stop = position(chosen.stop) + 1 if isinstance(chosen.stop, str) else chosen.stop
+            stop = chosen.stop
+            if isinstance(stop, str):
+                stop = position(stop) + (1 if (chosen.step or 1) > 0 else -1)
+                stop = None if stop < 0 else stop
             return list(range(width)[start : stop : chosen.step])
         if not isinstance(chosen[0], bool):
             return [position(column) for column in chosen]
@@ -173,10 +182,11 @@ class ColumnWeights(Step):
 class MatrixRoot(Step):
     """x ↦ Rᵀx, where `value` = R Rᵀ is symmetric and positive semidefinite."""
 
+    name = "root"
+
     def apply(self, data: Data) -> Data:
-        scale = np.sqrt(np.abs(self.value.diagonal()))
-        scale[scale == 0] = 1
-        eigenvalues, vectors = np.linalg.eigh(self.value / np.outer(scale, scale))
+        balanced, scale = at_unit_diagonal(self.value)
+        eigenvalues, vectors = np.linalg.eigh(balanced)
         root = scale[:, None] * vectors * np.sqrt(eigenvalues.clip(0))
         return self._per_column(data) @ root
 
@@ -186,6 +196,8 @@ class Circle(Step):
 
     Subtracting 1 changes no distance, and keeps zeros zero.
     """
+
+    name = "circle"
 
     def apply(self, data: Data) -> Data:
         matrix = self._per_column(data).astype(np.float64, copy=False)

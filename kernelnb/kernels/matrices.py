@@ -1,0 +1,113 @@
+"""Questions about a Gram matrix itself: whether it is one, and which features it implies."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from kernelnb.engine.memory import require_memory
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class GramCheck:
+    """Truthy if the matrix K is symmetric and positive semidefinite, up to rounding.
+
+    Otherwise `cause` is one of three, each with its `witness` vector w: "not finite" (neither is
+    K w), "not symmetric" (K w ≠ Kᵀw), or "not positive semidefinite" (wᵀK w < 0).
+    """
+
+    cause: str | None
+    witness: np.ndarray | None
+    message: str
+
+    def __bool__(self) -> bool:
+        return self.cause is None
+
+    def __str__(self) -> str:
+        return self.message
+
+
+def real_array(value: Any) -> np.ndarray:
+    """A parameter in float64, or an empty array if it is not a table of real numbers."""
+    try:
+        array = value.toarray() if sparse.issparse(value) else np.asarray(value)
+    except ValueError:
+        return np.zeros(0)
+    return array.astype(np.float64) if array.dtype.kind in "biuf" else np.zeros(0)
+
+
+def at_unit_diagonal(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """B and s with `matrix` = sᵢ Bᵢⱼ sⱼ. In B, a small direction cannot hide behind a large one."""
+    sizes = np.abs(matrix)
+    scale = np.sqrt(np.where(sizes.diagonal() > 0, sizes.diagonal(), sizes.max(axis=1)))
+    scale[scale == 0] = 1
+    return matrix / np.outer(scale, scale), scale
+
+
+def _read_square(K: Any) -> tuple[np.ndarray, float]:
+    """The matrix in float64, and the share of its largest entry that rounding may be off by."""
+    K = K if sparse.issparse(K) else np.asarray(K)
+    if K.ndim != 2 or not 0 < K.shape[0] == K.shape[1] or K.dtype.kind not in "biuf":
+        raise ValueError(
+            f"K must be a square matrix of real numbers; got shape {K.shape} and type {K.dtype}."
+        )
+    require_memory(
+        40 * K.shape[0] ** 2, f"Decomposing a matrix of {K.shape[0]:,} rows", "Use fewer rows."
+    )
+    precision = np.finfo(K.dtype if K.dtype in (np.float16, np.float32) else np.float64).eps
+    return (K.toarray() if sparse.issparse(K) else K).astype(np.float64), float(precision) ** 0.75
+
+
+def _failure(cause: str, witness: np.ndarray, detail: str) -> GramCheck:
+    return GramCheck(cause, witness, f"K is {cause}: {detail}.")
+
+
+def _check_entries(K: np.ndarray, rounding: float) -> GramCheck | None:
+    if not np.isfinite(K).all():
+        i, j = np.argwhere(~np.isfinite(K))[0]
+        return _failure("not finite", np.eye(1, len(K), j)[0], f"K[{i}, {j}] is {K[i, j]}")
+    i, j = np.unravel_index(np.abs(K / 2 - K.T / 2).argmax(), K.shape)
+    if abs(K[i, j] - K[j, i]) > rounding * np.abs(K).max():
+        detail = f"K[{i}, {j}] is {K[i, j]:.12g}, but K[{j}, {i}] is {K[j, i]:.12g}"
+        return _failure("not symmetric", np.eye(1, len(K), j)[0], detail)
+    return None
+
+
+def _decompose(K: Any) -> tuple[GramCheck, np.ndarray]:
+    """The verdict and, if it is good, the features."""
+    K, rounding = _read_square(K)
+    if (failure := _check_entries(K, rounding)) is not None:
+        return failure, K
+    eigenvalues, vectors = np.linalg.eigh(K / 2 + K.T / 2)
+    # Errors in the entries move an eigenvalue by at most their size times the number of rows.
+    if eigenvalues[0] < -rounding * len(K) * np.abs(K).max():
+        detail = f"wᵀKw = {eigenvalues[0]:.6g} for the unit vector w in .witness"
+        return _failure("not positive semidefinite", vectors[:, 0].copy(), detail), K
+    noise = max(-eigenvalues[0], np.finfo(float).eps * len(K) * eigenvalues[-1])
+    kept = np.flatnonzero(eigenvalues > noise)[::-1]
+    features = vectors[:, kept] * np.sqrt(eigenvalues[kept])
+    largest = features[np.abs(features).argmax(axis=0), np.arange(len(kept))]
+    verdict = GramCheck(None, None, "K is symmetric and positive semidefinite, up to rounding.")
+    return verdict, features * np.sign(largest)
+
+
+def check_gram(K: Any) -> GramCheck:
+    """Whether K could be a kernel's matrix; if not, the cause and a witness vector.
+
+    One good matrix does not make a kernel valid: `verify.prove` decides that.
+    """
+    return _decompose(K)[0]
+
+
+def mercer_features(K: Any) -> np.ndarray:
+    """The rows of V√Λ, where K = VΛVᵀ, so that their dot products are K.
+
+    There is a column for each eigenvalue above rounding, largest first.
+    """
+    verdict, features = _decompose(K)
+    if not verdict:
+        raise ValueError(f"{verdict} It has no features; check_gram(K) gives the witness.")
+    return features
