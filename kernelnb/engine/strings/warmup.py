@@ -1,0 +1,21 @@
+"""Compiling the string algorithms ahead of their first use."""
+
+import numpy as np
+
+from kernelnb.engine.strings.features import dense_features
+from kernelnb.engine.strings.matches import MatchesGram
+from kernelnb.engine.strings.recursion import RecursionGram
+from kernelnb.engine.strings.sequences import Sequences, starts_of
+from kernelnb.engine.strings.spectrum import SpectrumRows
+from kernelnb.engine.strings.weights import Weights
+
+
+def warmup() -> None:
+    """Each compiled function has one signature, which serves every length, decay and input type."""
+    text = Sequences(np.array([0, 1, 1, 0], np.int32), starts_of([2, 2]), {"a": 0, "b": 1}, "str")
+    weights = Weights((2,), 0.5)
+    for algorithm in (RecursionGram, MatchesGram):
+        algorithm(text, text, weights, 1.0).square()
+    dense_features(text.codes, text.starts, 2, weights, 1.0)
+    counts = SpectrumRows(text, (1,), normalize=True)
+    counts.gram(counts).square()

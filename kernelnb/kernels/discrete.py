@@ -1,0 +1,168 @@
+"""Kernels on strings, token lists and sets."""
+
+from __future__ import annotations
+
+import abc
+import itertools
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+import sympy
+from scipy import sparse
+
+from kernelnb import checks
+from kernelnb.engine.memory import require_memory
+from kernelnb.engine.strings.explicit import BYTES_PER_NAME
+from kernelnb.engine.strings.sequences import starts_of
+from kernelnb.engine.strings.spectrum import SpectrumRows
+from kernelnb.engine.strings.subsequence import SubsequenceRows
+from kernelnb.engine.strings.weights import Weights
+from kernelnb.engine.symbols import Discrete, power
+from kernelnb.kernels.base import Kernel
+from kernelnb.kernels.data import Data, Reads, as_items
+from kernelnb.kernels.sequences import COMPLEMENTS, encode_dna, encode_sequences, encode_sets
+from kernelnb.kernels.trace import Node, Trace
+from kernelnb.kernels.views import Encoding, View
+
+MAX_LENGTH = 256
+
+
+def _check_lengths(name: str, value: Any) -> tuple[int, ...]:
+    expected = "one length, or a sequence of distinct lengths"
+    if isinstance(value, Sequence) and len(value) > MAX_LENGTH:
+        raise checks.refuse(name, value, f"{expected} from 1 to {MAX_LENGTH}")
+    lengths = np.atleast_1d(checks.one_or_each(checks.whole(1, MAX_LENGTH))(name, value)).tolist()
+    if len(set(lengths)) < len(lengths):
+        raise checks.refuse(name, value, expected)
+    return tuple(sorted(lengths))
+
+
+class _Encode(Encoding):
+    """`value` is a kernel's `_encode`, then its checked parameters."""
+
+    @property
+    def key(self) -> Hashable:
+        return self.value
+
+    def apply(self, data: Data) -> Any:
+        encode, *parameters = self.value
+        return encode(as_items(data), *parameters)
+
+
+class DiscreteKernel(Kernel):
+    """A subclass gives `checks`, and `_encode(items, *parameters)` in the order of `checks`."""
+
+    reads = Reads.ITEMS
+
+    @staticmethod
+    @abc.abstractmethod
+    def _encode(*arguments: Any, **named: Any) -> Any:
+        """The rows, ready for the statistic."""
+
+    @staticmethod
+    def formula(view: int) -> sympy.Expr:
+        return Discrete(view)
+
+    def _encoding(self) -> _Encode:
+        return _Encode((self._encode, *self.checked().values()))
+
+    def _node(self, trace: Trace, view: View) -> Node:
+        return Node(self.formula, (trace.view((*view, self._encoding())),))
+
+    def _features(self, items: Data) -> tuple[Any, list[str]]:
+        """A CSR column for each feature that occurs in these items, and its name."""
+        return self._encoding().apply(items).features()
+
+
+class Subsequence(DiscreteKernel):
+    """Σᵤ φᵤ(s) φᵤ(t) over the words u of exactly `length` symbols (Lodhi et al., 2002).
+
+    φᵤ(s) sums decay^(last - first + 1) over the index sequences at which s spells u, with gaps
+    allowed, for 0 < decay ≤ 1. Several lengths are summed, and `normalize` then takes the cosine.
+    Valid on str, bytes and token lists. A string shorter than every length has the value 0.
+    """
+
+    checks = {"length": _check_lengths, "decay": checks.fraction, "normalize": checks.boolean}
+
+    def __init__(
+        self, length: int | Sequence[int] = 3, decay: float = 0.5, normalize: bool = True
+    ) -> None:
+        self._store(length=length, decay=decay, normalize=normalize)
+
+    @staticmethod
+    def _encode(
+        items: np.ndarray, lengths: tuple[int, ...], decay: float, normalize: bool
+    ) -> SubsequenceRows:
+        return SubsequenceRows(encode_sequences(items), Weights(lengths, decay), normalize)
+
+
+class Spectrum(DiscreteKernel):
+    """Σᵤ cᵤ(s) cᵤ(t), where cᵤ counts the contiguous occurrences of a word u of `length` symbols.
+
+    Several lengths are summed, and `normalize` then takes the cosine. With `reverse_complement`,
+    a word of DNA and its reverse complement are one feature. Valid on str, bytes and token lists.
+    """
+
+    checks = {
+        "length": _check_lengths,
+        "normalize": checks.boolean,
+        "reverse_complement": checks.boolean,
+    }
+
+    def __init__(
+        self,
+        length: int | Sequence[int] = 3,
+        normalize: bool = True,
+        reverse_complement: bool = False,
+    ) -> None:
+        self._store(length=length, normalize=normalize, reverse_complement=reverse_complement)
+
+    @staticmethod
+    def _encode(
+        items: np.ndarray, lengths: tuple[int, ...], normalize: bool, reverse_complement: bool
+    ) -> SpectrumRows:
+        if reverse_complement:
+            return SpectrumRows(encode_dna(items), lengths, normalize, COMPLEMENTS)
+        return SpectrumRows(encode_sequences(items), lengths, normalize)
+
+
+class Subset(DiscreteKernel):
+    """2^|A ∩ B|, the number of subsets that two sets share. Valid on all finite sets.
+
+    It overflows when sets share 1,024 members. `Subset().normalized()` never does.
+    """
+
+    def __init__(self) -> None:
+        pass
+
+    @staticmethod
+    def formula(view: int) -> sympy.Expr:
+        return power(2, Discrete(view))
+
+    @staticmethod
+    def _encode(items: np.ndarray) -> SpectrumRows:
+        return SpectrumRows(encode_sets(items), (1,), normalize=False)
+
+    def _features(self, items: Data) -> tuple[Any, list[str]]:
+        text = encode_sets(as_items(items))
+        counts = [1 << size for size in text.lengths.tolist()]
+        require_memory(
+            min(sum(counts) * (2 * BYTES_PER_NAME + 16 * text.longest), 10**300),
+            f"The feature map of sets with up to {text.longest:,} members",
+            "Use the kernel's values, which need no features.",
+        )
+        # Sets have no order of their own, so members are put in that of their names.
+        members = sorted(map(repr, text.symbols))
+        ranks = np.argsort(sorted(range(len(members)), key=lambda code: repr(text.symbols[code])))
+        subsets = [
+            subset
+            for begin, end in itertools.pairwise(text.starts)
+            for size in range(end - begin + 1)
+            for subset in itertools.combinations(sorted(ranks[text.codes[begin:end]]), size)
+        ]
+        distinct = sorted(set(subsets), key=lambda subset: (len(subset), subset))
+        column_of = {subset: column for column, subset in enumerate(distinct)}
+        entries = np.ones(len(subsets)), [column_of[each] for each in subsets], starts_of(counts)
+        names = ["{" + ", ".join(members[rank] for rank in subset) + "}" for subset in distinct]
+        return sparse.csr_array(entries, (len(text), len(distinct))), names

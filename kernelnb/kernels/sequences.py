@@ -1,0 +1,116 @@
+"""Checking strings, token lists and sets, and encoding them for the engine."""
+
+import itertools
+from collections.abc import Callable, Hashable, Sequence, Set
+from typing import Any
+
+import numpy as np
+
+from kernelnb.engine.strings.sequences import Sequences, starts_of
+
+_KINDS = {"str": str, "bytes": bytes | bytearray, "token lists": Sequence | np.ndarray}
+
+# The IUPAC codes for DNA, and the code that each pairs with.
+_BASES, _PAIRED = "ACGTRYKMBVDHSWN", "TGCAYRMKVBHDSWN"
+_BASES, _PAIRED = _BASES + _BASES.lower(), _PAIRED + _PAIRED.lower()
+COMPLEMENTS = np.array([_BASES.index(base) for base in _PAIRED], np.int32)
+
+
+def _is_missing(value: Any) -> bool:
+    is_nan = isinstance(value, float | np.floating) and np.isnan(value)
+    return value is None or is_nan or type(value).__name__ in ("NAType", "NaTType")
+
+
+def _refuse_row(row: int, item: Any, expected: str) -> Exception:
+    if _is_missing(item):
+        return ValueError(
+            f"Row {row} is missing ({'NaN' if isinstance(item, float) else item}), but must be "
+            f"{expected}. Drop the row, or use an empty one."
+        )
+    return TypeError(f"Row {row} must be {expected}; got {type(item).__name__} {item!r:.40}.")
+
+
+def _kind_of(items: np.ndarray) -> str:
+    kinds = {
+        each: next((name for name, types in _KINDS.items() if issubclass(each, types)), "")
+        for each in set(map(type, items))
+    }
+    first = kinds[type(items[0])]
+    if not first or set(kinds.values()) != {first}:
+        for row, item in enumerate(items):
+            if not kinds[type(item)]:
+                raise _refuse_row(row, item, "a str, bytes or a list of tokens")
+            if kinds[type(item)] != first:
+                raise TypeError(
+                    f"Rows must be of one kind, but row {row} is {type(item).__name__} and row 0 "
+                    f"is {type(items[0]).__name__}."
+                )
+    return first
+
+
+def _encode_text(items: np.ndarray, kind: str) -> Sequences:
+    points: np.ndarray
+    if kind == "str":
+        points = np.frombuffer("".join(items).encode("utf-32-le", "surrogatepass"), "<i4")
+    else:
+        points = np.frombuffer(b"".join(items), np.uint8)
+    counts = np.bincount(points)
+    used, code_of = np.flatnonzero(counts), np.zeros(len(counts), np.int32)
+    code_of[used] = np.arange(len(used))
+    symbols = map(chr, used.tolist()) if kind == "str" else used.tolist()
+    return Sequences(code_of[points], starts_of(map(len, items)), _numbered(symbols), kind)
+
+
+def _numbered(symbols: Any) -> dict[Hashable, int]:
+    return dict(zip(symbols, itertools.count()))
+
+
+def _encode_tokens(
+    rows: Any, kind: str, is_refused: Callable[[Any], bool], expected: str
+) -> Sequences:
+    seen: dict[Hashable, None] = {}
+    for row, tokens in enumerate(rows):
+        try:
+            seen.update(dict.fromkeys(tokens))
+        except TypeError as error:
+            raise TypeError(f"Row {row} must be a flat list of hashable tokens: {error}.") from None
+    vocabulary = _numbered(seen)
+    codes = np.fromiter(map(vocabulary.__getitem__, itertools.chain.from_iterable(rows)), np.int32)
+    text = Sequences(codes, starts_of(map(len, rows)), vocabulary, kind)
+    for token in filter(is_refused, vocabulary):
+        row = text.row_at(int(np.argmax(codes == vocabulary[token])))
+        raise ValueError(f"Row {row} contains {token!r}, but {expected}.")
+    return text
+
+
+def encode_sequences(items: np.ndarray) -> Sequences:
+    """A str is read by code point, bytes by byte, and any other sequence by token."""
+    kind = _kind_of(items)
+    if kind != "token lists":
+        return _encode_text(items, kind)
+    return _encode_tokens(
+        [item.tolist() if isinstance(item, np.ndarray) else item for item in items],
+        kind,
+        lambda token: isinstance(token, float | np.floating) or _is_missing(token),
+        "a token cannot be missing or a float: this kernel compares symbols, not measurements",
+    )
+
+
+def encode_dna(items: np.ndarray) -> Sequences:
+    """Sequences in the codes that `COMPLEMENTS` pairs up."""
+    text = encode_sequences(items)
+    bases = _numbered(_BASES.encode() if text.kind == "bytes" else _BASES)
+    dna = text.recoded(Sequences(text.codes[:0], starts_of([]), bases, text.kind))
+    for position in np.flatnonzero(dna.codes == len(bases))[:1]:
+        raise ValueError(
+            f"Row {text.row_at(position)} contains {text.spell([text.codes[position]])!r}, which "
+            f"has no complement. reverse_complement needs the DNA codes {_BASES}."
+        )
+    return dna
+
+
+def encode_sets(items: np.ndarray) -> Sequences:
+    for row, item in enumerate(items):
+        if not isinstance(item, Set):
+            raise _refuse_row(row, item, "a set or frozenset")
+    return _encode_tokens(items, "sets", _is_missing, "a set's members cannot be missing")

@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import kernelnb as kn
+from tests.strings.naive import products, random_strings, spectrum_features
+
+
+def reverse_complement(word):
+    return word.translate(str.maketrans("ACGTRYN", "TGCAYRN"))[::-1]
+
+
+@pytest.mark.parametrize("normalize", [False, True])
+@pytest.mark.parametrize("both_strands", [False, True])
+@pytest.mark.parametrize("length", [1, 2, 5, [1, 3, 4], 45, [2, 200], 200])
+def test_values_are_those_of_the_definition(rng, length, both_strands, normalize):
+    X = random_strings(rng, "ACGT", [0, 1, 4, 30, 90, 90])
+    Z = [X[4][10:70], reverse_complement(X[5]), "N" + X[4][1:], "", "ARYT"]
+    canonical = (lambda w: min(w, reverse_complement(w))) if both_strands else (lambda w: w)
+    both, kernel = X + Z, kn.Spectrum(length, normalize, both_strands)
+    expected = products(lambda s: spectrum_features(s, length, canonical), both, both, normalize)
+    cross, v = expected[: len(X), len(X) :], rng.random(len(Z))
+    assert_allclose(kernel(both), expected, rtol=1e-13)
+    assert_allclose(kernel(X, Z), cross, rtol=1e-13)
+    assert_allclose(kernel(Z, X), cross.T, rtol=1e-13)
+    assert_allclose(kernel.matvec(X, Z, v), cross @ v, rtol=1e-13)
+    phi, names = kernel._features(both)
+    assert_allclose((phi @ phi.T).toarray(), expected, rtol=1e-13)
+    words = {word for string in both for word in spectrum_features(string, length, canonical)}
+    assert sorted(tuple(canonical(name)) for name in names) == sorted(words)
+
+
+def test_features_are_named_counts():
+    phi, names = kn.Spectrum([1, 2], normalize=False)._features(["abab", "b"])
+    assert names == ["a", "b", "ab", "ba"]
+    assert phi.toarray().tolist() == [[2, 2, 2, 1], [0, 1, 0, 0]]
+    assert kn.Spectrum(2)._features([["new", "york"]])[1] == ["new york"]
+    assert kn.Spectrum(2)._features([b"a\xff"])[1] == [r"a\xff"]
+    assert kn.Spectrum(2, reverse_complement=True)._features(["TTG"])[1] == ["AA", "CA"]
+
+
+def test_reverse_complement_needs_dna():
+    kernel = kn.Spectrum(2, reverse_complement=True)
+    assert_allclose(kernel([b"AAcg"], [b"cgTT", b"CGtt"]), [[1, 0]])
+    with pytest.raises(ValueError, match="Row 2 contains 'U', which has no complement"):
+        kernel(["ACGT", "", "UACG"])
+
+
+def test_subset_counts_shared_subsets(rng):
+    X = [set(rng.integers(0, 12, size).tolist()) for size in (0, 1, 5, 9, 12)]
+    Z = [frozenset({1, 2, "new"}), set(), X[3] | {(1, 2)}]
+    assert_allclose(kn.Subset()(X, Z), [[2 ** len(a & b) for b in Z] for a in X], rtol=1e-14)
+    phi, _ = kn.Subset()._features(X + Z)
+    assert_array_equal((phi @ phi.T).toarray(), [[2 ** len(a & b) for b in X + Z] for a in X + Z])
+    assert kn.Subset()._features([{"b", "a"}])[1] == ["{}", "{'a'}", "{'b'}", "{'a', 'b'}"]
+    assert kn.Subset()([set()]) == 1
+
+
+def test_subset_is_exact():
+    sets = [set(range(size)) for size in range(0, 1024, 11)]
+    assert_array_equal(kn.Subset()(sets, sets[-1:])[:, 0], [2.0 ** len(each) for each in sets])
+
+
+def test_subset_overflows_only_if_not_normalized():
+    sets = [set(range(3000)), set(range(2, 3002))]
+    assert_allclose(kn.Subset().normalized()(sets), [[1, 0.25], [0.25, 1]], rtol=1e-14)
+    with pytest.raises(ValueError, match="overflows"):
+        kn.Subset()(sets)
+    with pytest.raises(MemoryError, match="sets with up to 3,000 members"):
+        kn.Subset()._features(np.array(sets))
