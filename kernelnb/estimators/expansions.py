@@ -1,0 +1,73 @@
+"""What PCA, k-means and Nystroem need of the rows that their expansions rest on."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from kernelnb.engine import threads
+from kernelnb.engine.gram import Gram
+from kernelnb.estimators import geometry, landmarks
+from kernelnb.estimators.base import KernelEstimator, Training
+from kernelnb.kernels.base import Kernel
+from kernelnb.kernels.data import Data
+from kernelnb.kernels.external import Precomputed
+from kernelnb.kernels.rkhs import Anchors, RKHSFunction
+from kernelnb.solvers.combinations import for_reuse
+
+_ROWS_AT_ONCE = 1 << 15
+
+
+def functions(anchors: Anchors, coefficients: np.ndarray) -> list[RKHSFunction]:
+    """One function for each column of coefficients."""
+    if isinstance(anchors.kernel, Precomputed):
+        raise AttributeError("A model on a precomputed matrix has no kernel to build functions of.")
+    return [RKHSFunction(anchors.kernel, anchors.points, column) for column in coefficients.T]
+
+
+def keep(kernel: Kernel, data: Data, rows: np.ndarray) -> Anchors:
+    """`Anchors.keep` on data that was left in place."""
+    if isinstance(kernel, Precomputed):
+        return Anchors.keep(kernel, data, rows)
+    return Anchors.keep(kernel, landmarks.rows_of(data, rows))
+
+
+def training_diagonal(kernel: Kernel, data: Data, rows: np.ndarray | None = None) -> np.ndarray:
+    """k(x, x) for some training rows, by default all, of data that was left in place."""
+    rows = np.arange(data.shape[0]) if rows is None else rows
+    if isinstance(kernel, Precomputed):
+        return np.asarray(data.diagonal()[rows], np.float64)
+    blocks = (landmarks.rows_of(data, rows[p]) for p in threads.spans(len(rows), _ROWS_AT_ONCE))
+    return np.concatenate([geometry.diagonal(kernel, block) for block in blocks])
+
+
+def landmark_basis(
+    estimator: KernelEstimator, training: Training, rank: int, random: np.random.Generator
+) -> tuple[Anchors, np.ndarray]:
+    """Landmarks and their Cholesky factor. If the kernel is 0 on the data, any one row serves."""
+    chosen = landmarks.choose_landmarks(estimator, training, rank, random)
+    if len(chosen.rows):
+        return chosen.anchors, chosen.root
+    return keep(estimator.kernel_, training.data, np.arange(1)), np.ones((1, 1))
+
+
+class _BoundByBlock(Gram):
+    def __init__(self, anchors: Anchors, data: Data, cost: float) -> None:
+        self.anchors, self.data, self.cost = anchors, data, cost
+        self.shape = data.shape[0], len(anchors)
+
+    def diag(self) -> np.ndarray:
+        raise TypeError("The two sides of this operator are different rows.")
+
+    def _fill(self, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
+        gram = self.anchors.gram(landmarks.rows_of(self.data, rows))
+        gram._fill(np.arange(len(rows)), columns, out)
+
+
+def gram_in_place(anchors: Anchors, data: Data) -> Gram:
+    """All rows against the anchors, for many passes. A long array is never copied whole."""
+    if isinstance(data, np.ndarray) and data.ndim == 2 and len(data) > _ROWS_AT_ONCE:
+        cost = anchors.gram(landmarks.rows_of(data, slice(256))).cost
+        gram: Gram = _BoundByBlock(anchors, data, cost)
+    else:
+        gram = anchors.gram(landmarks.rows_of(data, slice(None)))
+    return for_reuse(gram, symmetric=False) if gram.is_costly else gram

@@ -1,0 +1,176 @@
+"""Nearest neighbours under the kernel's distance, ‖φ(x) - φ(z)‖."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils.validation import check_is_fitted
+
+from kernelnb import checks
+from kernelnb.estimators import geometry
+from kernelnb.estimators.base import KernelEstimator, atomic
+from kernelnb.estimators.targets import read_labels, read_targets
+from kernelnb.kernels.data import Data
+from kernelnb.kernels.external import Precomputed
+from kernelnb.kernels.rkhs import Anchors
+from kernelnb.partitioned import row_wise
+from kernelnb.progress import progress
+from kernelnb.solvers.nearest import nearest
+
+
+def _check_weights(name: str, value: Any) -> Any:
+    return value if callable(value) else checks.one_of("uniform", "distance", None)(name, value)
+
+
+class _KernelNeighbors(KernelEstimator):
+    _checks = {"n_neighbors": checks.whole(1), "weights": _check_weights}
+    n_neighbors: int
+    verbose: bool
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        weights: Any = "uniform",
+        kernel: Any = "rbf",
+        gamma: float | str = "scale",
+        degree: int = 3,
+        coef0: float = 0.0,
+        verbose: bool = False,
+    ) -> None:
+        self._remember(locals())
+
+    def _keep_rows(self, X: Any) -> int:
+        """Keep the training rows, and return their number."""
+        self._checked()
+        data = self._start_fit(X).data
+        gram = self._training_gram(data)
+        self._anchors = Anchors.keep(geometry.for_ranking(self.kernel_), data)
+        if self._anchors.kernel is self.kernel_:
+            self._diagonal = gram.diag()
+        else:
+            self._diagonal = geometry.diagonal(self._anchors.kernel, data)
+        self.n_samples_fit_ = data.shape[0]
+        return data.shape[0]
+
+    def _queries(self, X: Any) -> Data:
+        if X is not None:
+            return self._read(X)
+        if isinstance(self.kernel_, Precomputed):
+            raise ValueError("A precomputed training matrix is not kept. Pass it as X.")
+        return self._anchors.points
+
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """The distances to each row's nearest training rows, and their indices, nearest first.
+
+        Without X, the rows are the training rows, and none is its own neighbour.
+        """
+        check_is_fitted(self)
+        wanted = self.n_neighbors if n_neighbors is None else n_neighbors
+        count, available = checks.whole(1)("n_neighbors", wanted), self.n_samples_fit_ - (X is None)
+        data = self._queries(X)
+        if count > available:
+            raise ValueError(
+                f"Expected n_neighbors <= {available}, the number of rows to choose from "
+                f"(n_samples_fit = {self.n_samples_fit_}); got n_neighbors = {count}."
+            )
+        # Taking off the floor cancels a constant diagonal, which would swamp tiny kernel values.
+        floor, gram = self._diagonal.min(), self._anchors.gram(data)
+        with progress(self.verbose, type(self).__name__, data.shape[0]) as report:
+            keys, rows = nearest(gram, self._diagonal - floor, count + (X is None), report)
+        if X is None:
+            others = rows != np.arange(len(rows))[:, None]
+            others[others.all(axis=1), -1] = False  # duplicates have crowded the row itself out
+            keys, rows = keys[others].reshape(-1, count), rows[others].reshape(-1, count)
+        if not return_distance:
+            return rows
+        kernel = self._anchors.kernel
+        own = self._diagonal if X is None else geometry.diagonal(kernel, data, self._diagonal)
+        return geometry.distances(kernel, keys + (own + floor)[:, None]), rows
+
+    def kneighbors_graph(
+        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
+    ) -> sparse.csr_array:
+        """`kneighbors` as a sparse matrix of ones or, if `mode="distance"`, of distances."""
+        if checks.one_of("connectivity", "distance")("mode", mode) == "distance":
+            values, rows = self.kneighbors(X, n_neighbors)
+        else:
+            rows = self.kneighbors(X, n_neighbors, return_distance=False)
+            values = np.ones(rows.shape)
+        return self._graph(values, rows)
+
+    def _graph(self, values: np.ndarray, rows: np.ndarray) -> sparse.csr_array:
+        starts = np.arange(0, rows.size + 1, rows.shape[1])
+        shape = len(rows), self.n_samples_fit_
+        return sparse.csr_array((values.ravel(), rows.ravel(), starts), shape=shape)
+
+    def _votes(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Each neighbour's share of its row's vote, and the neighbours."""
+        weights = self._checked()["weights"]
+        if weights in ("uniform", None):
+            rows = self.kneighbors(X, return_distance=False)
+            return np.full(rows.shape, 1 / rows.shape[1]), rows
+        distances, rows = self.kneighbors(X)
+        if callable(weights):
+            votes = np.asarray(weights(distances), np.float64)
+            if votes.shape != rows.shape or not (np.isfinite(votes).all() and votes.sum(1).all()):
+                raise ValueError(
+                    "The weights callable must give one finite weight for each distance, "
+                    "and not all zero for any row."
+                )
+        else:  # relative to the nearest; rows at distance 0 share the whole vote
+            votes = np.divide(
+                distances[:, :1], distances, out=np.ones(rows.shape), where=distances > 0
+            )
+        return votes / votes.sum(axis=1, keepdims=True), rows
+
+
+class KernelNeighborsClassifier(ClassifierMixin, _KernelNeighbors):
+    """A vote among the `n_neighbors` training rows that are nearest in the kernel's feature space.
+
+    `weights` is "uniform", "distance" (the inverse of it), or a function of the distances. Of rows
+    at the same distance, the earlier is nearer.
+    """
+
+    @atomic
+    def fit(self, X: Any, y: Any) -> Self:
+        self.classes_, self._codes = read_labels(y, self._keep_rows(X), fewest_classes=1)
+        return self
+
+    @row_wise
+    def predict_proba(self, X: Any) -> np.ndarray:
+        votes, rows = self._votes(X)
+        shape = len(rows), len(self.classes_)
+        cells = np.arange(shape[0])[:, None] * shape[1] + self._codes[rows]
+        return np.bincount(cells.ravel(), votes.ravel(), shape[0] * shape[1]).reshape(shape)
+
+    @row_wise
+    def predict(self, X: Any) -> np.ndarray:
+        winners = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[winners]
+
+
+class KernelNeighborsRegressor(RegressorMixin, _KernelNeighbors):
+    """The mean target of the `n_neighbors` training rows nearest in the kernel's feature space.
+
+    The parameters are those of `KernelNeighborsClassifier`. y may have several columns.
+    """
+
+    @atomic
+    def fit(self, X: Any, y: Any) -> Self:
+        self._targets = read_targets(y, self._keep_rows(X), multi_output=True).copy()
+        return self
+
+    @row_wise
+    def predict(self, X: Any) -> np.ndarray:
+        return self._graph(*self._votes(X)) @ self._targets
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags

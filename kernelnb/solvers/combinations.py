@@ -1,0 +1,90 @@
+"""Products of a kernel matrix with many outputs, where each tile is evaluated once for all."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from kernelnb.engine import threads
+from kernelnb.engine.gram import Gram
+from kernelnb.engine.jit import compiled
+from kernelnb.engine.lanes import Lanes, fma
+from kernelnb.engine.memory import memory_limit
+from kernelnb.engine.simd import Memory, load_strip, store, strip_lanes, traced
+from kernelnb.engine.stored import MatrixGram
+from kernelnb.engine.tiled import LinearGram
+from kernelnb.solvers.symmetric import results_of
+
+_CYCLES_TO_READ = 16
+# One tile of kernel values stays in a core's own cache while all outputs read it.
+_HEIGHT, _WIDTH = 256, 512
+
+
+def for_reuse(gram: Gram, symmetric: bool = True) -> Gram:
+    """The operator's values held in memory, if reading them beats computing them again."""
+    if gram.cost < _CYCLES_TO_READ or isinstance(gram, LinearGram):
+        return gram
+    if 8 * gram.shape[0] * gram.shape[1] > memory_limit() / (2 if gram.is_costly else 8):
+        return gram
+    return MatrixGram(gram.square() if symmetric else gram.block(), symmetric)
+
+
+@traced
+def _add_scaled(total: Lanes, tile: Memory, at: Lanes, factor: Lanes) -> Lanes:
+    return fma(tile.load(at, tile.strip), factor, total)
+
+
+@compiled
+def _add_sparse_product(
+    starts: np.ndarray,
+    rows: np.ndarray,
+    factors: np.ndarray,
+    tile: np.ndarray,
+    out: np.ndarray,
+    left: int,
+) -> None:
+    """out[:, left : left + width] += CSR matrix @ tile."""
+    lanes, width = strip_lanes(tile), tile.shape[1]
+    whole = width - width % lanes
+    for output in range(len(out)):
+        first, last, target = starts[output], starts[output + 1], output * out.shape[1] + left
+        if first == last:
+            continue
+        for column in range(0, whole, lanes):
+            total = load_strip(out, target + column)
+            for entry in range(first, last):
+                total = _add_scaled(total, tile, rows[entry] * width + column, factors[entry])
+            store(out, target + column, total)
+        for column in range(whole, width):
+            for entry in range(first, last):
+                out[output, left + column] += factors[entry] * tile[rows[entry], column]
+
+
+def _compressed(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    matrix = matrix.tocsr()
+    return matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data
+
+
+def add_row_combinations(gram: Gram, factors: sparse.csc_array, out: np.ndarray) -> None:
+    """`out += factors @ K`, in time that grows with the non-zeros and not with the outputs."""
+    used = np.flatnonzero(np.diff(factors.indptr))
+    bands = [(used[b], _compressed(factors[:, used[b]])) for b in threads.spans(len(used), _HEIGHT)]
+
+    def add(part: slice) -> None:
+        for rows, entries in bands:
+            _add_sparse_product(*entries, gram.block(rows, part), out, part.start)
+
+    parts = threads.spans(gram.shape[1], _WIDTH * (_HEIGHT // min(max(len(used), 32), _HEIGHT)))
+    list(results_of(gram, add, parts))
+
+
+def multiply_into(gram: Gram, factors: np.ndarray, out: np.ndarray, first: int = 0) -> None:
+    """`out = K[first : first + len(out)] @ factors` by BLAS; quicker than `matvec` if wide."""
+
+    def fill(part: slice) -> None:
+        block = gram.block(slice(first + part.start, first + part.stop))
+        np.matmul(block, factors, out=out[part])
+
+    height = int(np.clip(2 * _HEIGHT * _WIDTH // gram.shape[1], _HEIGHT, 16 * _HEIGHT))
+    with threads.serial_blas():
+        list(results_of(gram, fill, threads.spans(len(out), height)))

@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import kernel_approximation
+
+import kernelnb as kn
+
+both_draws = pytest.mark.parametrize("landmarks", ["pivoted", "uniform"])
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "laplacian", "poly", "chi2"])
+def test_uniform_landmarks_equal_scikit_learn(rng, kernel):
+    X, settings = rng.uniform(size=(200, 8)), {"n_components": 30, "random_state": 3}
+    ours = kn.Nystroem(kernel, landmarks="uniform", **settings).fit(X)
+    theirs = kernel_approximation.Nystroem(kernel, **settings).fit(X)
+    assert_array_equal(ours.components_, theirs.components_)
+    assert_allclose(ours.transform(X), theirs.transform(X), atol=1e-8)
+
+
+@both_draws
+def test_trace_error_is_what_the_features_miss(rng, landmarks):
+    X, kernel = rng.normal(size=(500, 4)), kn.RBF(0.4)
+    model = kn.Nystroem(kernel, 200, landmarks=landmarks, random_state=0)
+    features = model.fit_transform(X)
+    missed = kernel(X) - features @ features.T
+    assert_allclose(model.trace_error_, missed.trace() / len(X))
+    assert_allclose(missed[model.component_indices_], 0, atol=1e-9)
+    assert_allclose(model.functions_[7](X), features[:, 7], atol=1e-9)
+
+
+def test_pivots_beat_uniform_draws_on_uneven_data(rng):
+    X = np.vstack([0.05 * rng.normal(size=(900, 2)), 9 * rng.normal(size=(30, 2))])
+    pivoted, uniform = (
+        kn.Nystroem(gamma=1, n_components=50, landmarks=how, random_state=0).fit(X).trace_error_
+        for how in ("pivoted", "uniform")
+    )
+    assert pivoted < uniform / 100
+
+
+@both_draws
+def test_repeated_rows_give_exact_features_of_the_full_width(rng, landmarks):
+    X, kernel = np.tile(rng.normal(size=(6, 3)), (20, 1)), kn.RBF(0.5)
+    model = kn.Nystroem(kernel, 60, landmarks=landmarks, random_state=0)
+    features = model.fit_transform(X)
+    assert features.shape == (120, 60)
+    assert_allclose(features @ features.T, kernel(X), atol=1e-10)
+    assert np.square(model.transform(rng.normal(size=(50, 3)))).sum(axis=1).max() <= 1 + 1e-9
+
+
+@both_draws
+def test_more_components_than_rows_and_a_zero_kernel(landmarks):
+    with pytest.warns(UserWarning, match="n_components > n_samples"):
+        features = kn.Nystroem("linear", landmarks=landmarks).fit_transform(np.zeros((4, 2)))
+    assert_array_equal(features, np.zeros((4, 4)))
