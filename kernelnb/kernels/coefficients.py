@@ -13,22 +13,21 @@ from typing import Any
 import numpy as np
 import sympy
 
-from kernelnb.engine.program import PAIR, X, Z
+from kernelnb.engine.program import PAIR, Z
 from kernelnb.engine.symbols import (
     AtX,
     AtZ,
     Coordinate,
     Dot,
-    Leaf,
     OnDiagonal,
     SquaredDistance,
 )
-from kernelnb.kernels.forms import rows_needed
+from kernelnb.kernels.algebra import MAX_DEGREE
+from kernelnb.kernels.forms import form, rows_needed
 from kernelnb.kernels.matrices import at_unit_diagonal, check_gram, mercer_features
 from kernelnb.kernels.trace import Trace
 
 MAX_TERMS, MAX_FUNCTIONS = 20_000, 2000
-_WAVES = (sympy.sin, sympy.cos, sympy.sinh, sympy.cosh)
 _NOT_FINITE = (
     "it is not a finite sum of products f(x) g(z). Nystroem approximates any kernel's map."
 )
@@ -43,16 +42,12 @@ def factorise(
 ) -> tuple[list[sympy.Expr], np.ndarray]:
     """The functions f, each of the row x, and the matrix R."""
     expansion = _Expansion(trace, views)
-    written, _ = expansion.write(expression, (AtX, AtZ))
+    polynomial = sympy.expand(expansion.write(expression, (AtX, AtZ))[0])
     entries: dict[tuple[sympy.Expr, sympy.Expr], float] = {}
-    for term in sympy.Add.make_args(sympy.expand(written, trig=True)):
-        parts: list[list[sympy.Expr]] = [[], [], [], []]
-        for factor in sympy.Mul.make_args(term):
-            parts[rows_needed(factor.xreplace(expansion.meanings))].append(factor)
-        if parts[PAIR]:
-            raise NoFeatureMap(_NOT_FINITE)
-        pair = sympy.Mul(*parts[X]), sympy.Mul(*parts[Z]).xreplace(expansion.mirrors)
-        entries[pair] = entries.get(pair, 0.0) + float(sympy.Mul(*parts[0]))
+    for monomial, coefficient in polynomial.as_coefficients_dict().items():
+        powers = sympy.Mul.make_args(monomial)
+        left = sympy.Mul(*(p for p in powers if p.as_base_exp()[0] not in expansion.mirrors))
+        entries[left, (monomial / left).xreplace(expansion.mirrors)] = float(coefficient)
     functions = sorted({f for pair in entries for f in pair}, key=sympy.default_sort_key)
     _affordable(len(functions), MAX_FUNCTIONS, "features")
     positions = {function: n for n, function in enumerate(functions)}
@@ -73,53 +68,80 @@ def _root(matrix: np.ndarray) -> np.ndarray:
 
 
 class _Expansion:
-    """Writes an expression in plain symbols, whose `meanings` are values of one row."""
+    """Writes an expression as a polynomial in symbols, whose `meanings` are functions of one row.
+
+    `mirrors` takes each symbol of z to that of x. Nothing but polynomials reaches SymPy, whose own
+    evaluation of other functions can stall.
+    """
 
     def __init__(self, trace: Trace, views: Mapping[int, Any]) -> None:
-        self.values, self.views = trace.exact_values(), views
+        self.trace, self.views = trace, views
         self.meanings: dict[sympy.Symbol, sympy.Expr] = {}
         self.mirrors: dict[sympy.Symbol, sympy.Symbol] = {}
+        self._numbers: dict[str, int] = {}
         self.write = functools.cache(self._write)  # rules repeat their operands
 
-    def symbol(self, at: Any, leaf: sympy.Expr) -> sympy.Symbol:
-        of_x, of_z = (sympy.Symbol(f"{row} {leaf}", real=True) for row in "xz")
-        self.meanings[of_x], self.meanings[of_z], self.mirrors[of_z] = AtX(leaf), AtZ(leaf), of_x
+    def symbol(self, at: Any, function: sympy.Expr, swapped: bool = False) -> sympy.Symbol:
+        number = self._numbers.setdefault(form(function, swapped), len(self._numbers))
+        of_x, of_z = (sympy.Symbol(f"{row}{number:05}") for row in "xz")
+        self.meanings.setdefault(of_x, AtX(function))
+        self.mirrors[of_z] = of_x
         return of_x if at is AtX else of_z
 
     def _write(self, expression: sympy.Expr, rows: tuple[Any, Any]) -> tuple[sympy.Expr, int]:
         """The expression at these two rows, and a bound on the terms that it expands to."""
-        if expression.is_Atom:
-            return self.values.get(expression, expression), 1
-        if isinstance(expression, OnDiagonal):
-            return self.write(expression.args[0], (rows["xz".index(expression.row)],) * 2)
-        if isinstance(expression, Leaf):
-            return self.leaf(expression, rows)
-        parts, sizes = zip(*(self.write(part, rows) for part in expression.args), strict=True)
+        needs, arguments = rows_needed(expression), expression.args
+        if expression.is_Rational:
+            return expression, 1
         if expression.is_Add or expression.is_Mul:
+            parts, sizes = zip(*(self.write(part, rows) for part in arguments), strict=True)
             size = sum(sizes) if expression.is_Add else math.prod(sizes)
-        elif expression.is_Pow and parts[1].is_Rational:
-            size = math.comb(min(int(abs(parts[1])), MAX_TERMS) + sizes[0] - 1, sizes[0] - 1)
-        else:
-            size = max(sizes)
-        if rows[0] is not rows[1] and rows_needed(expression) == PAIR:
-            is_power = expression.is_Pow and parts[1].is_Integer and parts[1] >= 0
-            if isinstance(expression, _WAVES):
-                size = 2 ** min(size, 64)
-            elif not (expression.is_Add or expression.is_Mul or is_power):
-                raise NoFeatureMap(_NOT_FINITE)
-        return expression.func(*parts), _affordable(size)
+            return expression.func(*parts), _affordable(size)
+        if not needs:
+            number = sympy.Rational(repr(self.trace.constant(expression)))
+            is_divisor = expression.is_Pow and arguments[1] == -1 and number
+            return 1 / self.write(arguments[0], rows)[0] if is_divisor else number, 1
+        if isinstance(expression, OnDiagonal):
+            return self.write(arguments[0], (rows["xz".index(expression.row)],) * 2)
+        if isinstance(expression, Dot | SquaredDistance):
+            return self.sum_over_columns(expression, rows)
+        if expression.is_Pow and not rows_needed(arguments[1]):
+            degree = self.trace.constant(arguments[1])
+            if 0 <= degree <= MAX_DEGREE and degree % 1 == 0:
+                base, size = self.write(arguments[0], rows)
+                return base ** int(degree), _affordable(math.comb(int(degree) + size - 1, size - 1))
+        if needs != PAIR or rows[0] is rows[1]:
+            return self.symbol(rows[needs == Z], expression, swapped=needs == Z), 1
+        if isinstance(expression, sympy.cos | sympy.sin | sympy.cosh | sympy.sinh):
+            return self.add_angles(expression), 2
+        raise NoFeatureMap(_NOT_FINITE)
 
-    def leaf(self, leaf: sympy.Expr, rows: tuple[Any, Any]) -> tuple[sympy.Expr, int]:
-        if not isinstance(leaf, Dot | SquaredDistance):
-            if rows[0] is not rows[1]:
-                raise NoFeatureMap(_NOT_FINITE)
-            return self.symbol(rows[0], leaf), 1
+    def add_angles(self, wave: sympy.Expr) -> sympy.Expr:
+        """cos(f(x) ± g(z)) and its relatives, by their addition theorems."""
+        angle = sympy.expand(self.write(wave.args[0], (AtX, AtZ))[0])
+        of_x, of_z = angle.as_independent(*self.mirrors, as_Add=True)
+        if of_z.free_symbols - self.mirrors.keys():
+            raise NoFeatureMap(_NOT_FINITE)
+        is_circular = isinstance(wave, sympy.cos | sympy.sin)
+        even, odd = (sympy.cos, sympy.sin) if is_circular else (sympy.cosh, sympy.sinh)
+        values = []
+        for at, part in ((AtX, of_x), (AtZ, of_z.xreplace(self.mirrors))):
+            sign = -1 if part.could_extract_minus_sign() else 1
+            meaning = (sign * part).xreplace(self.meanings)
+            c, s = (self.symbol(at, function(meaning, evaluate=False)) for function in (even, odd))
+            values += [c, sign * s]
+        cx, sx, cz, sz = values
+        if isinstance(wave, odd):
+            return sx * cz + cx * sz
+        return cx * cz + (-1 if is_circular else 1) * sx * sz
+
+    def sum_over_columns(self, leaf: sympy.Expr, rows: tuple[Any, Any]) -> tuple[sympy.Expr, int]:
         view, terms = int(leaf.args[0]), []
         weights, width = self.views[view].weights, self.views[view].shape[1]
         size = _affordable(width * (1 if isinstance(leaf, Dot) else 3))
         for i in range(width):
             a, b = (self.symbol(at, Coordinate(view, i)) for at in rows)
-            weight = 1 if weights is None else sympy.Rational(weights[i])
+            weight = 1 if weights is None else sympy.Rational(repr(float(weights[i])))
             terms.append(weight * (a * b if isinstance(leaf, Dot) else (a - b) ** 2))
         return sympy.Add(*terms), size
 

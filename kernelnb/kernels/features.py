@@ -14,12 +14,14 @@ from typing import Any
 
 import numpy as np
 import sympy
+from sympy.printing.precedence import PRECEDENCE
+from sympy.printing.str import StrPrinter
 
 from kernelnb import checks
 from kernelnb.engine.bound import Bound
 from kernelnb.engine.gram import require_finite
 from kernelnb.engine.program import PAIR, Program, X, Z
-from kernelnb.engine.symbols import AtX, Coordinate, Dot, add, multiply
+from kernelnb.engine.symbols import AtX, Coordinate, Dot, L1Norm, Leaf, OnDiagonal, add, multiply
 from kernelnb.kernels import blocks, coefficients, forms, views
 from kernelnb.kernels.algebra import MAX_DEGREE
 from kernelnb.kernels.base import Kernel
@@ -105,19 +107,15 @@ class _Builder:
             Program(expression), bound.parameters, bound.views, self.size, float
         ).diagonal()
 
-    def number(self, constant: sympy.Expr) -> float:
-        program = Program(constant)
-        (value,) = program.evaluate([program.diagonal], self.trace.values, float)
-        return float(require_finite(np.float64(value)))  # type: ignore[arg-type]
-
     def build(self, expression: sympy.Expr) -> Block:
         if expression not in self.built:
-            self.built[expression] = self.sum(forms.terms(expression, self.number))
+            self.built[expression] = self.sum(forms.terms(expression, self.trace.constant))
         return self.built[expression]
 
     def sum(self, terms: dict[forms.Factors, float]) -> Block:
         if not terms:
             return blocks.known(np.zeros((self.size, 1)), lambda: ["0"])
+        require_finite(np.array(list(terms.values())))
         try:
             return blocks.joined([self.product(*term) for term in terms.items()])
         except NoFeatureMap:
@@ -148,9 +146,9 @@ class _Builder:
             return self.exponential(expression.args[0])
         if expression.is_Pow:
             base, exponent = expression.args
-            if not forms.rows_needed(base) and (value := self.number(base)) > 0:
+            if not forms.rows_needed(base) and (value := self.trace.constant(base)) > 0:
                 return self.exponential(multiply(sympy.Float(math.log(value)), exponent))
-            degree = -1.0 if forms.rows_needed(exponent) else self.number(exponent)
+            degree = -1.0 if forms.rows_needed(exponent) else self.trace.constant(exponent)
             if degree >= 0 and degree % 1 == 0:
                 block = self.build(base) if degree else blocks.ones(self.size)
                 return blocks.monomials(block, int(degree))
@@ -158,7 +156,7 @@ class _Builder:
 
     def exponential(self, argument: sympy.Expr) -> Block:
         """exp(f(x) + k(x, z) + f(z)) is a weight around the series of exp(k)."""
-        terms = forms.terms(argument, self.number)
+        terms = forms.terms(argument, self.trace.constant)
         of_x, of_z = (_pop_terms(terms, rows) for rows in (X, Z))
         if not _mirrored(of_x, of_z):
             raise NoFeatureMap
@@ -196,15 +194,8 @@ class _Builder:
         return Block(self.size, root.shape[1], values, lambda: [name(column) for column in root.T])
 
     def label(self, function: sympy.Expr) -> str:
-        """A function of one row in words that a user knows."""
-        known = {
-            symbol: sympy.Float(value, 4) for symbol, value in self.trace.exact_values().items()
-        }
-        for leaf in function.atoms(Coordinate):
-            view, index = map(int, leaf.args)
-            known[AtX(leaf)] = sympy.Symbol(self.column_labels(view)[index])
-        known |= {AtX(leaf): sympy.Symbol("dot(x, x)") for leaf in function.atoms(Dot)}
-        return str(function.xreplace(known)).replace("**", "^").replace("*", " ")
+        """A function of one row, in the words of a formula."""
+        return _Labeller(self).doprint(function).replace("**", "^").replace("*", " ")
 
     def column_labels(self, view: int) -> list[str]:
         steps = [s for s in self.trace.views[view] if not isinstance(s, views.ColumnWeights)]
@@ -218,6 +209,24 @@ class _Builder:
             chosen = step.positions(len(labels), names)  # type: ignore[attr-defined]
             labels, names = [labels[i] for i in chosen], names and [names[i] for i in chosen]
         return labels
+
+
+class _Labeller(StrPrinter):
+    def __init__(self, builder: _Builder) -> None:
+        super().__init__({"order": "none"})
+        self.builder = builder
+
+    def _print(self, expression: Any, **settings: Any) -> str:
+        if isinstance(expression, Coordinate):
+            view, index = map(int, expression.args)
+            return self.builder.column_labels(view)[index]
+        if isinstance(expression, OnDiagonal):
+            return self.parenthesize(expression.args[0], PRECEDENCE["Mul"])
+        if isinstance(expression, Leaf):
+            return {Dot: "dot(x, x)", L1Norm: "norm(x, 1)"}.get(type(expression), "k(x, x)")
+        if isinstance(expression, sympy.Symbol | sympy.Float):
+            return f"{self.builder.trace.constant(expression):.4g}"
+        return super()._print(expression, **settings)
 
 
 def _mirrored(of_x: sympy.Expr, of_z: sympy.Expr) -> bool:

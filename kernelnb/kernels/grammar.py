@@ -207,7 +207,7 @@ class _Parser:
 def _rough_size(number: sympy.Expr) -> float:
     """The magnitude of a constant in floats, which unlike SymPy's own cannot stall on a tower."""
     (value,) = (program := Program(number)).evaluate([program.diagonal], [], float)
-    return abs(value) if math.isfinite(value) else math.inf
+    return abs(float(value)) if math.isfinite(value) else math.inf
 
 
 def _arithmetic(operator: ast.operator, a: sympy.Expr, b: sympy.Expr) -> sympy.Expr:

@@ -141,6 +141,13 @@ class _Printer(LatexPrinter):
         first, *others = map(self._print, total.args)
         return first + "".join(f" - {t[1:].lstrip()}" if t[0] == "-" else f" + {t}" for t in others)
 
+    def _print_MinMaxBase(self, extremum: sympy.Expr, exp: str | None = None) -> str:
+        arguments = ", ".join(map(self._print, extremum.args))
+        text = rf"\{type(extremum).__name__.lower()}\left({arguments}\right)"
+        return text if exp is None else f"{text}^{{{exp}}}"
+
+    _print_Min = _print_Max = _print_MinMaxBase
+
     def _print_Float(self, number: sympy.Float) -> str:
         digits, _, exponent = f"{float(number):.4g}".partition("e")
         return digits + (exponent and rf" \cdot 10^{{{int(exponent)}}}")

@@ -12,6 +12,7 @@ import sympy
 
 from kernelnb.engine import symbols
 from kernelnb.engine.bound import Bound
+from kernelnb.engine.gram import require_finite
 from kernelnb.engine.program import Program
 from kernelnb.engine.vectors import Vectors
 from kernelnb.kernels import views
@@ -74,6 +75,12 @@ class Trace:
             symbol: sympy.Rational(repr(self.values[symbols.parameter_number(symbol)]))
             for symbol in self.expression.free_symbols
         }
+
+    def constant(self, expression: sympy.Expr) -> float:
+        """The value of a part of the expression that reads no row."""
+        program = Program(expression)
+        values = program.evaluate([program.diagonal], self.values, float)
+        return float(require_finite(np.array(values))[0])
 
     def bind(self, data: Data, dtype: Any = None) -> Bound:
         """Evaluate the views. By default the values are float32 if all numeric input is."""
