@@ -1,26 +1,33 @@
 import pytest
 
-from kernelnb.engine.strings import subsequence
+from kernelnb.engine.strings import choice, costs
 from kernelnb.engine.strings.matches import MatchesGram
 from kernelnb.engine.strings.recursion import RecursionGram
 
-# Each algorithm, as the choices that force it: the pairwise one, and how many symbols to list.
+# What forces each algorithm: the pairwise one, how many rare symbols get no features, and slicing.
 ALGORITHMS = {
-    "recursion": (RecursionGram, lambda symbols: 0),
-    "matches": (MatchesGram, lambda symbols: 0),
-    "features": (RecursionGram, lambda symbols: symbols),
-    "features of common symbols": (RecursionGram, lambda symbols: max(symbols - 1, 0)),
+    "recursion": (RecursionGram, None, False),
+    "matches": (MatchesGram, None, False),
+    "features": (RecursionGram, 0, False),
+    "features of common symbols": (RecursionGram, 1, False),
+    "slices": (RecursionGram, 0, True),
+    "slices of common symbols": (MatchesGram, 1, True),
 }
 
 
 @pytest.fixture
 def force(monkeypatch):
     def choose(name):
-        pairwise, size = ALGORITHMS[name]
-        monkeypatch.setattr(subsequence, "choose_pairwise", pairwise)
-        monkeypatch.setattr(
-            subsequence, "choose_alphabet_size", lambda *arguments: size(len(arguments[-1]) - 1)
-        )
+        pairwise, left_out, in_slices = ALGORITHMS[name]
+
+        def alphabet_size(lengths, work, rows_held, leftover, sliced=False):
+            if left_out is None or sliced != in_slices:
+                return 0
+            return max(len(leftover) - 1 - left_out, 0)
+
+        monkeypatch.setattr(choice, "pairwise", pairwise)
+        monkeypatch.setattr(choice, "alphabet_size", alphabet_size)
+        monkeypatch.setattr(costs, "SMALLEST_SLICED_BLOCK", 0)
 
     return choose
 

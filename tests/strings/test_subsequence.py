@@ -6,7 +6,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import kernelnb as kn
-from kernelnb.engine.strings import costs, features, matches, recursion, subsequence
+from kernelnb.engine.strings import choice, costs, features, matches, recursion
+from kernelnb.engine.strings.products import FeatureGram
 from kernelnb.engine.strings.warmup import warmup
 from tests.strings.naive import products, random_strings, subsequence_features
 
@@ -131,20 +132,29 @@ def test_small_decay_tends_to_the_spectrum_kernel(rng, decay, length):
     assert_allclose(kn.Subsequence(length, decay)(strings), expected, rtol=1e-12 + 100 * decay)
 
 
+@pytest.mark.parametrize("decay", [1e-25, 1e-200])
+def test_features_survive_small_decay(force, rng, decay):
+    force("features")
+    strings = random_strings(rng, "ab", range(0, 60, 3))
+    assert_allclose(kn.Subsequence(4, decay)(strings), kn.Spectrum(4)(strings), atol=1e-14)
+
+
 def test_the_callers_subnormals_are_left_alone(algorithm):
     kn.Subsequence(2)(["abab", "baba"])
     assert np.float64(1e-308) / 1e3 > 0
 
 
 def scores_of(kernel, rows):
-    return kernel._operator(rows, None).scores
+    """The operator that computes the whole matrix."""
+    scores, every = kernel._operator(rows, None).scores, np.arange(len(rows))
+    return scores if isinstance(scores, FeatureGram) else scores.for_block(every, every, True)
 
 
 def test_the_algorithm_is_chosen_by_cost(rng):
     dna = random_strings(rng, "ACGT", [60] * 300)
     dna[5], dna[9] = "N" + dna[5], dna[9] + "RN"
     chosen = scores_of(kn.Subsequence(range(1, 6)), dna)
-    assert isinstance(chosen, subsequence.FeatureGram)
+    assert isinstance(chosen, FeatureGram)
     assert np.flatnonzero(chosen.rare_rows).tolist() == [5, 9]
     proteins = random_strings(rng, "ACDEFGHIKLMNPQRSTVWY", [100] * 30)
     assert isinstance(scores_of(kn.Subsequence(5), proteins), recursion.RecursionGram)
@@ -152,12 +162,22 @@ def test_the_algorithm_is_chosen_by_cost(rng):
     assert isinstance(scores_of(kn.Subsequence(3), words), matches.MatchesGram)
 
 
+def test_features_too_many_to_keep_are_built_in_slices_for_large_blocks(monkeypatch, rng):
+    strings, kernel = random_strings(rng, "abcdefghijkl", [300] * 150), kn.Subsequence(3)
+    expected, every = kernel(strings), np.arange(150)
+    monkeypatch.setattr(choice, "memory_limit", lambda: 4e6)
+    scores = kernel._operator(strings, None).scores
+    assert isinstance(scores.for_block(every, every, True), FeatureGram)
+    assert isinstance(scores.for_block(every[:1], every, False), recursion.RecursionGram)
+    assert_allclose(kernel(strings), expected, rtol=1e-12)
+
+
 def test_nothing_compiles_after_warmup(algorithm):
     warmup()
     for rows in (["abcab", "", "bca"], [b"abab"], [[1, 2, 1], [2]]):
         kn.Subsequence([1, 7], 1)(rows, rows[:1])
         kn.Subsequence(2, np.float32(0.25))(rows)
-    for function in (recursion._advance, matches._advance, features._read_symbols):
+    for function in (recursion._advance, matches._advance, features._read_rows):
         assert len(function.signatures) == 1
 
 

@@ -6,7 +6,7 @@ to all words of one length is one contiguous addition.
 
 import itertools
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -19,7 +19,7 @@ from kernelnb.engine.simd import Memory, aligned, traced
 from kernelnb.engine.strings import costs
 from kernelnb.engine.strings.costs import LANES
 from kernelnb.engine.strings.explicit import BYTES_PER_NAME, WordIndex
-from kernelnb.engine.strings.jobs import cuts
+from kernelnb.engine.strings.jobs import tasks
 from kernelnb.engine.strings.passes import scale_register
 from kernelnb.engine.strings.sequences import Sequences, starts_of
 from kernelnb.engine.strings.subnormals import (
@@ -31,6 +31,9 @@ from kernelnb.engine.strings.weights import Weights
 
 # Smaller features count as 0, so that no product of two is subnormal.
 _NEGLIGIBLE = 2.0**-510
+# Decay is gathered in one factor, which is applied to the prefixes once it falls below this.
+_SMALLEST_SHRINK = 2.0**-100
+ANY_LETTER = -1
 
 
 @traced
@@ -51,74 +54,115 @@ def _add(
         step += 1
 
 
-@compiled
-def _read_symbols(
-    digits: np.ndarray,
-    starts: np.ndarray,
-    begin: int,
-    end: int,
-    levels: np.ndarray,
-    factors: np.ndarray,
-    decay: float,
-    prefixes: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """Read the symbols from `begin` to `end` into the features of the rows that they belong to.
+class _Reader(NamedTuple):
+    """One thread's state. `prefixes` times `shrink[0]` weighs each word short of the full length.
 
-    `prefixes` weighs each word that is shorter than the longest, decayed up to the present symbol.
     Row l of `levels` has the number of words of length l, their place among the prefixes, and the
     place among the features of the words of length l + 1.
     """
+
+    levels: np.ndarray
+    factors: np.ndarray
+    decay: float
+    first_letter: int
+    prefixes: np.ndarray
+    shrink: np.ndarray
+
+
+@subroutine
+def _read(reader: Any, digits: np.ndarray, features: np.ndarray) -> None:
+    levels, factors, prefixes, shrink = (
+        reader.levels,
+        reader.factors,
+        reader.prefixes,
+        reader.shrink[0],
+    )
+    top, inverse_decay = len(factors) - 1, 1 / reader.decay
+    for letter in digits:
+        next_shrink = shrink * reader.decay
+        settles = next_shrink < _SMALLEST_SHRINK
+        prefixes[0] = 1 / shrink
+        for level in range(top, -1, -1):
+            count, at, digit = levels[level, 0], levels[level, 1], np.int64(letter)
+            if level == 0 and reader.first_letter != ANY_LETTER:
+                digit = np.int64(0 if letter == reader.first_letter else -1)
+            if digit >= 0 and factors[level] != 0:
+                to = levels[level, 2] + digit * count
+                _add(features, to, prefixes, at, count, factors[level] * shrink)
+            if digit >= 0 and level < top:
+                to = levels[level + 1, 1] + digit * count
+                _add(prefixes, to, prefixes, at, count, shrink if settles else inverse_decay)
+            if settles:
+                for step in range(0, count, LANES):
+                    scale_register(prefixes, at + step, next_shrink)
+        shrink = 1.0 if settles else next_shrink
+    reader.shrink[0] = shrink
+
+
+@compiled
+def _read_rows(
+    reader: Any,
+    digits: np.ndarray,
+    begins: np.ndarray,
+    starts: np.ndarray,
+    begin: int,
+    end: int,
+    out: np.ndarray,
+) -> None:
+    """Read from `begin` to `end` of the rows, as if they lay end to end at `starts`."""
     mode = extend_float_mode(FLUSH_SUBNORMALS)
-    top = len(factors) - 1
     for row in range(len(out)):
         features, first, stop = out[row], max(begin, starts[row]), min(end, starts[row + 1])
-        if first == starts[row] and first < stop:
-            prefixes[:] = 0.0
-            prefixes[0] = 1.0
-        for position in range(first, stop):
-            digit = digits[position]
-            for level in range(top, -1, -1):
-                count, at = levels[level, 0], levels[level, 1]
-                if digit >= 0 and factors[level] != 0:
-                    to = levels[level, 2] + digit * count
-                    _add(features, to, prefixes, at, count, factors[level])
-                if digit >= 0 and level < top:
-                    _add(prefixes, levels[level + 1, 1] + digit * count, prefixes, at, count, 1.0)
-                for step in range(0, count if level else 0, LANES):
-                    scale_register(prefixes, at + step, decay)
-        if first < stop and stop == starts[row + 1]:
+        if first >= stop:
+            continue
+        if first == starts[row]:
+            reader.prefixes[:] = 0.0
+            reader.shrink[0] = 1.0
+        shift = begins[row] - starts[row]
+        _read(reader, digits[first + shift : stop + shift], features)
+        if stop == starts[row + 1]:
             for column in range(len(features)):
                 features[column] = features[column] if features[column] > _NEGLIGIBLE else 0.0
     restore_float_mode(mode)
 
 
-def dense_features(
-    digits: np.ndarray, starts: np.ndarray, size: int, weights: Weights, seed: float
-) -> np.ndarray:
-    """The features over an alphabet of `size` digits. A negative digit only widens gaps."""
-    factors, counts = weights.of_features(seed), [size**n for n in range(weights.lengths[-1])]
-    prefix_starts = starts_of(-(-count // LANES) * LANES for count in counts)
-    feature_starts = starts_of(size * c * (n in weights.lengths) for n, c in enumerate(counts, 1))
-    levels = np.column_stack([counts, prefix_starts[:-1], feature_starts[:-1]])
-    out = np.zeros((len(starts) - 1, feature_starts[-1]))
-    per_symbol = costs.feature_symbol(weights.lengths, size)
-    symbols_per_call = math.ceil(costs.LONGEST_CALL / per_symbol)
+class Spelling(NamedTuple):
+    """Strings over an alphabet of `size` digits. A negative digit only widens gaps."""
 
-    def build(rows: tuple[int, int]) -> None:
-        own_starts, own_out = starts[rows[0] : rows[1] + 1], out[slice(*rows)]
-        state = levels, factors, weights.decay, aligned(prefix_starts[-1], np.float64)
-        for begin in range(own_starts[0], own_starts[-1], symbols_per_call):
-            threads.checkpoint()
-            _read_symbols(digits, own_starts, begin, begin + symbols_per_call, *state, own_out)
+    digits: np.ndarray
+    starts: np.ndarray
+    size: int
+    weights: Weights
+    seed: float
 
-    work = np.diff(starts) * per_symbol + costs.feature_row(weights.lengths, size)
-    threads.run(build, list(itertools.pairwise(cuts(work, costs.task_size(work.sum())).tolist())))
-    return out
+    def features(self, rows: np.ndarray, first_letter: int = ANY_LETTER) -> np.ndarray:
+        """The rows' features for all words, or for the slice of those with one first letter."""
+        lengths, sliced = self.weights.lengths, first_letter != ANY_LETTER
+        counts = [1, *(self.size ** (n - sliced) for n in range(1, lengths[-1] + 1))]
+        prefix_starts = starts_of(-(-count // LANES) * LANES for count in counts[:-1])
+        feature_starts = starts_of(count * (n in lengths) for n, count in enumerate(counts))[1:]
+        levels = np.column_stack([counts[:-1], prefix_starts[:-1], feature_starts[:-1]])
+        constants = levels, self.weights.of_features(self.seed), self.weights.decay, first_letter
+        begins, sizes = self.starts[rows], self.starts[rows + 1] - self.starts[rows]
+        per_symbol = costs.feature_symbol(lengths, self.size, sliced)
+        step = math.ceil(costs.LONGEST_CALL / per_symbol)
+        out = np.zeros((len(rows), feature_starts[-1]))
+
+        def build(part: slice) -> None:
+            reader = _Reader(*constants, aligned(prefix_starts[-1], np.float64), np.ones(1))
+            starts = starts_of(sizes[part].tolist())
+            for at in range(0, starts[-1], step):
+                threads.checkpoint()
+                _read_rows(reader, self.digits, begins[part], starts, at, at + step, out[part])
+
+        threads.run(
+            build, tasks(sizes * per_symbol + costs.feature_row(lengths, self.size, sliced))
+        )
+        return out
 
 
 def named_features(text: Sequences, weights: Weights, seed: float) -> tuple[Any, list[str]]:
-    """A CSR column for each subsequence that occurs, and its name. Each row has its own alphabet."""
+    """A CSR column for each subsequence that occurs, and its name."""
     strings = [
         np.unique(text.codes[begin:end], return_inverse=True)
         for begin, end in itertools.pairwise(text.starts)
@@ -129,14 +173,16 @@ def named_features(text: Sequences, weights: Weights, seed: float) -> tuple[Any,
         size, features = len(alphabet), np.zeros(0)
         if fitting := tuple(n for n in weights.lengths if n <= len(digits)):
             starts, own_weights = starts_of([len(digits)]), weights._replace(lengths=fitting)
-            (features,) = dense_features(digits.astype(np.int32), starts, size, own_weights, seed)
+            spelling = Spelling(digits.astype(np.int32), starts, size, own_weights, seed)
+            (features,) = spelling.features(np.arange(1))
         for length in weights.lengths:
             own, features = features[: size**length], features[size**length :]
             numbers = np.flatnonzero(own)
             places = size ** np.arange(length if length in fitting else 0)
             words = alphabet[numbers[:, None] // places % max(size, 1)].reshape(-1, length)
             found[length].append((own[numbers], words))
-    blocks, names = [], []
+    blocks = []
+    names: list[str] = []
     for rows in found.values():
         values, words = (np.concatenate(part) for part in zip(*rows, strict=True))
         index = WordIndex(words.T, len(text.vocabulary) + 1)

@@ -13,9 +13,11 @@ import numpy as np
 from kernelnb.engine import threads
 from kernelnb.engine.gram import Gram
 from kernelnb.engine.jit import subroutine
+from kernelnb.engine.memory import require_memory
 from kernelnb.engine.mirror import mirror
 from kernelnb.engine.strings import costs
 from kernelnb.engine.strings.sequences import Sequences
+from kernelnb.engine.strings.weights import Weights
 
 
 class Side(NamedTuple):
@@ -58,14 +60,20 @@ def _longest_first(text: Sequences, chosen: np.ndarray, stride: int) -> Side:
     return Side(text.codes, text.starts[rows], text.starts[rows + 1], places, stride)
 
 
-def cuts(sizes: np.ndarray, share: float) -> np.ndarray:
+def _cuts(sizes: np.ndarray, share: float) -> np.ndarray:
     """The edges of consecutive runs whose sizes add up to about `share`."""
     runs = (np.cumsum(sizes) - sizes) // share
     return np.concatenate([[0], np.flatnonzero(np.diff(runs)) + 1, [len(sizes)]])
 
 
+def tasks(work: np.ndarray) -> list[slice]:
+    """Runs of items to hand to threads, given each item's cost."""
+    edges = _cuts(work, costs.task_size(work.sum())).tolist()
+    return [slice(*pair) for pair in itertools.pairwise(edges)]
+
+
 def _all_pairs(rows: Side, columns: Side) -> np.ndarray:
-    edges = cuts(columns.ends - columns.begins + 1, costs.JOB_SYMBOLS)
+    edges = _cuts(columns.ends - columns.begins + 1, costs.JOB_SYMBOLS)
     jobs = np.empty((len(rows.places), len(edges) - 1, 3), np.int64)
     jobs[..., 0], jobs[..., 1], jobs[..., 2] = np.arange(len(jobs))[:, None], edges[:-1], edges[1:]
     return jobs.reshape(-1, 3)
@@ -74,9 +82,13 @@ def _all_pairs(rows: Side, columns: Side) -> np.ndarray:
 class PairwiseGram(Gram):
     """Scores between two sides that share their codes. `square` leaves its diagonal at 0."""
 
-    def __init__(self, x: Sequences, z: Sequences, cell_cost: float) -> None:
+    def __init__(
+        self, x: Sequences, z: Sequences, weights: Weights, seed: float, cell_cost: float
+    ) -> None:
+        self.weights, self.seed = weights, seed
         self.x, self.z, self.shape, self.cell_cost = x, z, (len(x), len(z)), cell_cost
-        self.cost = cell_cost * (len(x.codes) / len(x) + 8) * (len(z.codes) / len(z) + 8)
+        height, width = (len(side.codes) / len(side) + costs.STRING_OVERHEAD for side in (x, z))
+        self.cost = cell_cost * height * width
 
     @abc.abstractmethod
     def _worker(self, batch: Batch, row_length: int, column_length: int) -> Callable[[], bool]:
@@ -113,9 +125,14 @@ class PairwiseGram(Gram):
             return
         row, first, stop = batch.jobs.T
         heights = (batch.rows.ends - batch.rows.begins)[row]
+        require_memory(
+            8.0 * heights.max() * (self.weights.lengths[-1] + 2),
+            f"Comparing a string of {heights.max():,} symbols at length {self.weights.lengths[-1]}",
+            "Use a shorter length, or cut the string up.",
+        )
         widths = batch.columns.ends - batch.columns.begins
-        before = np.concatenate([[0], np.cumsum(widths + 1.0)])
-        work = self.cell_cost * (heights + 8) * (before[stop] - before[first] + 64)
+        before = np.concatenate([[0], np.cumsum(widths + costs.STRING_OVERHEAD)])
+        work = self.cell_cost * (heights + costs.STRING_OVERHEAD) * (before[stop] - before[first])
 
         def work_on(part: slice) -> None:
             longest = int(heights[part].max()), int(widths[first[part]].max())
@@ -123,5 +140,4 @@ class PairwiseGram(Gram):
             while not advance():
                 threads.checkpoint()
 
-        edges = cuts(work, costs.task_size(work.sum())).tolist()
-        threads.run(work_on, [slice(*pair) for pair in itertools.pairwise(edges)])
+        threads.run(work_on, tasks(work))

@@ -77,7 +77,7 @@ def _advance(batch: Any, space: Any, entries: np.ndarray, visits: float) -> bool
                 last_position[string[position - 1]] = position
         while done < len(other) and visits > 0:
             # From last to first, so that no match builds on another with the same column.
-            position = np.int64(last_position[np.uint32(other[done])])
+            position = last_position[np.uint32(other[done])]
             while position:
                 score += _visit(space, entries, position, len(string), began, began + done)
                 position, visits = space.earlier_position[position], visits - 1
@@ -97,23 +97,24 @@ def _advance(batch: Any, space: Any, entries: np.ndarray, visits: float) -> bool
 class MatchesGram(PairwiseGram):
     def __init__(self, x: Sequences, z: Sequences, weights: Weights, seed: float) -> None:
         cells = max(len(x.codes) * len(z.codes), 1)
-        few, many = sorted((x, z), key=lambda text: len(text.codes))
-        match_rate = many.counts[few.codes].sum() / cells
+        match_rate = (x.counts * z.counts).sum() / cells
         typical = (len(x.codes) + len(z.codes)) / (len(x) + len(z))
-        super().__init__(x, z, costs.matches_cell(weights.lengths, typical, match_rate))
-        self.weights, self.entries = weights, weights.entries(seed)
+        super().__init__(
+            x, z, weights, seed, costs.matches_cell(weights.lengths, typical, match_rate)
+        )
 
     def _worker(self, batch: Batch, row_length: int, column_length: int) -> Callable[[], bool]:
+        entries = self.weights.entries(self.seed)
         with np.errstate(under="ignore"):
             powers = self.weights.decay ** np.arange(max(row_length, column_length) + 1.0)
         space = _Space(
             cursor=np.zeros(4, np.int64),
-            last_position=np.zeros(len(self.x.vocabulary) + 1, np.int32),
+            last_position=np.zeros(len(self.x.vocabulary) + 1, np.int64),
             earlier_position=np.empty(row_length + 1, np.int64),
-            tree=np.zeros((row_length, len(self.entries) - 1)),
+            tree=np.zeros((row_length, len(entries) - 1)),
             updated=np.full(row_length, -1),
-            ending=np.empty(len(self.entries)),
+            ending=np.empty(len(entries)),
             powers=powers,
         )
         visits = costs.LONGEST_CALL / costs.match(self.weights.lengths, row_length)
-        return functools.partial(_advance, batch, space, self.entries, visits)
+        return functools.partial(_advance, batch, space, entries, visits)

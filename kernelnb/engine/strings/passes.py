@@ -15,7 +15,7 @@ a subsequence that starts at a later level is a shorter one, and `entries` weigh
 import functools
 import itertools
 import operator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from numba.core import cgutils
 
@@ -56,12 +56,11 @@ def pass_rows(
     inverse_decay: Lanes,
 ) -> None:
     """Take the rows from `top` on across the tile, for one group of levels from `level` on."""
-    tile, carry, row_symbols, column_symbols, entries = arrays
+    tile, carry, row_symbols, column_symbols, entries, grown_entries = arrays
     width, stride, all_levels = layout
     builder = top.builder
     rows = range(ROWS_PER_PASS)
     growths = list(itertools.accumulate([growth, *[inverse_decay] * rows[-1]], operator.mul))
-    symbols = [row_symbols.load((top + row) * LANES, LANES) for row in rows]
 
     def carried(row: int, step: int) -> Lanes:
         return ((top + row) * all_levels + level + step) * LANES
@@ -74,8 +73,10 @@ def pass_rows(
         }
         steps = variant.levels + variant.is_last
         entering = [entries[level + step] for step in range(steps)]
-        starts = [[(entry * each).broadcast(LANES) for each in growths] for entry in entering]
-        shrinks = [(1 / each).broadcast(LANES) for each in growths]
+        shrinks = [1 / each for each in growths]
+        # Too many for registers, and the compiler would spill them across cache lines.
+        for row, step in cells if variant.summed else ():
+            grown_entries.store(top.like(step * ROWS_PER_PASS + row), entering[step] * growths[row])
 
         def read(row: int, step: int) -> Lanes:
             return top.wrap(builder.load(across[row, step]))
@@ -85,21 +86,35 @@ def pass_rows(
             base = column * stride
             handed = [base + stride + (row - ROWS_PER_PASS) * LANES for row in rows]
             symbol = column_symbols.load(column * LANES, LANES)
-            matches = [symbol.equals(each) for each in symbols]
+            matches = [symbol.equals(row_symbols.load((top + row) * LANES, LANES)) for row in rows]
             decay = tile.load(base + DECAY * LANES)
             received = [] if variant.is_first else [tile.load(place) for place in handed]
 
-            def arriving(row: int, step: int) -> Lanes:
+            def shorter(row: int, step: int) -> Lanes:
+                return read(row, step - 1) if step else received[row]
+
+            def extended(down: Lanes, row: int, step: int) -> Lanes:
                 if variant.is_first and not step:
-                    return starts[step][row]
-                shorter = read(row, step - 1) if step else received[row]
-                return shorter + starts[step][row] if variant.summed else shorter
+                    # One level's sum goes to the multiplier if the adder is the busier unit.
+                    if variant.summed:
+                        return fma(entering[0], growths[row], down)
+                    return down + entering[0] * growths[row]
+                if not variant.summed:
+                    return down + shorter(row, step)
+                entry = grown_entries[top.like(step * ROWS_PER_PASS + row)]
+                return down + (shorter(row, step) + entry)
+
+            def completed(score: Lanes, row: int) -> Lanes:
+                if variant.is_first and not variant.levels:
+                    return score + entering[0]
+                if variant.summed:
+                    return score + fma(shorter(row, variant.levels), shrinks[row], entering[-1])
+                return fma(shorter(row, variant.levels), shrinks[row], score)
 
             if variant.is_last:
                 score = tile.load(base + SCORE * LANES)
                 for row in rows:
-                    ending = arriving(row, variant.levels)
-                    score = where(matches[row], fma(ending, shrinks[row], score), score)
+                    score = where(matches[row], completed(score, row), score)
                 tile.store(base + SCORE * LANES, score)
             else:
                 for row in rows:
@@ -110,12 +125,7 @@ def pass_rows(
                 down = tile.load(place)
                 for row in rows:
                     builder.store(fma(read(row, step), decay, down).value, across[row, step])
-                    if variant.summed and variant.is_first and not step:
-                        # The same sum as below, moved from the busy adder to the multiplier.
-                        grown = fma(entering[step], growths[row], down)
-                    else:
-                        grown = down + arriving(row, step)
-                    down = where(matches[row], grown, down)
+                    down = where(matches[row], extended(down, row, step), down)
                 tile.store(place, down)
         for cell in cells:
             carry.store(carried(*cell), read(*cell))
@@ -135,7 +145,7 @@ def open_column(tile: Memory, base: Lanes, symbols: Memory, at: Lanes, decay: La
 
 
 @traced
-def pass_to_next_lane(tile: Memory, at: Lanes, factor: Any) -> None:
+def pass_to_next_lane(tile: Memory, at: Lanes, factor: Lanes) -> None:
     values = tile.load(at) * factor
     tile.store(at, values.shuffle([LANES, *range(LANES - 1)], values.like(0)))
 

@@ -54,6 +54,7 @@ class _Space(NamedTuple):
     column_symbols: np.ndarray
     tile: np.ndarray
     carry: np.ndarray
+    grown_entries: np.ndarray
     stride: int
 
 
@@ -138,7 +139,14 @@ def _sweep_tile(
 ) -> float:
     """Returns the growth that the tile's sums are left with."""
     levels, growth, inverse_decay = len(entries) - 1, 1.0, 1 / decay
-    arrays = space.tile, space.carry, space.row_symbols, space.column_symbols, entries
+    arrays = (
+        space.tile,
+        space.carry,
+        space.row_symbols,
+        space.column_symbols,
+        entries,
+        space.grown_entries,
+    )
     layout = width, space.stride, levels
     for top in range(0, height, ROWS_PER_PASS):
         if growth > LARGEST_GROWTH:
@@ -200,11 +208,11 @@ def _advance(
 
 class RecursionGram(PairwiseGram):
     def __init__(self, x: Sequences, z: Sequences, weights: Weights, seed: float) -> None:
-        super().__init__(x, z, costs.recursion_cell(weights.lengths))
-        self.weights, self.entries = weights, weights.entries(seed, stray_decay=True)
+        super().__init__(x, z, weights, seed, costs.recursion_cell(weights.lengths))
 
     def _worker(self, batch: Batch, row_length: int, column_length: int) -> Callable[[], bool]:
-        levels = len(self.entries) - 1
+        entries = self.weights.entries(self.seed, stray_decay=True)
+        levels = len(entries) - 1
         stride = (DOWN + levels + ROWS_PER_PASS * (levels > LEVELS_PER_PASS)) * LANES
         width = max(NARROWEST_TILE, costs.TILE_BYTES // (8 * stride))
         height = ROWS_PER_PASS + max(min(row_length, LONGEST_BROADCAST_ROW), row_length // LANES)
@@ -218,10 +226,9 @@ class RecursionGram(PairwiseGram):
             column_symbols=aligned(width * LANES, np.int32),
             tile=aligned(width * stride, np.float64),
             carry=aligned(height * levels * LANES, np.float64),
+            grown_entries=np.empty(ROWS_PER_PASS * LEVELS_PER_PASS),
             stride=stride,
         )
         space.tile[:] = 0
         summed, cells = int(len(self.weights.lengths) > 1), costs.LONGEST_CALL / self.cell_cost
-        return functools.partial(
-            _advance, batch, space, self.entries, summed, self.weights.decay, cells
-        )
+        return functools.partial(_advance, batch, space, entries, summed, self.weights.decay, cells)

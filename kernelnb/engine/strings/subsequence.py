@@ -4,107 +4,68 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from kernelnb.engine import threads
 from kernelnb.engine.bound import Bound
 from kernelnb.engine.gram import Gram
-from kernelnb.engine.memory import memory_limit
-from kernelnb.engine.strings import costs
+from kernelnb.engine.strings import choice, costs
 from kernelnb.engine.strings.explicit import bind_features, inverse_norms
-from kernelnb.engine.strings.features import dense_features, named_features
-from kernelnb.engine.strings.jobs import PairwiseGram
-from kernelnb.engine.strings.matches import MatchesGram
-from kernelnb.engine.strings.recursion import RecursionGram
+from kernelnb.engine.strings.features import Spelling, named_features
+from kernelnb.engine.strings.products import FeatureGram, RankedRows, SlicingGram
 from kernelnb.engine.strings.sequences import Sequences
 from kernelnb.engine.strings.weights import Weights
 from kernelnb.engine.tiled import gram_of
 
-Alphabet = tuple[Hashable, ...]
 _VALUES_PER_TASK = 1 << 16
 
 
-def choose_pairwise(x: Sequences, z: Sequences, weights: Weights, seed: float) -> PairwiseGram:
-    options: list[PairwiseGram] = [MatchesGram(x, z, weights, seed)]
-    if weights.allow_growth(max(x.longest, z.longest)):
-        options.append(RecursionGram(x, z, weights, seed))
-    return min(options, key=lambda gram: gram.cost)
+class _Listed(NamedTuple):
+    """Explicit features over an alphabet, and the scales that go with them."""
 
-
-def choose_alphabet_size(
-    lengths: tuple[int, ...], sides: list[Sequences], products: float, leftover: np.ndarray
-) -> int:
-    """How many of the commonest symbols get explicit features; 0 if none should.
-
-    `leftover[size]` is the cost of the pairs that an alphabet of that size does not settle.
-    """
-    rows, symbols = sum(map(len, sides)), sum(len(side.codes) for side in sides)
-    room = costs.FEATURE_MEMORY_SHARE * memory_limit() / (8 * max(map(len, sides)))
-    sizes = np.arange(1.0, min(len(leftover), room ** (1 / lengths[-1]) + 1))
-    sizes = sizes[costs.feature_count(lengths, sizes) <= room]
-    explicit = (
-        symbols * costs.feature_symbol(lengths, sizes)
-        + rows * costs.feature_row(lengths, sizes)
-        + products * costs.feature_pair(lengths, sizes)
-    )
-    return int(np.argmin(np.append(0, explicit) + leftover[: len(sizes) + 1]))
-
-
-def _beyond(needs: np.ndarray, amounts: np.ndarray, largest: int) -> np.ndarray:
-    """For each alphabet size up to `largest`, the total amount of the rows that need more."""
-    return np.append(np.bincount(needs, amounts, largest + 1)[:0:-1].cumsum()[::-1], 0)
+    alphabet: tuple[Hashable, ...]
+    bound: Bound
+    scales: np.ndarray
 
 
 class SubsequenceRows:
     def __init__(self, text: Sequences, weights: Weights, normalize: bool) -> None:
         self.text, self.weights, self.normalize = text, weights, normalize
         self.seed = weights.seed(text.longest)
-        self._latest_features: tuple[Alphabet, Bound] | None = None
+        self._latest: _Listed | None = None
 
     @functools.cached_property
-    def commonest(self) -> np.ndarray:
-        """The codes, from common to rare."""
-        return np.argsort(-self.text.counts[:-1], kind="stable")
+    def ranked(self) -> RankedRows:
+        commonest = np.argsort(-self.text.counts[:-1], kind="stable")
+        ranks = np.append(np.argsort(commonest) + 1, 0)
+        return RankedRows(self.text, ranks, self.weights, self.seed)
 
-    @functools.cached_property
-    def ranks(self) -> np.ndarray:
-        """The smallest alphabet that has each code. A symbol that these rows lack needs none."""
-        return np.append(np.argsort(self.commonest) + 1, 0)
+    def _ranked_like(self, model: SubsequenceRows) -> RankedRows:
+        if model is self:
+            return self.ranked
+        text = self.text.recoded(model.text)
+        return RankedRows(text, model.ranked.ranks, self.weights, self.seed)
 
-    @functools.cached_property
-    def needs(self) -> np.ndarray:
-        """The smallest alphabet that has all of each row's symbols."""
-        return self.text.row_maxima(self.ranks)
-
-    def alphabet(self, size: int) -> Alphabet:
-        # In an order that ignores the counts, so that features serve again for other data.
-        return tuple(sorted((self.text.symbols[code] for code in self.commonest[:size]), key=repr))
-
-    def bound_features(self, alphabet: Alphabet) -> Bound:
-        latest = self._latest_features
-        if latest is None or latest[0] != alphabet:
-            text, size = self.text, len(alphabet)
-            digits = np.full(len(text.vocabulary) + 1, -1, np.int32)
-            digits[text.codes_of(alphabet)] = np.arange(size)
-            matrix = dense_features(digits[text.codes], text.starts, size, self.weights, self.seed)
-            self._latest_features = latest = alphabet, bind_features(matrix)
-        return latest[1]
+    def _scores_of(self, rows: np.ndarray) -> np.ndarray:
+        """Each of the rows against itself."""
+        if not len(rows):
+            return np.zeros(0)
+        text, needs, lengths = self.text, self.ranked.needs[rows], self.text.lengths[rows]
+        pairwise = choice.pairwise(text, text, self.weights, self.seed**2)
+        each = costs.own_score(pairwise.cell_cost, lengths)
+        work = costs.Work(lengths.sum(), len(rows), len(rows))
+        leftover = choice.beyond(needs, each, len(text.vocabulary))
+        scores = np.zeros(len(rows))
+        if size := choice.alphabet_size(self.weights.lengths, work, len(rows), leftover):
+            scores = bind_features(self.ranked.spelling(size).features(rows)).diagonal()
+        scores[needs > size] = pairwise.own_scores(rows[needs > size])
+        return scores
 
     @functools.cached_property
     def own_scores(self) -> np.ndarray:
-        text = self.text
-        pairwise = choose_pairwise(text, text, self.weights, self.seed**2)
-        work = pairwise.cell_cost * (text.lengths + 8.0 * costs.LANES) ** 2
-        leftover = _beyond(self.needs, work, len(text.vocabulary))
-        size = choose_alphabet_size(self.weights.lengths, [text], len(text), leftover)
-        scores = (
-            self.bound_features(self.alphabet(size)).diagonal() if size else np.zeros(len(text))
-        )
-        unsettled = np.flatnonzero(self.needs > size)
-        scores[unsettled] = pairwise.own_scores(unsettled)
-        return scores
+        return self._scores_of(np.arange(len(self.text)))
 
     @functools.cached_property
     def scales(self) -> np.ndarray:
@@ -113,32 +74,52 @@ class SubsequenceRows:
             return inverse_norms(self.own_scores)
         return np.full(len(self.text), self.weights.decay ** self.weights.lengths[0] / self.seed)
 
+    def _listed(self, alphabet: tuple[Hashable, ...]) -> _Listed:
+        """The latest result is kept, so that a model's features serve all of its queries."""
+        if (latest := self._latest) and latest.alphabet == alphabet:
+            return latest
+        text, size = self.text, len(alphabet)
+        digits = np.full(len(text.vocabulary) + 1, -1, np.int32)
+        digits[text.codes_of(alphabet)] = np.arange(size)
+        spelling = Spelling(digits[text.codes], text.starts, size, self.weights, self.seed)
+        bound = bind_features(spelling.features(np.arange(len(text))))
+        if self.normalize:
+            scores, incomplete = bound.diagonal(), np.flatnonzero(text.row_maxima(digits < 0))
+            scores[incomplete] = self._scores_of(incomplete)
+            scales = inverse_norms(scores)
+        else:
+            scales = self.scales
+        self._latest = latest = _Listed(alphabet, bound, scales)
+        return latest
+
     def diagonal(self) -> np.ndarray:
         if self.normalize:
-            return np.sign(self.own_scores)
+            return (self.text.lengths >= self.weights.lengths[0]).astype(np.float64)
         with np.errstate(over="ignore", under="ignore"):
             return _require_range(self.own_scores * self.scales**2)
 
     def gram(self, other: SubsequenceRows) -> Gram:
         # The larger side lends its codes and alphabet, so a query does no work on the model.
         model = max(other, self, key=lambda rows: len(rows.text.codes))
-        x, z = self.text.recoded(model.text), other.text.recoded(model.text)
-        pairwise = choose_pairwise(x, z, self.weights, self.seed * other.seed)
-        needs = [model.needs if t is model.text else t.row_maxima(model.ranks) for t in (x, z)]
-        largest, share = len(model.text.vocabulary), 0.5 if other is self else 1.0
-        symbols = [_beyond(n, t.lengths + 8.0, largest) for n, t in zip(needs, (x, z), strict=True)]
-        size = choose_alphabet_size(
-            self.weights.lengths,
-            [x] if other is self else [x, z],
-            share * len(x) * len(z),
-            share * pairwise.cell_cost * symbols[0] * symbols[1],
+        x, z = self._ranked_like(model), other._ranked_like(model)
+        pairwise = choice.pairwise(x.text, z.text, self.weights, x.seed * z.seed)
+        built = [x.text] if x is z else [x.text, z.text]
+        share, every = len(built) / 2, slice(None)
+        work = costs.Work(
+            symbols=sum(len(text.codes) for text in built),
+            rows=sum(map(len, built)),
+            pairs=share * len(x.text) * len(z.text),
         )
+        leftover = share * pairwise.cell_cost * x.symbols_beyond(every) * z.symbols_beyond(every)
+        size = choice.alphabet_size(self.weights.lengths, work, max(map(len, built)), leftover)
         if not size:
-            return ScaledGram(self, other, pairwise)
-        alphabet = model.alphabet(size)
-        products = gram_of(self.bound_features(alphabet), other.bound_features(alphabet))
-        scores = FeatureGram(products, pairwise, needs[0] > size, needs[1] > size)
-        return ScaledGram(self, other, scores)
+            return ScaledGram(SlicingGram(x, z, pairwise), self, self.scales, other.scales)
+        chosen = np.flatnonzero(x.ranks[:-1] <= size)
+        alphabet = tuple(model.text.symbols[code] for code in chosen)
+        left, right = self._listed(alphabet), other._listed(alphabet)
+        products = gram_of(left.bound, right.bound)
+        scores = FeatureGram(products, pairwise, x.needs > size, z.needs > size)
+        return ScaledGram(scores, self, left.scales, right.scales)
 
     def features(self) -> tuple[Any, list[str]]:
         matrix, names = named_features(self.text, self.weights, self.seed)
@@ -155,50 +136,21 @@ def _require_range(values: np.ndarray) -> np.ndarray:
     return values
 
 
-class FeatureGram(Gram):
-    """Products of features. A pair whose strings both have a rarer symbol is computed pairwise."""
-
-    def __init__(
-        self, products: Gram, pairwise: Gram, rare_rows: np.ndarray, rare_columns: np.ndarray
-    ) -> None:
-        self.products, self.pairwise, self.shape = products, pairwise, products.shape
-        self.rare_rows, self.rare_columns = rare_rows, rare_columns
-        self.cost = products.cost + float(rare_rows.mean() * rare_columns.mean()) * pairwise.cost
-
-    def diag(self) -> np.ndarray:
-        return self.pairwise.diag()
-
-    def _fill(self, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
-        self.products._fill(rows, columns, out)
-        i, j = np.flatnonzero(self.rare_rows[rows]), np.flatnonzero(self.rare_columns[columns])
-        out[np.ix_(i, j)] = self.pairwise.block(rows[i], columns[j])
-
-    def _fill_square(self, rows: np.ndarray, out: np.ndarray) -> None:
-        self.products._fill_square(rows, out)
-        rare = np.flatnonzero(self.rare_rows[rows])
-        out[np.ix_(rare, rare)] = self.pairwise.square(rows[rare])
-
-    def _multiply(self, v: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        product = self.products._multiply(v, rows, columns)
-        i, rare = np.flatnonzero(self.rare_rows[rows]), self.rare_columns[columns]
-        if len(i) and rare.any():
-            product[i] = self.products.matvec(v[~rare], rows[i], columns[~rare])
-            product[i] += self.pairwise.matvec(v[rare], rows[i], columns[rare])
-        return product
-
-
 class ScaledGram(Gram):
     """Kernel values from an operator of scores."""
 
-    def __init__(self, x: SubsequenceRows, z: SubsequenceRows, scores: Gram) -> None:
-        self.x, self.z, self.scores = x, z, scores
+    def __init__(
+        self, scores: Gram, x: SubsequenceRows, row_scales: np.ndarray, column_scales: np.ndarray
+    ) -> None:
+        self.scores, self.x = scores, x
+        self.row_scales, self.column_scales = row_scales, column_scales
         self.shape, self.cost = scores.shape, scores.cost
 
     def diag(self) -> np.ndarray:
         return self.x.diagonal()
 
     def _scale(self, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
-        left, right = self.x.scales[rows], self.z.scales[columns]
+        left, right = self.row_scales[rows], self.column_scales[columns]
 
         def scale(band: slice) -> None:
             values = out[band]
@@ -222,5 +174,5 @@ class ScaledGram(Gram):
 
     def _multiply(self, v: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore", under="ignore"):
-            product = self.scores._multiply(v * self.z.scales[columns, None], rows, columns)
-            return _require_range(product * self.x.scales[rows, None])
+            product = self.scores._multiply(v * self.column_scales[columns, None], rows, columns)
+            return _require_range(product * self.row_scales[rows, None])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kernelnb.engine.strings.features import dense_features
+from kernelnb.engine.strings.features import Spelling
 from kernelnb.engine.strings.matches import MatchesGram
 from kernelnb.engine.strings.recursion import RecursionGram
 from kernelnb.engine.strings.sequences import Sequences, starts_of
@@ -16,6 +16,6 @@ def warmup() -> None:
     weights = Weights((2,), 0.5)
     for algorithm in (RecursionGram, MatchesGram):
         algorithm(text, text, weights, 1.0).square()
-    dense_features(text.codes, text.starts, 2, weights, 1.0)
+    Spelling(text.codes, text.starts, 2, weights, 1.0).features(np.arange(2))
     counts = SpectrumRows(text, (1,), normalize=True)
     counts.gram(counts).square()

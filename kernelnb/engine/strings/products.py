@@ -1,0 +1,159 @@
+"""Subsequence scores as products of explicit features, which are kept or built slice by slice."""
+
+from __future__ import annotations
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from kernelnb.engine.bound import Bound
+from kernelnb.engine.gram import Gram
+from kernelnb.engine.strings import choice, costs
+from kernelnb.engine.strings.explicit import bind_features
+from kernelnb.engine.strings.features import Spelling
+from kernelnb.engine.strings.jobs import PairwiseGram
+from kernelnb.engine.strings.sequences import Sequences
+from kernelnb.engine.strings.weights import Weights
+from kernelnb.engine.tiled import gram_of
+
+
+class FeatureGram(Gram):
+    """Products of features. A pair whose strings both have a rarer symbol is computed pairwise."""
+
+    def __init__(
+        self, products: Gram, pairwise: Gram, rare_rows: np.ndarray, rare_columns: np.ndarray
+    ) -> None:
+        self.products, self.pairwise, self.shape = products, pairwise, products.shape
+        self.rare_rows, self.rare_columns = rare_rows, rare_columns
+        self.cost = products.cost + float(rare_rows.mean() * rare_columns.mean()) * pairwise.cost
+
+    def diag(self) -> np.ndarray:
+        return self.pairwise.diag()
+
+    def _fill(self, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
+        self.products._fill(rows, columns, out)
+        i, j = np.flatnonzero(self.rare_rows[rows]), np.flatnonzero(self.rare_columns[columns])
+        out[np.ix_(i, j)] = self.pairwise.block(rows[i], columns[j])
+
+    def _fill_square(self, rows: np.ndarray, out: np.ndarray) -> None:
+        self.products._fill_square(rows, out)
+        rare = np.flatnonzero(self.rare_rows[rows])
+        out[np.ix_(rare, rare)] = self.pairwise.square(rows[rare])
+
+    def _multiply(self, v: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        product = self.products._multiply(v, rows, columns)
+        i, rare = np.flatnonzero(self.rare_rows[rows]), self.rare_columns[columns]
+        if len(i) and rare.any():
+            product[i] = self.products.matvec(v[~rare], rows[i], columns[~rare])
+            product[i] += self.pairwise.matvec(v[rare], rows[i], columns[rare])
+        return product
+
+
+class RankedRows:
+    """Rows whose symbols are ranked from 1, the commonest; 0 marks one that the other side lacks.
+
+    The alphabet of a given size holds the symbols up to that rank.
+    """
+
+    def __init__(self, text: Sequences, ranks: np.ndarray, weights: Weights, seed: float) -> None:
+        self.text, self.ranks, self.weights, self.seed = text, ranks, weights, seed
+        self.needs = text.row_maxima(ranks)  # the smallest alphabet with all of a row's symbols
+
+    @functools.cached_property
+    def letters(self) -> np.ndarray:
+        """Whether each row has each of the commonest symbols."""
+        count = min(len(self.text.vocabulary), costs.LARGEST_SLICED_ALPHABET)
+        table = np.zeros((len(self.text), count + 2), bool)
+        rows = np.repeat(np.arange(len(self.text)), self.text.lengths)
+        table[rows, np.minimum(self.ranks, count + 1)[self.text.codes]] = True
+        return table[:, 1:-1]
+
+    def symbols_beyond(self, rows: np.ndarray | slice) -> np.ndarray:
+        """For each alphabet size, the symbols of those of the rows that need a larger one."""
+        sizes = self.text.lengths[rows] + costs.STRING_OVERHEAD
+        return choice.beyond(self.needs[rows], sizes, len(self.text.vocabulary))
+
+    def spelling(self, size: int) -> Spelling:
+        digits = np.where(self.ranks <= size, self.ranks - 1, -1).astype(np.int32)
+        return Spelling(digits[self.text.codes], self.text.starts, size, self.weights, self.seed)
+
+
+class _SlicedSide(NamedTuple):
+    spelling: Spelling
+    letters: np.ndarray
+
+    def having(self, letter: int, rows: np.ndarray) -> np.ndarray:
+        return np.flatnonzero(self.letters[rows, letter])
+
+    def bound(self, letter: int, rows: np.ndarray) -> Bound:
+        return bind_features(self.spelling.features(rows, letter))
+
+
+class _SliceProducts(Gram):
+    """Sums over the words' first letters. A row without that letter has no part in its slice."""
+
+    def __init__(self, x: RankedRows, z: RankedRows, size: int) -> None:
+        self.x, self.z = (_SlicedSide(side.spelling(size), side.letters) for side in (x, z))
+        self.shape, self.size = (len(x.text), len(z.text)), size
+
+    def diag(self) -> np.ndarray:
+        rows, letters = np.arange(self.shape[0]), range(self.size)
+        return np.sum([self.x.bound(letter, rows).diagonal() for letter in letters], axis=0)
+
+    def _fill(self, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
+        out[:] = 0
+        for letter in range(self.size):
+            i, j = self.x.having(letter, rows), self.z.having(letter, columns)
+            if len(i) and len(j):
+                x, z = self.x.bound(letter, rows[i]), self.z.bound(letter, columns[j])
+                _add_block(out, i, j, gram_of(x, z).block())
+
+    def _fill_square(self, rows: np.ndarray, out: np.ndarray) -> None:
+        out[:] = 0
+        for letter in range(self.size):
+            if len(i := self.x.having(letter, rows)):
+                x = self.x.bound(letter, rows[i])
+                _add_block(out, i, i, gram_of(x, x).square())
+
+
+def _add_block(out: np.ndarray, rows: np.ndarray, columns: np.ndarray, block: np.ndarray) -> None:
+    for row, values in zip(rows.tolist(), block, strict=True):
+        np.add.at(out[row], columns, values)
+
+
+class SlicingGram(Gram):
+    """For features too many to keep: a large block may repay building them again, in slices."""
+
+    def __init__(self, x: RankedRows, z: RankedRows, pairwise: PairwiseGram) -> None:
+        self.x, self.z, self.pairwise = x, z, pairwise
+        self.shape, self.cost = pairwise.shape, pairwise.cost
+
+    def diag(self) -> np.ndarray:
+        return self.pairwise.diag()
+
+    def for_block(self, rows: np.ndarray, columns: np.ndarray, is_square: bool) -> Gram:
+        x, z, share = self.x, self.z, 0.5 if is_square else 1.0
+        if self.cost * len(rows) * len(columns) < costs.SMALLEST_SLICED_BLOCK:
+            return self.pairwise
+        left, right = x.letters[rows], z.letters[columns]
+        built = [(left, x.text.lengths[rows]), (right, z.text.lengths[columns])][: 2 - is_square]
+        work = costs.Work(
+            symbols=np.cumsum(sum(lengths @ letters for letters, lengths in built)),
+            rows=np.cumsum(sum(letters.sum(axis=0) for letters, _ in built)),
+            pairs=share * (left.sum(axis=0) * right.sum(axis=0)).cumsum(),
+        )
+        cells = x.symbols_beyond(rows) * z.symbols_beyond(columns)
+        leftover = share * self.pairwise.cell_cost * cells[: left.shape[1] + 1]
+        tallest = max(len(rows), len(columns))
+        size = choice.alphabet_size(x.weights.lengths, work, tallest, leftover, sliced=True)
+        if not size:
+            return self.pairwise
+        products = _SliceProducts(x, z, size)
+        return FeatureGram(products, self.pairwise, x.needs > size, z.needs > size)
+
+    def _fill(self, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
+        self.for_block(rows, columns, False)._fill(rows, columns, out)
+
+    def _fill_square(self, rows: np.ndarray, out: np.ndarray) -> None:
+        self.for_block(rows, rows, True)._fill_square(rows, out)
