@@ -1,0 +1,239 @@
+"""Arithmetics with the same methods: `Floats` to search, `Exact` to certify, `Symbols` to prove."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Mapping
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+import sympy
+from mpmath.ctx_iv import MPIntervalContext
+
+BITS = 400
+_MAX_EXACT_BITS, _MAX_ARGUMENT = 20_000, 10**30
+
+intervals = MPIntervalContext()
+intervals.prec = BITS
+
+
+class Quotient(sympy.Function):
+    """a / b, and 0 where b is 0."""
+
+    is_real = True
+
+    @classmethod
+    def eval(cls, a: Any, b: Any) -> Any:
+        if a.is_zero or b.is_zero:
+            return sympy.S.Zero
+        return a / b if b.is_positive else None
+
+    def _eval_is_extended_nonnegative(self) -> bool | None:
+        return all(part.is_nonnegative for part in self.args) or None
+
+
+OPERATIONS = {
+    **{
+        getattr(sympy, name): name.lower()
+        for name in ("Add", "Mul", "Pow", "Abs", "Min", "Max", "exp", "log")
+    },
+    **{getattr(sympy, name): name for name in ("sin", "cos", "sinh", "cosh", "tanh")},
+    type(sympy.pi): "pi",
+    Quotient: "quotient",
+}
+
+
+class Undefined(ArithmeticError):
+    """The value certainly does not exist."""
+
+
+class Inconclusive(ArithmeticError):
+    """The arithmetic cannot tell whether the value exists."""
+
+
+def evaluate(expression: Any, arithmetic: Any, values: Mapping[Any, Any]) -> Any:
+    """A SymPy expression in one of the arithmetics."""
+    if expression in values:
+        return values[expression]
+    if expression.is_Rational:
+        return arithmetic.number(Fraction(expression.p, expression.q))
+    if expression is sympy.E:
+        return arithmetic.exp(arithmetic.number(1))
+    if type(expression) not in OPERATIONS:
+        raise Inconclusive
+    arguments = [evaluate(argument, arithmetic, values) for argument in expression.args]
+    return getattr(arithmetic, OPERATIONS[type(expression)])(*arguments)
+
+
+def _folded(function: Any) -> Any:
+    return staticmethod(lambda *values: functools.reduce(function, values))
+
+
+class Floats:
+    """NumPy arrays, with NaN or infinity where a value does not exist."""
+
+    add, mul, min, max = map(_folded, (np.add, np.multiply, np.minimum, np.maximum))
+    pow, abs, exp, log = np.power, np.abs, np.exp, np.log
+    sin, cos, sinh, cosh, tanh = np.sin, np.cos, np.sinh, np.cosh, np.tanh
+
+    @staticmethod
+    def number(value: Any) -> Any:
+        try:
+            return np.float64(value)
+        except OverflowError:
+            return np.float64(np.nan)
+
+    @staticmethod
+    def pi() -> float:
+        return math.pi
+
+    @staticmethod
+    def quotient(a: Any, b: Any) -> Any:
+        return np.where(b == 0, 0, a / b)
+
+    @staticmethod
+    def nonnegative(value: Any) -> Any:
+        return np.where(value < 0, np.nan, value)
+
+
+def box(value: Any) -> Any:
+    """An interval around a fraction or an interval."""
+    if isinstance(value, Fraction):
+        return intervals.mpf(value.numerator) / value.denominator
+    return value
+
+
+def ends(value: Any) -> tuple[Any, Any]:
+    return (value, value) if isinstance(value, Fraction) else (value.a, value.b)
+
+
+def _alike(*values: Any) -> Any:
+    is_exact = all(isinstance(value, Fraction) for value in values)
+    return values if is_exact else [box(value) for value in values]
+
+
+def _moderate(value: Any) -> Any:
+    """Refuses the arguments whose range reduction would not end."""
+    if any(_MAX_ARGUMENT < abs(end) < math.inf for end in ends(value)):
+        raise Inconclusive
+    return box(value)
+
+
+def _extremum(choose: Any, values: Any) -> Any:
+    low, high = map(choose, zip(*map(ends, _alike(*values)), strict=True))
+    return low if isinstance(low, Fraction) else intervals.mpf([low, high])
+
+
+def _whole_power(base: Any, exponent: int) -> Any:
+    low, high = ends(base)
+    if exponent < 0 and low <= 0 <= high:
+        raise Undefined("a division by zero") if low == high else Inconclusive
+    if isinstance(base, Fraction):
+        bits = max(base.numerator.bit_length(), base.denominator.bit_length())
+        base = base if bits * abs(exponent) <= _MAX_EXACT_BITS else box(base)
+    return base**exponent
+
+
+class Exact:
+    """Fractions for as long as values are rational, then intervals that contain them."""
+
+    number, abs = Fraction, abs
+
+    @staticmethod
+    def pi() -> Any:
+        return +intervals.pi
+
+    @staticmethod
+    def add(*terms: Any) -> Any:
+        return sum(_alike(*terms))
+
+    @staticmethod
+    def mul(*factors: Any) -> Any:
+        return math.prod(_alike(*factors))
+
+    @staticmethod
+    def min(*values: Any) -> Any:
+        return _extremum(min, values)
+
+    @staticmethod
+    def max(*values: Any) -> Any:
+        return _extremum(max, values)
+
+    @staticmethod
+    def pow(base: Any, exponent: Any) -> Any:
+        """0 ** 0 is 1, as in the engine."""
+        is_rational = isinstance(exponent, Fraction)
+        if is_rational and exponent.denominator == 1:
+            return _whole_power(base, exponent.numerator)
+        (low, high), (least, most) = ends(base), ends(exponent)
+        if high < 0 and is_rational:
+            raise Undefined("a fractional power of a negative number")
+        if low == high == 0 and most < 0:
+            raise Undefined("a division by zero")
+        if low == 0 and least > 0:
+            return low if high == 0 else intervals.mpf([0, box(Exact.pow(high, exponent)).b])
+        if not low > 0:
+            raise Inconclusive
+        if is_rational and exponent.denominator == 2 and isinstance(base, Fraction):
+            root = Fraction(math.isqrt(base.numerator), math.isqrt(base.denominator))
+            root = root if root**2 == base else intervals.sqrt(box(base))
+            return _whole_power(root, exponent.numerator)
+        return Exact.exp(box(exponent) * Exact.log(base))
+
+    @staticmethod
+    def log(value: Any) -> Any:
+        low, high = ends(value)
+        if not low > 0:
+            raise Undefined("a logarithm of zero or less") if high <= 0 else Inconclusive
+        return intervals.ln(box(value))
+
+    @staticmethod
+    def exp(value: Any) -> Any:
+        return intervals.exp(_moderate(value))
+
+    @staticmethod
+    def sin(value: Any) -> Any:
+        return intervals.sin(_moderate(value))
+
+    @staticmethod
+    def cos(value: Any) -> Any:
+        return intervals.cos(_moderate(value))
+
+    @staticmethod
+    def sinh(value: Any) -> Any:
+        return (Exact.exp(value) - Exact.exp(-value)) / 2
+
+    @staticmethod
+    def cosh(value: Any) -> Any:
+        return Exact.max((Exact.exp(value) + Exact.exp(-value)) / 2, Fraction(1))
+
+    @staticmethod
+    def tanh(value: Any) -> Any:
+        return 1 - 2 / (Exact.exp(2 * value) + 1)
+
+    @staticmethod
+    def quotient(a: Any, b: Any) -> Any:
+        is_zero = all(end == 0 for end in ends(b))
+        return Fraction(0) if is_zero else Exact.mul(a, _whole_power(b, -1))
+
+    @staticmethod
+    def nonnegative(value: Any) -> Any:
+        low, high = ends(value)
+        if low < 0:
+            raise Undefined("a negative input, which it refuses") if high < 0 else Inconclusive
+        return value
+
+
+class Symbols:
+    """SymPy expressions, which simplify on sight."""
+
+    add, mul, pow, abs, min, max = sympy.Add, sympy.Mul, sympy.Pow, sympy.Abs, sympy.Min, sympy.Max
+    exp, log, sin, cos = sympy.exp, sympy.log, sympy.sin, sympy.cos
+    sinh, cosh, tanh = sympy.sinh, sympy.cosh, sympy.tanh
+    number, quotient = sympy.Rational, Quotient
+
+    @staticmethod
+    def pi() -> Any:
+        return sympy.pi

@@ -1,0 +1,102 @@
+"""The certificate of an invalid kernel, and its checker. No float takes part."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+from kernelnb.verify.arithmetic import Exact, Inconclusive, Undefined, ends
+from kernelnb.verify.problem import Problem, measure
+
+Point = tuple[Fraction, ...]
+
+_FINDINGS = {
+    "indefinite": "aᵀKa < 0 for the Gram matrix K of these points and the coefficients a",
+    "asymmetric": "k(x, z) differs from k(z, x) at these points",
+    "undefined": "k(x, z) is undefined, with the first point as x and the last as z",
+}
+
+
+def exact_gram(problem: Problem, rows: Sequence[Point], columns: Sequence[Point]) -> Any:
+    """Fractions or intervals. Raises `Undefined` or `Inconclusive`."""
+    layout, statistics = problem.layouts[len(rows[0])], problem.statistics
+
+    @functools.cache  # on a lattice, most pairs share their statistics
+    def value(*measured: Any) -> Any:
+        return problem.run(Exact, dict(zip(statistics, measured, strict=True)).__getitem__)
+
+    return [
+        [value(*(measure(s, layout[s.view], x, z, Exact) for s in statistics)) for z in columns]
+        for x in rows
+    ]
+
+
+def _is_negative(value: Any) -> bool:
+    """With a margin of the interval's own width, so no last-place rounding can decide."""
+    low, high = ends(value)
+    return bool(ends(high + (high - low))[1] < 0)
+
+
+@dataclass(frozen=True)
+class Counterexample:
+    """Rational `points`. `kind` is "indefinite", "asymmetric" or "undefined".
+
+    Only the first kind has `coefficients`: a vector a with aᵀKa < 0.
+    """
+
+    kind: str
+    points: tuple[Point, ...]
+    coefficients: tuple[Fraction, ...] = ()
+
+    def refutes(self, problem: Problem) -> bool:
+        """Whether the points lie in the problem's domain and show what `kind` says."""
+        points = [tuple(map(Fraction, point)) for point in self.points]
+        if len({len(point) for point in points}) != 1 or len(points[0]) not in problem.layouts:
+            return False
+        if problem.domain == "nonnegative" and min(map(min, points)) < 0:
+            return False
+        try:
+            if self.kind == "undefined":
+                exact_gram(problem, points[:1], points[-1:])
+                return False
+            gram = exact_gram(problem, points, points)
+        except Undefined:
+            return self.kind == "undefined"
+        except Inconclusive:
+            return False
+        if self.kind == "asymmetric":
+            return _is_negative(-abs(Exact.add(gram[0][-1], -gram[-1][0])))
+        a = [Fraction(coefficient) for coefficient in self.coefficients]
+        if self.kind != "indefinite" or len(a) != len(points):
+            return False
+        products = [Exact.add(*map(Exact.mul, a, row)) for row in gram]
+        return _is_negative(Exact.add(*map(Exact.mul, a, products)))
+
+    def _rows(self) -> list[str]:
+        return [f"({', '.join(map(str, point))})" for point in self.points]
+
+    def __str__(self) -> str:
+        rows = self._rows()
+        width = max(map(len, rows))
+        for n, coefficient in enumerate(self.coefficients):
+            rows[n] = f"{rows[n]:{width}}  a = {coefficient}"
+        return "\n  ".join([f"{_FINDINGS[self.kind]}:", *rows])
+
+    def latex(self) -> str:
+        points = r",\; ".join(f"x_{{{n}}} = {row}" for n, row in enumerate(self._rows(), 1))
+        finding = {
+            "indefinite": rf"a = ({', '.join(map(str, self.coefficients))}),\quad a^\top K a < 0",
+            "asymmetric": r"k(x_1, x_2) \ne k(x_2, x_1)",
+            "undefined": rf"k(x_1, x_{len(self.points)}) \text{{ is undefined}}",
+        }[self.kind]
+        return rf"{points},\quad {finding}"
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            "kind": self.kind,
+            "points": [list(map(str, point)) for point in self.points],
+            "coefficients": list(map(str, self.coefficients)),
+        }

@@ -1,0 +1,79 @@
+"""Rewritings that keep an expression's value, and the test of equality that is built on them."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import sympy
+from sympy import Abs, Max, Min, cos, cosh, exp, sin, sinh, tanh
+
+from kernelnb.verify.space import Space
+
+WAVES = (sin, cos, sinh, cosh, tanh)
+
+
+@functools.lru_cache(maxsize=4096)
+def tidy(expression: Any) -> Any:
+    """Each function's argument and each root's base in one form, whatever its spelling."""
+    if expression.is_Atom:
+        return expression
+    arguments = [tidy(argument) for argument in expression.args]
+    if expression.is_Pow and not expression.exp.is_Integer:
+        base, exponent = arguments
+        if not exponent.is_number and base.is_positive:
+            return exp(sympy.expand(exponent * sympy.log(base)))
+        return _factored(base) ** exponent
+    if isinstance(expression, Abs | sympy.log):
+        return expression.func(_factored(arguments[0]))
+    if isinstance(expression, (exp, *WAVES)):
+        arguments = [sympy.expand(arguments[0])]
+    return expression.func(*arguments)
+
+
+def _factored(expression: Any) -> Any:
+    return expression if expression.is_number else sympy.factor(expression)
+
+
+def without_signs(expression: Any) -> Any:
+    """cos|u| is cos u, and likewise for other even functions."""
+
+    def unsigned(wave: Any) -> Any:
+        factors = sympy.Mul.make_args(sympy.factor_terms(wave.args[0]))
+        return wave.func(sympy.Mul(*(f.args[0] if isinstance(f, Abs) else f for f in factors)))
+
+    expression = expression.replace(lambda e: isinstance(e, cos | cosh), unsigned)
+    return expression.replace(
+        lambda e: e.is_Pow and e.exp.is_even and isinstance(e.base, WAVES),
+        lambda e: unsigned(e.base) ** e.exp,
+    )
+
+
+def without_extrema(expression: Any) -> Any:
+    def by_distance(extremum: Any) -> Any:
+        a, b = extremum.args[0], extremum.func(*extremum.args[1:])
+        return (a + b + (1 if isinstance(extremum, Max) else -1) * Abs(a - b)) / 2
+
+    return expression.replace(lambda e: isinstance(e, Min | Max), by_distance)
+
+
+def in_exponentials(expression: Any) -> Any:
+    return expression.rewrite(list(WAVES), exp)
+
+
+def _vanishes(expression: Any) -> bool:
+    if (expanded := sympy.expand(expression)) == 0:
+        return True
+    numerators = (sympy.together(each).as_numer_denom()[0] for each in (expression, expanded))
+    return any(sympy.expand(numerator) == 0 for numerator in numerators)
+
+
+def same(space: Space, a: Any, b: Any) -> bool:
+    """True only if a and b are equal wherever both are defined."""
+    difference = a - b
+    if difference == 0 or sympy.expand_mul(difference, deep=False) == 0:
+        return True
+    difference = without_signs(tidy(without_extrema(space.without_dots(difference))))
+    return _vanishes(difference) or (
+        difference.has(*WAVES) and _vanishes(in_exponentials(difference))
+    )

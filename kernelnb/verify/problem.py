@@ -1,0 +1,109 @@
+"""A question about a kernel as plain data: its expression as written, as a list of operations.
+
+One list serves floats, intervals and symbols, and reaches the worker process unsimplified.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+
+class Statistic(NamedTuple):
+    """A leaf of the expression. `rows` is "xz", or "xx" or "zz" on the diagonal."""
+
+    name: str
+    view: int
+    rows: str
+    column: int = 0
+
+
+class Operation(NamedTuple):
+    """A method of an arithmetic, applied to a `constant` or to earlier results."""
+
+    name: str
+    inputs: tuple[int, ...] = ()
+    constant: Any = None
+
+
+class ViewFacts(NamedTuple):
+    """All that a proof may assume about a view's rows. An unknown `width` is None."""
+
+    width: int | None
+    nonnegative: bool
+
+
+# For each view, its steps as pairs such as ("select", positions).
+Layout = tuple[tuple[tuple[str, Any], ...], ...]
+NEED_NONNEGATIVE = ("ChiSquared", "MinimumSum")
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`layouts` maps a dimension to the views there, if they can be computed exactly."""
+
+    operations: tuple[Operation, ...]
+    views: tuple[ViewFacts, ...]
+    layouts: Mapping[int, Layout]
+    dim: int | None
+    domain: str
+    assumptions: tuple[str, ...]
+
+    @property
+    def statistics(self) -> list[Statistic]:
+        return [each.constant for each in self.operations if each.name == "statistic"]
+
+    def run(self, arithmetic: Any, measure: Callable[[Statistic], Any]) -> Any:
+        results: list[Any] = []
+        for name, inputs, constant in self.operations:
+            if name == "statistic":
+                results.append(measure(constant))
+            elif name == "number":
+                results.append(arithmetic.number(constant))
+            else:
+                results.append(getattr(arithmetic, name)(*(results[n] for n in inputs)))
+        return results[-1]
+
+
+def measure(
+    statistic: Statistic,
+    steps: Sequence[tuple[str, Any]],
+    x: Sequence[Any],
+    z: Sequence[Any],
+    arithmetic: Any,
+) -> Any:
+    """A statistic of two rows, each a sequence of coordinates, seen through a view's steps."""
+    add, mul, number = arithmetic.add, arithmetic.mul, arithmetic.number
+    a, b = (_transformed(x if row == "x" else z, steps, arithmetic) for row in statistic.rows)
+    if statistic.name == "Coordinate":
+        return a[statistic.column]
+    if statistic.name in NEED_NONNEGATIVE:
+        a, b = ([arithmetic.nonnegative(entry) for entry in row] for row in (a, b))
+    term = {
+        "Dot": mul,
+        "SquaredDistance": lambda p, q: (p - q) ** 2,
+        "L1Distance": lambda p, q: abs(p - q),
+        "ChiSquared": lambda p, q: arithmetic.quotient((p - q) ** 2, p + q),
+        "MinimumSum": arithmetic.min,
+        "L1Norm": lambda p, q: abs(p),
+    }[statistic.name]
+    terms = map(term, a, b)
+    if steps and steps[-1][0] == "weights":
+        return add(*map(mul, map(number, steps[-1][1]), terms))
+    return add(*terms)
+
+
+def _transformed(row: Sequence[Any], steps: Sequence[tuple[str, Any]], arithmetic: Any) -> Any:
+    add, mul, number = arithmetic.add, arithmetic.mul, arithmetic.number
+    for name, value in steps:
+        if name == "select":
+            row = [row[position] for position in value]
+        elif name == "matrix":
+            row = [add(*map(mul, map(number, column), row)) for column in value]
+        elif name == "circle":
+            pairs = zip(row, value, strict=True)
+            angles = [mul(number(2 / period), arithmetic.pi(), entry) for entry, period in pairs]
+            row = [add(arithmetic.cos(angle), number(-1)) for angle in angles]
+            row += [arithmetic.sin(angle) for angle in angles]
+    return row

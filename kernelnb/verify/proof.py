@@ -1,0 +1,107 @@
+"""The certificate of a valid kernel, and its checker, which knows nothing of the search."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import sympy
+
+from kernelnb.verify.forms import same
+from kernelnb.verify.problem import Problem
+from kernelnb.verify.rules import PSD, RULES
+from kernelnb.verify.signs import is_defined, translate
+from kernelnb.verify.space import Rejected, Space, T, require
+
+
+@dataclass(frozen=True)
+class Step:
+    """`rule`, applied to `premises` and `data`, shows its claim about `expression`."""
+
+    rule: str
+    expression: Any
+    premises: tuple[Step, ...] = ()
+    data: tuple[Any, ...] = ()
+
+    @property
+    def claim(self) -> str:
+        return RULES[self.rule].claim
+
+    def follows(self, space: Space) -> bool:
+        """Whether this one step is right, if its premises are."""
+        try:
+            require(self.rule in RULES and all(each.rule in RULES for each in self.premises))
+            _, needed, conclude = RULES[self.rule]
+            claims = tuple(premise.claim for premise in self.premises)
+            require(set(claims) == {needed} if isinstance(needed, str) else claims == needed)
+            require(not (isinstance(needed, str) and self.data))
+            shown = conclude(space, *(premise.expression for premise in self.premises), *self.data)
+        except Rejected:
+            return False
+        return shown == self.expression or (
+            same(space, shown, self.expression) and is_defined(space, self.expression)
+        )
+
+    def walk(self, depth: int = 0) -> Iterator[tuple[Step, int]]:
+        yield self, depth
+        for premise in self.premises:
+            yield from premise.walk(depth + 1)
+
+    def wording(self) -> str:
+        if self.expression.has(T):
+            return "completely monotone" if self.claim == PSD else "of completely monotone slope"
+        return self.claim
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            "rule": self.rule,
+            "claim": self.wording(),
+            "expression": str(self.expression),
+            "premises": [premise.as_dict() for premise in self.premises],
+        }
+
+
+@dataclass(frozen=True)
+class Proof:
+    """A tree of steps, whose `root` is about the whole kernel."""
+
+    root: Step
+    in_coordinates: bool
+    variables: tuple[Any, ...] = field(repr=False)
+    latex_names: dict[Any, str] = field(repr=False)
+
+    def proves(self, problem: Problem) -> bool:
+        space = Space(problem, self.in_coordinates)
+        try:
+            kernel = translate(problem, space)
+            for variable in self.variables:
+                require(variable.view < len(space.views))
+                space.symbol(*variable)
+        except Rejected:
+            return False
+        steps = dict.fromkeys(step for step, _ in self.root.walk())
+        return (
+            all(step.expression.free_symbols <= {T, *space.meanings} for step in steps)
+            and all(step.follows(space) for step in steps)
+            and self.root.claim == PSD
+            and same(space, self.root.expression, kernel)
+        )
+
+    def __str__(self) -> str:
+        return "\n".join(
+            f"{'  ' * depth}{step.expression} is {step.wording()}  [{step.rule}]"
+            for step, depth in self.root.walk()
+        )
+
+    def latex(self) -> str:
+        indent = r"\quad "
+        lines = (
+            f"&{indent * depth}{sympy.latex(step.expression, symbol_names=self.latex_names)}"
+            rf"\text{{ is {step.wording()}}} && \text{{{step.rule}}}"
+            for step, depth in self.root.walk()
+        )
+        return "\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}"
+
+    def _repr_latex_(self) -> str:
+        return f"$${self.latex()}$$"

@@ -1,0 +1,166 @@
+"""Turning a kernel's trace, which is what the engine runs, into a `Problem`."""
+
+from __future__ import annotations
+
+import contextlib
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from kernelnb.engine import symbols
+from kernelnb.kernels import views
+from kernelnb.kernels.base import Kernel
+from kernelnb.kernels.trace import Trace
+from kernelnb.verify.arithmetic import OPERATIONS
+from kernelnb.verify.problem import (
+    NEED_NONNEGATIVE,
+    Layout,
+    Operation,
+    Problem,
+    Statistic,
+    ViewFacts,
+)
+
+_OPERATIONS = {**OPERATIONS, symbols.DivideOrZero: "quotient"}
+_STATISTICS = (
+    *(symbols.Dot, symbols.SquaredDistance, symbols.L1Distance, symbols.ChiSquared),
+    *(symbols.MinimumSum, symbols.Coordinate, symbols.L1Norm, symbols.Discrete),
+)
+# Only these encodings are known to have explicit features; a user's callable is encoded too.
+_TRUSTED_ENCODINGS = "kernelnb.kernels.discrete"
+_EXTRA_DIMENSIONS = (0, 1, 2, 3, 7, 31)
+
+
+class Opaque(Exception):
+    """A part of the kernel has values but no formula."""
+
+
+def read(kernel: Kernel, dim: int | None, domain: str) -> Problem:
+    trace = kernel.trace()
+    operations = _operations(trace)
+    statistics = [each.constant for each in operations if each.name == "statistic"]
+    refusing = {each.view for each in statistics if each.name in NEED_NONNEGATIVE}
+    assumptions = [
+        f"{symbol.name.rpartition('_')[0]} = {value}"
+        for symbol, value in sorted(
+            trace.exact_values().items(), key=lambda item: symbols.parameter_number(item[0])
+        )
+    ]
+    facts = []
+    for number, view in enumerate(trace.views):
+        functions = [step.name for step in view if isinstance(step, views.Mapped)]
+        assumptions += [f"{name} maps each row alone, to finite values" for name in functions]
+        keeps_sign = all(isinstance(step, views.Select | views.ColumnWeights) for step in view)
+        nonnegative = keeps_sign and domain == "nonnegative"
+        if functions and number in refusing:
+            assumptions.append(f"{functions[-1]} gives no negative values")
+            nonnegative = True
+        facts.append(ViewFacts(_width(view, dim), nonnegative))
+    layouts = _layouts(trace, statistics, dim)
+    stated = tuple(dict.fromkeys(assumptions))
+    return Problem(operations, tuple(facts), layouts, dim, domain, stated)
+
+
+def _operations(trace: Trace) -> tuple[Operation, ...]:
+    values = trace.exact_values()
+    numbered: dict[Operation, int] = {}
+    seen: dict[tuple[int, str], int] = {}
+
+    def visit(node: Any, rows: str) -> int:
+        if isinstance(node, symbols.OnDiagonal):
+            return visit(node.args[0], 2 * rows["xz".index(node.row)])
+        if (id(node), rows) not in seen:
+            if type(node) in _OPERATIONS:
+                inputs = tuple([visit(argument, rows) for argument in node.args])
+                operation = Operation(_OPERATIONS[type(node)], inputs)
+            else:
+                operation = _leaf(values.get(node, node), rows, trace)
+            seen[id(node), rows] = numbered.setdefault(operation, len(numbered))
+        return seen[id(node), rows]
+
+    visit(trace.expression, "xz")
+    return tuple(numbered)
+
+
+def _leaf(node: Any, rows: str, trace: Trace) -> Operation:
+    if node.is_Rational or node.is_Float:
+        return Operation(
+            "number", constant=Fraction(str(node if node.is_Rational else float(node)))
+        )
+    if type(node) not in _STATISTICS:
+        raise Opaque(str(node))
+    view, *column = map(int, node.args)
+    is_discrete = isinstance(node, symbols.Discrete)
+    if is_discrete and type(trace.views[view][-1]).__module__ != _TRUSTED_ENCODINGS:
+        raise Opaque("a kernel that is computed by a callable")
+    return Operation("statistic", constant=Statistic(type(node).__name__, view, rows, *column))
+
+
+def _width(view: views.View, width: int | None) -> int | None:
+    for step in view:
+        if not isinstance(step, views.Select):
+            width = None
+        elif isinstance(step.value, list):
+            width = sum(step.value) if isinstance(step.value[0], bool) else len(step.value)
+        else:
+            width = len(step.positions(width)) if width and _is_exact(step) else None
+    return width
+
+
+def _is_exact(step: views.Step) -> bool:
+    """Whether the step can be applied to a bare vector in exact arithmetic."""
+    if isinstance(step, views.Select):
+        chosen = step.value
+        named = (chosen.start, chosen.stop) if isinstance(chosen, slice) else chosen
+        return not any(isinstance(column, str) for column in named)
+    return type(step) in (views.ColumnWeights, views.MatrixRoot, views.Circle)
+
+
+def _layouts(trace: Trace, statistics: list[Statistic], dim: int | None) -> dict[int, Layout]:
+    steps = [step for view in trace.views for step in view]
+    if not all(map(_is_exact, steps)):
+        return {}
+    if dim is not None:
+        return {dim: _layout(trace, statistics, dim)}
+    widths = {*range(1, 65), *(each.column + 1 for each in statistics)}
+    for step in steps:
+        widths |= {*np.shape(step.value), *(size // 2 for size in np.shape(step.value))}
+        if isinstance(step.value, list):
+            widths.add(max(max(step.value) + 1, -min(step.value)))
+    layouts: dict[int, Layout] = {}
+    for width in sorted(widths - {0}):
+        if not layouts or width - min(layouts) in _EXTRA_DIMENSIONS:
+            with contextlib.suppress(ValueError):
+                layouts[width] = _layout(trace, statistics, width)
+    return layouts
+
+
+def _layout(trace: Trace, statistics: list[Statistic], dim: int) -> Layout:
+    layout = []
+    for number, view in enumerate(trace.views):
+        width = dim
+        steps: list[tuple[str, Any]] = []
+        for step in view:
+            if isinstance(step, views.Select):
+                steps.append(("select", step.positions(width)))
+                if not (width := len(steps[-1][1])):
+                    raise ValueError(f"on({step.value!r}) chooses no column in dimension {dim}.")
+                continue
+            step.apply(np.zeros((1, width)))  # raises if its parameters have another width
+            if isinstance(step, views.MatrixRoot):
+                steps.append(("matrix", [_exact(row) for row in step.apply(np.eye(width)).T]))
+            elif isinstance(step, views.Circle):
+                steps.append(("circle", _exact(np.broadcast_to(step.value, width))))
+                width *= 2
+            else:
+                steps.append(("weights", _exact(step.value)))
+        for each in statistics:
+            if each.view == number and each.column >= width:
+                raise ValueError(f"The formula reads coordinate {each.column}, but dim is {dim}.")
+        layout.append(tuple(steps))
+    return tuple(layout)
+
+
+def _exact(values: np.ndarray) -> list[Fraction]:
+    return [Fraction(repr(value)) for value in values.tolist()]

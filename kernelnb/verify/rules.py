@@ -1,0 +1,283 @@
+"""The rules of inference: the trusted base of every proof.
+
+A rule takes the space, its premises' expressions and its own data. It checks its side conditions
+and returns the expression that it vouches for, or raises `Rejected`. It never searches.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import sympy
+
+from kernelnb.verify import profiles
+from kernelnb.verify.arithmetic import Quotient
+from kernelnb.verify.forms import same
+from kernelnb.verify.signs import is_defined, is_smooth, nonnegative, positive
+from kernelnb.verify.space import INNER_PRODUCTS, R, S, Space, T, require
+
+PSD, CND = "positive semidefinite", "conditionally negative definite"
+
+
+class Rule(NamedTuple):
+    """`premises` lists their claims; a single string stands for any number of them."""
+
+    claim: str
+    premises: tuple[str, ...] | str
+    conclude: Callable[..., Any]
+
+
+RULES: dict[str, Rule] = {}
+
+
+def _rule(name: str, claim: str, premises: tuple[str, ...] | str = ()) -> Callable[[Any], Any]:
+    return lambda conclude: RULES.setdefault(name, Rule(claim, premises, conclude))
+
+
+def _both_rows(space: Space, f: Any) -> tuple[Any, Any]:
+    require(space.rows(f) in ("", "x") and is_defined(space, f))
+    return f, space.swapped(f)
+
+
+def _applied(f: Any, variable: Any, argument: Any) -> Any:
+    require(f.free_symbols <= {variable})
+    return f.xreplace({variable: argument})
+
+
+def _bounded_below(sign: Any, space: Space, g: Any) -> bool:
+    """A CND kernel is at least the mean of its two diagonal values."""
+    return sign(space, space.diagonal(g)) or sign(space, g)
+
+
+@_rule("constant", PSD)
+def _constant(space: Space, c: Any) -> Any:
+    require(c.is_number and nonnegative(space, c))
+    return c
+
+
+@_rule("inner product of features", PSD)
+def _inner_product(space: Space, k: Any) -> Any:
+    require(k in space.variables(k, *INNER_PRODUCTS) and space.rows(k) == "xz")
+    return k
+
+
+@_rule("sum", PSD, PSD)
+def _sum(space: Space, *kernels: Any) -> Any:
+    return sympy.Add(*kernels)
+
+
+@_rule("product", PSD, PSD)
+def _product(space: Space, *kernels: Any) -> Any:
+    return sympy.Mul(*kernels)
+
+
+@_rule("power", PSD, (PSD,))
+def _power(space: Space, k: Any, n: Any) -> Any:
+    require(n.is_Integer and n >= 0)
+    return k**n
+
+
+@_rule("f(x) k f(z)", PSD, (PSD,))
+def _weighting(space: Space, k: Any, f: Any) -> Any:
+    return sympy.Mul(k, *_both_rows(space, f))
+
+
+@_rule("coefficient matrix", PSD)
+def _coefficient_matrix(space: Space, features: Any, matrix: Any) -> Any:
+    """Σ Aᵢⱼ fᵢ(x) fⱼ(z), where exact elimination shows A to be positive semidefinite."""
+    require(not matrix.free_symbols and matrix == matrix.T and matrix.rows == len(features))
+    rows = matrix.tolist()
+    while rows:
+        (pivot, *top), *rest = rows
+        if pivot == 0:
+            require(all(entry == 0 for entry in top))
+            rows = [row[1:] for row in rest]
+            continue
+        require(positive(space, pivot))
+        rows = [
+            [sympy.expand(pivot * a - row[0] * b) for a, b in zip(row[1:], top, strict=True)]
+            for row in rest
+        ]
+        if pivot.is_Rational:  # keeps the numbers small
+            rows = [[entry / pivot for entry in row] for row in rows]
+    x, z = zip(*(_both_rows(space, f) for f in features), strict=True)
+    return sympy.Add(*(a * x[i] * z[j] for (i, j), a in matrix.todok().items()))
+
+
+@_rule("power series", PSD, (PSD,))
+def _power_series(space: Space, k: Any, f: Any) -> Any:
+    require(f.free_symbols == {S} and profiles.has_nonnegative_series(space, f))
+    return _applied(f, S, k)
+
+
+@_rule("logarithmic series", PSD, (PSD,))
+def _logarithmic_series(space: Space, k: Any) -> Any:
+    require(positive(space, 1 - space.diagonal(k)))
+    return -sympy.log(1 - k)
+
+
+@_rule("cosine of a difference", PSD)
+def _cosine(space: Space, f: Any) -> Any:
+    a, b = _both_rows(space, f)
+    return sympy.cos(a - b)
+
+
+@_rule("minimum", PSD)
+def _minimum(space: Space, f: Any, exponent: Any) -> Any:
+    rows = _both_rows(space, f)
+    require(nonnegative(space, f) and exponent.is_number and positive(space, exponent))
+    return sympy.Min(*rows) ** exponent
+
+
+@_rule("Schoenberg", PSD, (CND,))
+def _schoenberg(space: Space, g: Any) -> Any:
+    return sympy.exp(-g)
+
+
+@_rule("negative power", PSD, (CND,))
+def _negative_power(space: Space, g: Any, exponent: Any) -> Any:
+    require(exponent.is_number and positive(space, -exponent))
+    require(_bounded_below(positive, space, g))
+    return g**exponent
+
+
+@_rule("quotient with 0/0 as 0", PSD, (PSD, CND))
+def _quotient(space: Space, k: Any, g: Any) -> Any:
+    """The limit of k / (g + ε): where g is 0 so is its diagonal, and with it k."""
+    ratio = sympy.cancel(space.diagonal(g) / space.diagonal(k))
+    require(ratio.is_number and positive(space, ratio))
+    return Quotient(k, g)
+
+
+@_rule("centring at the origin", PSD, (CND,))
+def _centring(space: Space, g: Any) -> Any:
+    edge = space.at_origin(g)
+    return edge + space.swapped(edge) - space.at_origin(space.swapped(edge)) - g
+
+
+@_rule("bifractional Brownian motion", PSD, (CND,))
+def _bifractional(space: Space, g: Any, exponent: Any) -> Any:
+    require(exponent.is_Rational and 0 < exponent <= 1 and same(space, space.diagonal(g), 0))
+    edge = space.at_origin(g)
+    return (edge + space.swapped(edge)) ** exponent - g**exponent
+
+
+def _composed(space: Space, g: Any, derivative: Any, f: Any) -> Any:
+    """f(g), where f has the given derivative on t > 0 and is continuous on the range of g."""
+    require(f.free_symbols == {T} and derivative.free_symbols <= {T} and is_smooth(space, f))
+    require(same(space, f.diff(T), derivative))
+    if not _bounded_below(positive, space, g):
+        require(_bounded_below(nonnegative, space, g) and is_defined(space, _applied(f, T, R)))
+    return _applied(f, T, g)
+
+
+@_rule("completely monotone function", PSD, (CND, PSD))
+def _completely_monotone(space: Space, g: Any, decline: Any, f: Any) -> Any:
+    composed = _composed(space, g, -decline, f)
+    require(nonnegative(space, f) or nonnegative(space, sympy.limit(f, T, sympy.oo)))
+    return composed
+
+
+def dimension(space: Space, g: Any) -> int:
+    """A dimension in which the CND kernel g is a squared Euclidean distance."""
+    require(not g.has(T) and same(space, space.diagonal(g), 0))
+    variables = space.variables(g)
+    meanings = [space.meanings[variable] for variable in variables]
+    if [each.name for each in meanings] == ["SquaredDistance"] and g == variables[0] ** 2:
+        width = space.views[meanings[0].view].width
+        require(width)
+        return width or 0
+    if g.is_Pow and g.exp == 2:
+        f = space.at_origin(g.base)
+        if same(space, g.base, f - space.swapped(f)):
+            return 1
+    require(all(each.name == "Coordinate" for each in meanings) and g.is_polynomial(*variables))
+    require(variables and sympy.Poly(g, *variables).total_degree() == 2)
+    return len({(each.view, each.column) for each in meanings})
+
+
+def _radial(space: Space, g: Any, f: Any, dim: Any) -> Any:
+    require(dim.is_Integer and dim >= dimension(space, g) and is_defined(space, f))
+    require(not f.has(Quotient))
+    return _applied(f, R, sympy.sqrt(g))
+
+
+@_rule("Bochner", PSD, (CND,))
+def _bochner(space: Space, g: Any, f: Any, dim: Any) -> Any:
+    radial = _radial(space, g, f, dim)
+    require(nonnegative(space, profiles.spectrum(space, f, int(dim))))
+    return radial
+
+
+@_rule("Pólya", PSD, (CND,))
+def _polya(space: Space, g: Any, f: Any, dim: Any, support: Any, descents: int) -> Any:
+    radial = _radial(space, g, f, dim)
+    require(support is None or support.is_number)
+    require(descents >= 0 and profiles.is_mixture_of_hats(space, f, int(dim), support, descents))
+    return radial
+
+
+@_rule("Askey", PSD, (CND,))
+def _askey(space: Space, g: Any, height: Any, slope: Any, exponent: Any) -> Any:
+    require(all(each.is_number and positive(space, each) for each in (height, slope, exponent)))
+    require(nonnegative(space, 2 * exponent - dimension(space, g) - 1))
+    return sympy.Max(0, height - slope * sympy.sqrt(g)) ** exponent
+
+
+@_rule("distance", CND)
+def _distance(space: Space, g: Any) -> Any:
+    require(g == T or g in space.distances(g))
+    return g
+
+
+@_rule("f(x) + f(z)", CND)
+def _row_terms(space: Space, f: Any) -> Any:
+    return sympy.Add(*_both_rows(space, f))
+
+
+@_rule("squared difference", CND)
+def _squared_difference(space: Space, f: Any) -> Any:
+    a, b = _both_rows(space, f)
+    return (a - b) ** 2
+
+
+@_rule("negated kernel", CND, (PSD,))
+def _negated(space: Space, k: Any) -> Any:
+    return -k
+
+
+@_rule("sum of distances", CND, CND)
+def _distance_sum(space: Space, *terms: Any) -> Any:
+    return sympy.Add(*terms)
+
+
+@_rule("multiple", CND, (CND,))
+def _multiple(space: Space, g: Any, c: Any) -> Any:
+    require(c.is_number and nonnegative(space, c))
+    return c * g
+
+
+@_rule("fractional power", CND, (CND,))
+def _fractional_power(space: Space, g: Any, exponent: Any) -> Any:
+    require(exponent.is_number and positive(space, exponent) and nonnegative(space, 1 - exponent))
+    require(_bounded_below(nonnegative, space, g))
+    return g**exponent
+
+
+@_rule("logarithm", CND, (CND,))
+def _logarithm(space: Space, g: Any) -> Any:
+    require(_bounded_below(positive, space, g))
+    return sympy.log(g)
+
+
+@_rule("log cosh", CND, (CND,))
+def _log_cosh(space: Space, g: Any) -> Any:
+    """cosh √t is a product of factors 1 + t / aₙ."""
+    require(_bounded_below(nonnegative, space, g))
+    return sympy.log(sympy.cosh(sympy.sqrt(g)))
+
+
+@_rule("Bernstein function", CND, (CND, PSD))
+def _bernstein(space: Space, g: Any, derivative: Any, f: Any) -> Any:
+    return _composed(space, g, derivative, f)

@@ -1,0 +1,161 @@
+"""The variables of a proof, and what is known about them.
+
+Each view is a space of its own. That forgets how views relate, so it can cost a proof but never
+give a false one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import sympy
+
+from kernelnb.verify.arithmetic import Symbols
+from kernelnb.verify.problem import NEED_NONNEGATIVE, Problem, Statistic, ViewFacts, measure
+
+# Any positive, conditionally negative definite kernel. By Schoenberg's theorem, f(T) is positive
+# semidefinite for all of them exactly when f is completely monotone.
+T = sympy.Symbol("t", positive=True)
+# The arguments of a power series and of a radial profile.
+S, R = sympy.Symbol("s", real=True), sympy.Symbol("r", nonnegative=True)
+
+# Text and LaTeX, filled with the two rows and a column. Squares stand as their roots.
+_NAMES = {
+    "Dot": ("dot({0},{1})", r"\langle {0}, {1} \rangle"),
+    "Norm": ("norm({0})", r"\lVert {0} \rVert"),
+    "SquaredDistance": ("norm({0}-{1})", r"\lVert {0} - {1} \rVert"),
+    "L1Distance": ("norm({0}-{1},1)", r"\lVert {0} - {1} \rVert_1"),
+    "L1Norm": ("norm({0},1)", r"\lVert {0} \rVert_1"),
+    "ChiSquared": ("chi2({0},{1})", r"\chi^2({0}, {1})"),
+    "MinimumSum": ("overlap({0},{1})", r"\textstyle\sum_i \min({0}_i, {1}_i)"),
+    "Discrete": ("features({0},{1})", r"\langle \phi({0}), \phi({1}) \rangle"),
+    "Coordinate": ("{0}[{2}]", "{{{0}}}_{{{2}}}"),
+}
+DISTANCES = ("SquaredDistance", "L1Distance", "ChiSquared")
+INNER_PRODUCTS = ("Dot", "MinimumSum", "Discrete")
+_MAX_COORDINATES = 12
+
+
+class Rejected(Exception):
+    """A side condition does not hold, or could not be shown to."""
+
+
+def require(condition: Any, subject: Any = "") -> None:
+    if not condition:
+        raise Rejected(subject)
+
+
+class Space:
+    """With `in_coordinates`, dot products and norms are written out as far as the width allows."""
+
+    def __init__(self, problem: Problem, in_coordinates: bool) -> None:
+        self.views, self.in_coordinates = list(problem.views), in_coordinates
+        self.meanings: dict[Any, Statistic] = {}
+        self.latex_names: dict[Any, str] = {}
+        self.signs: dict[Any, Any] = {}
+        self._written: dict[int, int] = {}
+        for number, (width, nonnegative) in enumerate(problem.views if in_coordinates else ()):
+            read = [s for s in problem.statistics if s.view == number and s.name == "Coordinate"]
+            count = width or max((s.column + 1 for s in read), default=0)
+            self._written[number] = count if count <= _MAX_COORDINATES else 0
+            # View n + len(problem.views) holds the columns of view n that are not written out.
+            self.views.append(ViewFacts(None, nonnegative))
+
+    def symbol(self, name: str, view: int, rows: str, column: int = 0) -> Any:
+        text, latex = _NAMES[name]
+        has_sign = name in ("Dot", "Coordinate") and not self.views[view].nonnegative
+        is_real = has_sign or (name, rows) == ("Discrete", "xz")
+        label = text.format(*(f"{row}_{view}" if view else row for row in rows), column)
+        symbol = sympy.Symbol(label, **{"real" if is_real else "nonnegative": True})
+        self.meanings[symbol] = Statistic(name, view, rows, column)
+        marked = (f"{row}^{{({view})}}" if view else row for row in rows)
+        self.latex_names[symbol] = "{" + latex.format(*marked, column) + "}"
+        return symbol
+
+    def value(self, statistic: Statistic) -> Any:
+        """A leaf of the kernel's expression, in the variables."""
+        name, view, rows, _ = statistic
+        width, nonnegative = self.views[view]
+        require(nonnegative or name not in NEED_NONNEGATIVE, self.symbol(*statistic))
+        count = self._written.get(view)
+        if not count or name in ("Coordinate", "Discrete", *NEED_NONNEGATIVE):
+            return self._whole(*statistic)
+        x, z = ([self.symbol("Coordinate", view, 2 * row, n) for n in range(count)] for row in rows)
+        written = measure(statistic._replace(rows="xz"), (), x, z, Symbols)
+        rest = view + len(self._written)
+        return written if width else written + self._whole(name, rest, rows)
+
+    def _whole(self, name: str, view: int, rows: str, column: int = 0) -> Any:
+        if rows != "xz":
+            if name in DISTANCES:
+                return sympy.S.Zero
+            if name == "Dot":
+                return self.symbol("Norm", view, rows) ** 2
+            name = "L1Norm" if name == "MinimumSum" else name
+        if name == "L1Distance" and self.views[view].width == 1:
+            return self.symbol("SquaredDistance", view, rows)
+        return self.symbol(name, view, rows, column) ** (2 if name == "SquaredDistance" else 1)
+
+    def variables(self, expression: Any, *names: str) -> list[Any]:
+        """The expression's variables, or those of some statistics, in a fixed order."""
+        found = [s for s in expression.free_symbols if s in self.meanings]
+        return sorted((s for s in found if not names or self.meanings[s].name in names), key=str)
+
+    def distances(self, expression: Any) -> list[Any]:
+        """The statistics in the expression that are conditionally negative definite."""
+        return [self._whole(*self.meanings[s]) for s in self.variables(expression, *DISTANCES)]
+
+    def rows(self, expression: Any) -> str:
+        """The rows that the expression reads: "", "x", "z" or "xz"."""
+        read = (
+            self.meanings[s].rows if s in self.meanings else "xz" for s in expression.free_symbols
+        )
+        return "".join(sorted(set("".join(read))))
+
+    def _replaced(self, expression: Any, replacement: Any, names: Sequence[str] = ()) -> Any:
+        variables = self.variables(expression, *names)
+        return expression.xreplace({s: replacement(*self.meanings[s]) for s in variables})
+
+    def swapped(self, expression: Any) -> Any:
+        def swap(name: str, view: int, rows: str, column: int) -> Any:
+            return self.symbol(name, view, {"xx": "zz", "zz": "xx"}.get(rows, rows), column)
+
+        return self._replaced(expression, swap)
+
+    def diagonal(self, expression: Any) -> Any:
+        """The expression at z = x."""
+        return self._replaced(expression, lambda name, view, _, n: self._whole(name, view, "xx", n))
+
+    def at_origin(self, expression: Any) -> Any:
+        """The expression at z = 0."""
+
+        def from_origin(name: str, view: int, rows: str, column: int) -> Any:
+            if rows == "xx":
+                return self.symbol(name, view, rows, column)
+            if name in DISTANCES:
+                return self.symbol("Norm" if name == "SquaredDistance" else "L1Norm", view, "xx")
+            return sympy.S.Zero
+
+        require(not expression.has(T))
+        return self._replaced(expression, from_origin)
+
+    def norms(self, view: int) -> tuple[Any, Any]:
+        return self.symbol("Norm", view, "xx"), self.symbol("Norm", view, "zz")
+
+    def without_dots(self, expression: Any) -> Any:
+        def polarised(name: str, view: int, rows: str, column: int) -> Any:
+            a, b = self.norms(view)
+            return (a**2 + b**2 - self._whole("SquaredDistance", view, rows)) / 2
+
+        return self._replaced(expression, polarised, ["Dot"])
+
+    def with_dots(self, expression: Any) -> Any:
+        """Even powers of distances, written in dot products."""
+        for distance in self.variables(expression, "SquaredDistance"):
+            view = self.meanings[distance].view
+            a, b = self.norms(view)
+            square = a**2 + b**2 - 2 * self.symbol("Dot", view, "xz")
+            even = [p for p in expression.atoms(sympy.Pow) if p.base == distance and p.exp.is_even]
+            expression = expression.xreplace({p: square ** (p.exp / 2) for p in even})
+        return expression
