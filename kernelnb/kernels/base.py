@@ -74,8 +74,8 @@ class Kernel(Parameterised, abc.ABC):
         """What a model stores to compare new data with these training rows."""
         return take(data, rows)
 
-    def _operator(self, X: Any, Z: Any) -> Gram:
-        trace = self.trace()
+    def _operator(self, X: Any, Z: Any, trace: Trace | None = None) -> Gram:
+        trace = trace or self.trace()
         x = trace.bind(read(X, self.reads))
         if Z is None or Z is X:
             return gram_of(x, x)
@@ -95,10 +95,11 @@ class Kernel(Parameterised, abc.ABC):
         """
         if is_dask(X) or is_dask(Z):
             return lazy_gram(self, X, X if Z is None else Z)
-        gram = self._operator(X, Z)
+        trace = self.trace()
+        gram = self._operator(X, Z, trace)
         if Z is not None and Z is not X:
             return gram.block()
-        if self.trace().symmetric:
+        if trace.symmetric:
             matrix = gram.square()
         elif is_symmetric(matrix := gram.block()):
             mirror(matrix, 0, len(matrix), 0, len(matrix))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import keyword
 import math
 import re
 import sys
@@ -85,6 +86,9 @@ class _Parser:
             raise FormulaError("The formula is empty.")
         if stray := re.search(r"[^A-Za-z0-9_ +\-*/^().,\[\]]", self.text):
             raise self.error_at(*stray.span(), f"Unexpected character {stray[0]!r}")
+        for word in re.finditer(r"\b[A-Za-z]\w*", self.text):
+            if keyword.iskeyword(word[0]):
+                raise self.error_at(*word.span(), f"{word[0]!r} is reserved; choose another name")
         try:
             with warnings.catch_warnings(action="ignore", category=SyntaxWarning):
                 tree = ast.parse(self.source, mode="eval").body

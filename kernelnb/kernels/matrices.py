@@ -34,9 +34,9 @@ def real_array(value: Any) -> np.ndarray:
     """A parameter in float64, or an empty array if it is not a table of real numbers."""
     try:
         array = value.toarray() if sparse.issparse(value) else np.asarray(value)
-    except ValueError:
+        return array.astype(np.float64) if array.dtype.kind in "biufO" else np.zeros(0)
+    except (TypeError, ValueError):
         return np.zeros(0)
-    return array.astype(np.float64) if array.dtype.kind in "biuf" else np.zeros(0)
 
 
 def at_unit_diagonal(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -23,6 +23,7 @@ def defaults(constructor: Any) -> dict[str, Any]:
 def _same(a: Any, b: Any) -> bool:
     if callable(a) or callable(b) or isinstance(a, slice | dict):
         return type(a) is type(b) and bool(a == b)
+    a, b = (each.toarray() if hasattr(each, "toarray") else each for each in (a, b))
     if (np.asarray(a).dtype == bool) != (np.asarray(b).dtype == bool):  # a mask is not positions
         return False
     return np.array_equal(a, b)

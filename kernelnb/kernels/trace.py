@@ -54,6 +54,7 @@ class Trace:
 
     def __init__(self, kernel: Any) -> None:
         self.values: list[float] = []
+        self._names: list[str] = []
         self.views: list[views.View] = []
         self._view_numbers: dict[Hashable, int] = {}
         self.symmetric = True
@@ -61,6 +62,7 @@ class Trace:
 
     def parameter(self, name: str, value: float) -> Node:
         self.values.append(value)
+        self._names.append(name)
         return Node(symbols.parameter, (name, len(self.values) - 1))
 
     def view(self, view: views.View) -> int:
@@ -72,8 +74,8 @@ class Trace:
     def exact_values(self) -> dict[sympy.Symbol, sympy.Rational]:
         """Each parameter as the rational of its shortest decimal form."""
         return {
-            symbol: sympy.Rational(repr(self.values[symbols.parameter_number(symbol)]))
-            for symbol in self.expression.free_symbols
+            symbols.parameter(name, number): sympy.Rational(repr(self.values[number]))
+            for number, name in enumerate(self._names)
         }
 
     def constant(self, expression: sympy.Expr) -> float:

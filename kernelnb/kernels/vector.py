@@ -54,8 +54,8 @@ class VectorKernel(Kernel):
         if self.scale is None or not np.ndim(parameters[self.scale[0]]):
             return view
         name, exponent = self.scale
-        weights, parameters[name] = parameters[name] ** exponent, 1.0
-        return (*view, ColumnWeights(weights))
+        scales, parameters[name] = parameters[name], 1.0
+        return (*view, ColumnWeights(scales, exponent))
 
     def _node(self, trace: Trace, view: View) -> Node:
         parameters = self.checked()
@@ -269,7 +269,8 @@ def _check_semidefinite(name: str, value: Any) -> np.ndarray:
     balanced, _ = at_unit_diagonal(matrix)
     if not is_symmetric(balanced):
         raise ValueError(f"{name} must be symmetric, or the kernel would not be.")
-    if np.linalg.eigvalsh(balanced)[0] < -1e-12 * len(matrix):
+    rounding = 1e-7 if getattr(value, "dtype", None) == np.float32 else 1e-12
+    if np.linalg.eigvalsh(balanced)[0] < -rounding * len(matrix):
         raise ValueError(
             f"{name} must be positive semidefinite, or the result is not a kernel; it is "
             f"indefinite, with the eigenvalue {np.linalg.eigvalsh(matrix)[0]:.3g}."

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Hashable
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -131,6 +131,8 @@ class Mapped(Step):
     def _call(self, given: Data, finite: bool = True) -> Data:
         name = f"{self.name}(X)"
         output = self.value(given.copy())
+        if output is None or isinstance(output, Real):
+            raise ValueError(f"{name} must give a result for each row of X; got {output!r}.")
         if self.reads is Reads.VECTORS:
             is_flat = not sparse.issparse(output) and np.ndim(output) == 1
             output = as_matrix(np.asarray(output)[:, None] if is_flat else output, name, finite)
@@ -173,7 +175,10 @@ def _agree(a: Data, b: Data) -> bool:
 
 
 class ColumnWeights(Step):
-    """Positive weights on the terms of a distance. Always a view's last step."""
+    """The weights `scales` ** `exponent` on the terms of a distance. Always a view's last step."""
+
+    def __init__(self, scales: np.ndarray, exponent: int) -> None:
+        self.value, self.scales, self.exponent = scales**exponent, scales, exponent
 
     def apply(self, data: Data) -> Data:
         return self._per_column(data)

@@ -51,6 +51,7 @@ k = kn.RBF()
         (lambda: kn.Periodic([1, 2], [1, 2, 3])(np.eye(3)), "2 length scales but 3 periods"),
         (lambda: kn.Chi2()([[1, 2], [3, -4]]), "row 1, column 1 is -4"),
         (lambda: kn.HistogramIntersection()([[1]], [[-1]]), "non-negative"),
+        (lambda: k.compose(lambda X: None)(np.eye(2)), "a result for each row"),
         (lambda: k([[np.nan]]), "NaN"),
         (lambda: k(np.eye(2), np.eye(3)), "2 columns, but Z has 3"),
         (lambda: k.matvec(np.eye(2), np.eye(2), [1, 2, 3]), "3 rows"),
@@ -82,6 +83,11 @@ def test_chi_squared_skips_empty_bins():
 def test_normalised_exponential_does_not_overflow():
     X = [[100.0], [101.0]]
     assert_allclose(kn.Linear().exp().normalized()(X), kn.RBF(0.5)(X))
+
+
+def test_a_singular_matrix_rounded_to_float32_is_accepted(rng):
+    matrix = np.cov(rng.normal(size=(6, 3))).astype(np.float32)
+    assert_allclose(kn.Bilinear(matrix)(np.eye(6)), matrix, atol=1e-6)
 
 
 def test_domain_follows_the_parts():

@@ -114,6 +114,7 @@ def test_extreme_constants_run_or_are_refused(seed):
         ("1 + dot(x, y)", "y", "Expected x, z"),
         ("x[0]^2 + z[0]^2 * gamma", "gamma", r"Formula\(text, gamma=1\)"),
         ("2 * erf(x[0])", "erf", "Unknown function 'erf'"),
+        ("2 * lambda", "lambda", "reserved"),
         ("exp(x)", "x", "is a vector"),
         ("1 + exp", "exp", "is a function"),
         ("1 + exp(1, 2)", "exp(1, 2)", "exp takes 1"),

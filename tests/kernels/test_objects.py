@@ -6,6 +6,7 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
@@ -69,6 +70,7 @@ def test_equality_is_by_kind_and_parameters():
     assert RBF().on(slice(2)) != RBF().on([0, 1])
     assert RBF().compose(np.tanh) != RBF().compose(np.sin)
     assert Formula("a", a=1) != Formula("a", a=2)
+    assert kn.Bilinear(sparse.eye(2)) == kn.Bilinear(np.eye(2))
     assert RBF() != "rbf"
 
 

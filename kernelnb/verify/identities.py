@@ -1,0 +1,105 @@
+"""`feature_map`: proving that φ(x)·φ(z) is a given kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import sympy
+
+from kernelnb import checks
+from kernelnb.kernels.base import Kernel
+from kernelnb.kernels.formula import Formula
+from kernelnb.verify.budget import Interrupted, call
+from kernelnb.verify.coordinates import Writer, exact
+from kernelnb.verify.residuals import Feature, residual
+
+
+@dataclass(frozen=True)
+class Series:
+    """Infinitely many features: `term(i)` for i = 0, 1, …; with two `indices`, `term(i, j)`."""
+
+    term: Callable[..., Any]
+    indices: int = 1
+
+
+@dataclass(frozen=True)
+class Identity:
+    """Truthy only if φ(x)·φ(z) = k(x, z) was proved, at all points where neither divides by zero.
+
+    `residual` is the left side less the right, in the symbols x0, x1, … and z0, z1, …; it is None
+    if it could not be found. `reason` says what stands in the way of a proof.
+    """
+
+    residual: sympy.Expr | None
+    reason: str
+    scope: str
+
+    def __bool__(self) -> bool:
+        return not self.reason
+
+    def __str__(self) -> str:
+        if self.reason:
+            return f"Not proved {self.scope}: {self.reason}."
+        return f"Proved {self.scope}: φ(x)·φ(z) = k(x, z)."
+
+    __repr__ = __str__
+
+
+def feature_map(
+    kernel_or_text: Kernel | str,
+    phi: Callable[[Sequence[sympy.Symbol]], Any],
+    dim: int,
+    domain: str | None = None,
+    *,
+    parameters: Mapping[str, Any] | None = None,
+    budget: float = 10.0,
+) -> Identity:
+    """Prove that φ(x)·φ(z) is the kernel in dimension `dim`, or give the residual.
+
+    `phi` takes a tuple of symbols and returns a list of real expressions, any of which may be a
+    `Series`. A float is the rational that it prints as, so write `sympy.sqrt(2)`, not `2 ** 0.5`.
+    `parameters` replaces some of the kernel's numbers by symbols, to cover all their values.
+    `domain` is as in `prove`; `budget` bounds the seconds spent on summing and simplifying.
+    """
+    kernel = Formula(kernel_or_text) if isinstance(kernel_or_text, str) else kernel_or_text
+    if not isinstance(kernel, Kernel):
+        raise TypeError(f"feature_map needs a kernel or the text of a formula; got {kernel!r}.")
+    dim, budget = checks.whole(1)("dim", dim), checks.positive("budget", budget)
+    domain = kernel.domain if domain is None else domain
+    checks.one_of("real", "nonnegative")("domain", domain)
+    if domain != "nonnegative" == kernel.domain:
+        raise ValueError(f"{kernel!r} is defined on non-negative vectors only.")
+    x, z = (sympy.symbols(f"{row}:{dim}", **{domain: True}) for row in "xz")
+    written = Writer(kernel, x, z, parameters or {})
+    features = _features(checks.function("phi", phi)(x), dict(zip(x, z, strict=True)))
+    try:
+        difference, reason = call(budget, residual, written.value, features)
+    except Interrupted as interruption:
+        difference, reason = None, str(interruption)
+    if written.doubts and not reason:
+        reason = (
+            f"the kernel takes a root or logarithm of {written.doubts[0]}, which may be negative"
+        )
+    return Identity(difference, reason, f"for {domain} vectors of dimension {dim}")
+
+
+def _features(output: Any, to_z: dict[sympy.Symbol, sympy.Symbol]) -> list[Feature]:
+    """φ(z) comes by substitution, so that it is the same map even if `phi` keeps state."""
+    entries = [output] if isinstance(output, Series) else output
+    if not (np.iterable(entries) or isinstance(entries, sympy.MatrixBase)):
+        raise TypeError(f"phi must return a list of expressions, or a Series; got {output!r}.")
+    features = []
+    for entry in entries:
+        indices: tuple[sympy.Symbol, ...] = ()
+        if isinstance(entry, Series):
+            count = checks.whole(1)("A Series' indices", entry.indices)
+            indices = sympy.symbols(f"i:{count}", cls=sympy.Dummy, integer=True, nonnegative=True)
+            entry = entry.term(*indices)
+        at_x = exact(entry)
+        if stray := at_x.free_symbols & set(to_z.values()):
+            raise ValueError(f"phi's features must depend on its own argument, not on {stray}.")
+        features.append((at_x, at_x.xreplace(to_z), indices))
+    return features
