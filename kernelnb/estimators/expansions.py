@@ -1,4 +1,4 @@
-"""What PCA, k-means and Nystroem need of the rows that their expansions rest on."""
+"""Kernel expansions: their functions, and the rows that they rest on."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import numpy as np
 from kernelnb.engine import threads
 from kernelnb.engine.gram import Gram
 from kernelnb.estimators import geometry, landmarks
-from kernelnb.estimators.base import KernelEstimator, Training
 from kernelnb.kernels.base import Kernel
 from kernelnb.kernels.data import Data
 from kernelnb.kernels.external import Precomputed
@@ -40,16 +39,6 @@ def training_diagonal(kernel: Kernel, data: Data, rows: np.ndarray | None = None
     return np.concatenate([geometry.diagonal(kernel, block) for block in blocks])
 
 
-def landmark_basis(
-    estimator: KernelEstimator, training: Training, rank: int, random: np.random.Generator
-) -> tuple[Anchors, np.ndarray]:
-    """Landmarks and their Cholesky factor. If the kernel is 0 on the data, any one row serves."""
-    chosen = landmarks.choose_landmarks(estimator, training, rank, random)
-    if len(chosen.rows):
-        return chosen.anchors, chosen.root
-    return keep(estimator.kernel_, training.data, np.arange(1)), np.ones((1, 1))
-
-
 class _BoundByBlock(Gram):
     def __init__(self, anchors: Anchors, data: Data, cost: float) -> None:
         self.anchors, self.data, self.cost = anchors, data, cost
@@ -63,9 +52,16 @@ class _BoundByBlock(Gram):
         gram._fill(np.arange(len(rows)), columns, out)
 
 
+def _binding_copies(kernel: Kernel, data: Data) -> bool:
+    if not isinstance(data, np.ndarray) or data.ndim != 2:
+        return False
+    is_clean = data.dtype == np.float64 and data.flags.c_contiguous
+    return not is_clean or isinstance(kernel, Precomputed) or any(kernel.trace().views)
+
+
 def gram_in_place(anchors: Anchors, data: Data) -> Gram:
     """All rows against the anchors, for many passes. A long array is never copied whole."""
-    if isinstance(data, np.ndarray) and data.ndim == 2 and len(data) > _ROWS_AT_ONCE:
+    if data.shape[0] > _ROWS_AT_ONCE and _binding_copies(anchors.kernel, data):
         cost = anchors.gram(landmarks.rows_of(data, slice(256))).cost
         gram: Gram = _BoundByBlock(anchors, data, cost)
     else:

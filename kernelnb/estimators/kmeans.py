@@ -132,7 +132,7 @@ class KernelKMeans(
         self, training: Training, rank: int, count: int, random: np.random.Generator
     ) -> tuple[lloyd.Space, np.ndarray, np.ndarray, Gram]:
         """As `_on_all_rows`. Seeds come from a sample, so that its features can be held."""
-        self._anchors, root = expansions.landmark_basis(self, training, rank, random)
+        _, self._anchors, root, _ = landmarks.choose_landmarks(self, training, rank, random)
         space = lloyd.FiniteSpace(expansions.gram_in_place(self._anchors, training.data), root)
         wanted = max(_SEED_CANDIDATES // 2, len(root), 2 * count)
         pool = landmarks.sample_rows(training.size, training.weights, wanted, random)
@@ -140,7 +140,8 @@ class KernelKMeans(
         for part in threads.spans(len(pool), 512):
             features[part] = space.features(space.gram.block(pool[part]))
         diagonal = expansions.training_diagonal(self.kernel_, training.data)
-        return space, diagonal, pool, Linear()._operator(features, None)
+        bound = Linear()._bind(features)
+        return space, diagonal, pool, Linear()._gram(bound, bound)
 
     def _adopt(self, best: lloyd.Clustering, space: Any, weights: np.ndarray) -> None:
         count = len(best.masses)

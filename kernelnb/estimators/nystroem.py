@@ -18,7 +18,7 @@ from kernelnb.kernels.data import Data
 from kernelnb.kernels.external import Precomputed
 from kernelnb.kernels.rkhs import RKHSFunction
 from kernelnb.partitioned import row_wise
-from kernelnb.solvers import blas
+from kernelnb.solvers import blas, dense
 from kernelnb.solvers.combinations import multiply_into
 from kernelnb.solvers.eigen import descending_eigh
 
@@ -114,7 +114,8 @@ class Nystroem(FeatureTransformer):
         values, vectors = descending_eigh(matrix)
         kept = values > max(values[0], 0) * np.finfo(float).eps * 16
         halves = vectors[:, kept] / values[kept] ** 0.25
-        return rows, halves @ halves.T
+        with threads.serial_blas():
+            return rows, dense.product(halves, halves.T)
 
     def _features(self, data: Data, dtype: type) -> np.ndarray:
         shape = data.shape[0], len(self._anchors)

@@ -13,8 +13,8 @@ import numpy as np
 from kernelnb.engine import threads
 from kernelnb.engine.gram import Gram, KernelOverflowError
 from kernelnb.engine.memory import require_memory
+from kernelnb.solvers import dense
 from kernelnb.solvers.conjugate import report_error
-from kernelnb.solvers.dense import interruptible
 from kernelnb.solvers.lowrank import PivotedCholesky
 from kernelnb.solvers.symmetric import FLOPS_PER_CYCLE, SymmetricProduct
 
@@ -39,8 +39,10 @@ class Eigenpairs(NamedTuple):
 
 
 def descending_eigh(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    is_quick = len(matrix) <= _LARGEST_QUICK_EIGH
-    values, vectors = np.linalg.eigh(matrix) if is_quick else interruptible(np.linalg.eigh, matrix)
+    if len(matrix) <= _LARGEST_QUICK_EIGH:
+        values, vectors = np.linalg.eigh(matrix)
+    else:
+        values, vectors = dense.interruptible(np.linalg.eigh, matrix)
     return values[::-1], np.ascontiguousarray(vectors[:, ::-1])
 
 
@@ -75,24 +77,18 @@ def dense_eigenpairs(gram: Gram, count: int) -> Eigenpairs:
     matrix = gram.square()
     means = matrix.mean(axis=0)
     matrix -= means
-    matrix -= (means - means.mean())[:, None]
+    matrix -= matrix.mean(axis=1, keepdims=True)
     values, vectors = descending_eigh(matrix)
     vectors = vectors[:, :count] - vectors[:, :count].mean(axis=0)
     return Eigenpairs(values[:count].copy(), vectors, means @ vectors)
 
 
-def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """`left @ right` for a wide `right`, on the engine's threads."""
-    out = np.empty((len(left), right.shape[1]))
-    parts = threads.spans(right.shape[1], max(256, (1 << 23) // max(left.size, 1)))
-    threads.run(lambda part: np.matmul(left, right[:, part], out=out[:, part]), parts)
-    return out
+def _product(left: np.ndarray, wide: np.ndarray) -> np.ndarray:
+    return dense.product(wide.T, left.T).T
 
 
-def _inner(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """`left @ right.T` for two wide matrices, on the engine's threads."""
-    parts = threads.spans(left.shape[1], max(2048, 1 + left.shape[1] // 16))
-    return np.sum(threads.run(lambda part: left[:, part] @ right[:, part].T, parts), axis=0)
+def _inner(wide: np.ndarray, other: np.ndarray) -> np.ndarray:
+    return dense.transposed_product(wide.T, other.T)
 
 
 def _new_directions(block: np.ndarray, basis: np.ndarray) -> np.ndarray:

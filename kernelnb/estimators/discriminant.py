@@ -1,0 +1,126 @@
+"""Fisher's discriminant in a kernel's feature space."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from scipy import special
+from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+
+from kernelnb import checks
+from kernelnb.estimators import expansions, geometry
+from kernelnb.estimators.base import KernelEstimator, atomic
+from kernelnb.estimators.targets import counted_rows, read_labels
+from kernelnb.kernels.rkhs import Anchors, RKHSFunction
+from kernelnb.partitioned import row_wise
+from kernelnb.progress import progress
+from kernelnb.solvers.fisher import discriminants
+
+
+class KernelDiscriminantAnalysis(
+    ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, KernelEstimator
+):
+    """The directions w that maximise wᵀ S_between w / (wᵀ S_within w + `alpha` ‖w‖²).
+
+    `transform` gives the first `n_components` of them, of at most one fewer than the classes, each
+    with unit penalised variance within classes. Predictions use them all, and treat the classes as
+    Gaussians with that covariance and the odds `priors`; by default, their shares of the data.
+    """
+
+    _checks = {
+        "n_components": checks.optional(checks.whole(1)),
+        "alpha": checks.positive,
+        "priors": checks.optional(checks.each(checks.positive)),
+    }
+    verbose: bool
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        alpha: float = 1.0,
+        kernel: Any = "rbf",
+        gamma: float | str = "scale",
+        degree: int = 3,
+        coef0: float = 0.0,
+        priors: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self._remember(locals())
+
+    @atomic
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. A weight of 2 is the same as repeating a row, and 0 as dropping it."""
+        parameters = self._checked()
+        wanted, priors = parameters["n_components"], parameters["priors"]
+        data, weights = self._start_fit(X, sample_weight)
+        self.classes_, codes = read_labels(y, data.shape[0], weights)
+        count, rows = len(self.classes_), counted_rows(weights, len(codes))
+        if wanted and wanted >= count:
+            raise checks.refuse("n_components", wanted, f"below the number of classes, {count}")
+        if priors is not None and len(priors) != count:
+            raise checks.refuse(
+                "priors", priors.tolist(), f"one number for each of {count} classes"
+            )
+        codes, weights = codes[rows], np.ones(len(rows)) if weights is None else weights[rows]
+        self.kernel_ = geometry.for_centring(self.kernel_, data)
+        gram = self._training_gram(data)
+        with progress(self.verbose, type(self).__name__) as report:
+            found = discriminants(gram, rows, codes, weights, parameters["alpha"], report)
+        if not found.converged:
+            message = "The discriminants did not converge. Raise alpha, or scale the data."
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+        # Directions that the data does not have are 0, so that the output's width is as asked.
+        self._n_features_out = wanted or max(len(found.means), 1)
+        spare = (0, max(self._n_features_out - len(found.means), 0))
+        self._anchors = Anchors.keep(self.kernel_, data, rows)
+        self.dual_coef_ = np.pad(found.coefficients, ((0, 0), spare))
+        self.centroids_ = np.pad(found.centroids, ((0, 0), spare))
+        self._means = np.pad(found.means, spare)
+        masses = np.bincount(codes, weights)
+        scatter = masses @ self.centroids_**2
+        self.explained_variance_ratio_ = scatter[: self._n_features_out] / (scatter.sum() or 1.0)
+        self.priors_ = masses / masses.sum() if priors is None else priors / priors.sum()
+        return self
+
+    def _project(self, X: Any) -> np.ndarray:
+        data = self._read(X)
+        return self._anchors.combine(data, self.dual_coef_) - self._means
+
+    def _scores(self, X: Any) -> np.ndarray:
+        """Each class's log-probability, up to a term that all classes share."""
+        products = np.einsum("ij,kj->ik", self._project(X), self.centroids_)
+        return products - np.square(self.centroids_).sum(axis=1) / 2 + np.log(self.priors_)
+
+    @row_wise
+    def transform(self, X: Any) -> np.ndarray:
+        """The discriminants' values, which have mean 0 on the training data."""
+        return self._project(X)[:, : self._n_features_out]
+
+    @row_wise
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The log-odds of the second of two classes, or a column of scores for each of more."""
+        scores = self._scores(X)
+        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+
+    @row_wise
+    def predict(self, X: Any) -> np.ndarray:
+        best = self._scores(X).argmax(axis=1)
+        return self.classes_[best]
+
+    @row_wise
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return special.softmax(self._scores(X), axis=1)
+
+    @row_wise
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        return special.log_softmax(self._scores(X), axis=1)
+
+    @property
+    def functions_(self) -> list[RKHSFunction]:
+        """The discriminants. A column of `transform` is one of them less its training mean."""
+        return expansions.functions(self._anchors, self.dual_coef_[:, : self._n_features_out])

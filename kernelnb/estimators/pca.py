@@ -1,0 +1,241 @@
+"""Principal components in a kernel's feature space."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.utils.validation import check_is_fitted
+
+from kernelnb import checks
+from kernelnb.engine import threads
+from kernelnb.engine.memory import require_memory
+from kernelnb.estimators import expansions, geometry, landmarks, spelling
+from kernelnb.estimators.base import KernelEstimator, Training, atomic
+from kernelnb.estimators.nystroem import FeatureTransformer
+from kernelnb.estimators.ridge import KernelRidge
+from kernelnb.kernels.base import Kernel
+from kernelnb.kernels.data import Data, as_matrix
+from kernelnb.kernels.external import Precomputed
+from kernelnb.kernels.rkhs import Anchors, RKHSFunction
+from kernelnb.partitioned import row_wise
+from kernelnb.progress import progress
+from kernelnb.solvers import blas, eigen
+from kernelnb.solvers.streamed import Block, moments
+
+_MAX_PASSES = 1000
+# A scatter matrix adds up its rows in long runs, so it holds more rounding than a kernel matrix.
+_SUMMING_LOSS = 32
+# As in scikit-learn, an eigenvalue below this share of the largest is 0.
+_NEGLIGIBLE: dict[type, float] = {np.float64: 1e-12, np.float32: 2e-7}
+
+
+class KernelPCA(FeatureTransformer):
+    """scikit-learn's `KernelPCA`, for any kernel, with `rank` and `verbose`.
+
+    Unless `eigen_solver="dense"`, few components of many rows come from a block iteration that does
+    not need the matrix. `max_iter` bounds its passes, and `tol` is the angle by which a vector may
+    err; 0 means 1e-7. `iterated_power`, `copy_X` and `n_jobs` have no effect. With `rank=m`, the
+    components are those of the rows' projections onto m landmarks.
+
+    An eigenvector's largest entry is positive. A component whose eigenvalue is negative, or 0 to
+    rounding, is 0 on every row.
+    """
+
+    _callables_take_rows = True
+    _checks = {
+        "n_components": checks.optional(checks.whole(1)),
+        "alpha": checks.nonnegative,
+        "fit_inverse_transform": checks.boolean,
+        "eigen_solver": checks.one_of("auto", "dense", "arpack", "randomized"),
+        "tol": checks.nonnegative,
+        "max_iter": checks.optional(checks.whole(1)),
+        "iterated_power": checks.optional(checks.whole(0), "auto"),
+        "remove_zero_eig": checks.boolean,
+        "rank": checks.optional(checks.whole(1)),
+    }
+    gamma: Any
+    random_state: Any
+    verbose: bool
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        kernel: Any = "linear",
+        gamma: float | str | None = None,
+        degree: float = 3,
+        coef0: float = 1,
+        kernel_params: dict[str, Any] | None = None,
+        alpha: float = 1.0,
+        fit_inverse_transform: bool = False,
+        eigen_solver: str = "auto",
+        tol: float = 0,
+        max_iter: int | None = None,
+        iterated_power: int | str = "auto",
+        remove_zero_eig: bool = False,
+        random_state: Any = None,
+        copy_X: bool = True,
+        n_jobs: int | None = None,
+        rank: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self._remember(locals())
+
+    @atomic
+    def fit(self, X: Any, y: Any = None) -> Self:
+        parameters = self._checked()
+        start = landmarks.start_fit_in_place if parameters["rank"] else KernelEstimator._start_fit
+        training = start(self, X)
+        data, kernel = training.data, self.kernel_
+        if parameters["fit_inverse_transform"]:
+            _check_invertible(kernel, data)
+        is_named = isinstance(self.kernel, str)
+        self.gamma_ = spelling.resolve_gamma(self, data, None) if is_named else self.gamma
+        self.kernel_ = geometry.for_centring(kernel, data)
+        count = min(parameters["n_components"] or training.size, training.size)
+        # Without a seed the start is fixed: the exact answer does not depend on it.
+        is_fixed = self.random_state is None and not parameters["rank"]
+        random = landmarks.random_generator(0 if is_fixed else self.random_state)
+        solve = self._on_landmarks if parameters["rank"] else self._on_all_rows
+        pairs, coefficients, floor = solve(training, count, parameters, random)
+
+        # Only a precomputed matrix brings its own rounding; other kernels run in float64.
+        precision = self._output_type(data) if isinstance(kernel, Precomputed) else np.float64
+        floor = max(floor, _NEGLIGIBLE[precision] * pairs.values[0])
+        values = np.where(pairs.values > floor, pairs.values, 0.0)
+        drops_zeros = parameters["remove_zero_eig"] or parameters["n_components"] is None
+        kept = slice(np.count_nonzero(values) if drops_zeros else None)
+        signs = eigen.signs(pairs.vectors[:, kept])
+        self.eigenvalues_, self.eigenvectors_ = values[kept], pairs.vectors[:, kept] * signs
+        self._means = pairs.means[kept] * signs
+        self._on_anchors = None if coefficients is None else coefficients[:, kept] * signs
+        self._is_single = self._output_type(data) is np.float32
+        for name in ("dual_coef_", "_inverse_kernel", "_inverse_rows"):
+            self.__dict__.pop(name, None)
+        if parameters["fit_inverse_transform"]:
+            self._fit_inverse(kernel, data, parameters)
+        return self
+
+    def _on_all_rows(
+        self, training: Training, count: int, parameters: dict[str, Any], random: Any
+    ) -> tuple[eigen.Eigenpairs, np.ndarray | None, float]:
+        """The eigenpairs, their expansions if not on all rows, and the level of rounding."""
+        gram = self._training_gram(training.data)
+        with progress(self.verbose, type(self).__name__) as report:
+            is_dense = parameters["eigen_solver"] == "dense"
+            if is_dense or not eigen.iteration_pays(training.size, count):
+                pairs = eigen.dense_eigenpairs(gram, count)
+            else:
+                limits = parameters["tol"] or eigen.ACCURACY, parameters["max_iter"] or _MAX_PASSES
+                pairs = eigen.leading_eigenpairs(gram, count, random, *limits, report)
+        if not pairs.converged:
+            message = "KernelPCA's eigenvectors did not converge. Raise max_iter or tol."
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+        self._anchors = Anchors.keep(self.kernel_, training.data)
+        return pairs, None, eigen.rounding_level(gram.diag(), pairs.values)
+
+    def _on_landmarks(
+        self, training: Training, count: int, parameters: dict[str, Any], random: Any
+    ) -> tuple[eigen.Eigenpairs, np.ndarray | None, float]:
+        """As `_on_all_rows`, from the scatter of the landmarks' features."""
+        chosen = landmarks.choose_landmarks(self, training, parameters["rank"], random)
+        self._anchors, root, (data, _) = chosen.anchors, chosen.root, training
+        size, count = training.size, count if parameters["n_components"] else len(root)
+        require_memory(32 * size * count, f"Keeping {count:,} components", "Lower n_components.")
+        sums = np.zeros((len(root) + 1, len(root) + 1))
+        with progress(self.verbose, type(self).__name__, size) as report, threads.serial_blas():
+            for part, gram in landmarks.stream(self._anchors, data):
+                ones = np.ones(gram.shape[0])
+                sums += moments(Block(gram, ones, ones, part.start), root=root)
+                report(part.stop)
+        mean = sums[-1, :-1] / size
+        values, axes = eigen.descending_eigh(sums[:-1, :-1] - size * np.outer(mean, mean))
+        spare = (0, max(count - len(root), 0))
+        values, axes = np.pad(values[:count], spare), np.pad(axes[:, :count], ((0, 0), spare))
+        floor = _SUMMING_LOSS * eigen.rounding_level(sums.diagonal()[:-1], values)
+        roots, means = np.sqrt(np.maximum(values, 0)), mean @ axes
+        blas.solve_lower(root, axes := np.ascontiguousarray(axes), transposed=True)
+        scores = landmarks.combine(self._anchors, data, axes) - means
+        vectors = np.divide(scores, roots, out=np.zeros_like(scores), where=values > floor)
+        return eigen.Eigenpairs(values, vectors, means * roots), axes * roots, floor
+
+    def _fit_inverse(self, kernel: Kernel, data: Data, parameters: dict[str, Any]) -> None:
+        if not len(self.eigenvalues_):
+            raise ValueError("The kernel sees all rows as equal, so there is nothing to invert.")
+        ridge = KernelRidge(parameters["alpha"], kernel=kernel, rank=parameters["rank"])
+        ridge.set_params(random_state=self.random_state, verbose=self.verbose)
+        self.dual_coef_ = ridge.fit(self._training_scores(), data).dual_coef_
+        self._inverse_kernel = kernel
+        self._inverse_rows = getattr(ridge, "landmark_indices_", None)
+
+    @property
+    def _scales(self) -> np.ndarray:
+        """What gives each component unit length in feature space."""
+        roots = np.sqrt(self.eigenvalues_)
+        return np.divide(1, roots, out=np.zeros_like(roots), where=roots > 0)
+
+    @property
+    def _coefficients(self) -> np.ndarray:
+        return (self.eigenvectors_ if self._on_anchors is None else self._on_anchors) * self._scales
+
+    def _training_scores(self) -> np.ndarray:
+        return self.eigenvectors_ * np.sqrt(self.eigenvalues_)
+
+    def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
+        """Fit, and return the training rows' components, which the fit has already found."""
+        scores = self.fit(X)._training_scores()
+        return scores.astype(np.float32) if self._is_single else scores
+
+    @row_wise
+    def transform(self, X: Any) -> np.ndarray:
+        data = landmarks.read_in_place(self, X)
+        scores = landmarks.combine(self._anchors, data, self._coefficients)
+        return (scores - self._means * self._scales).astype(self._output_type(data), copy=False)
+
+    @row_wise
+    def inverse_transform(self, X: Any) -> np.ndarray:
+        """Pre-images, by ridge regression from the training rows' components to those rows."""
+        check_is_fitted(self)
+        if "dual_coef_" not in vars(self):
+            raise NotFittedError("inverse_transform needs a fit with fit_inverse_transform=True.")
+        scores = as_matrix(X)
+        if scores.shape[1] != len(self.eigenvalues_):
+            raise ValueError(
+                f"X has {scores.shape[1]} columns, not the {len(self.eigenvalues_)} components."
+            )
+        rows = Anchors(self._inverse_kernel, self.X_transformed_fit_).combine(
+            scores, self.dual_coef_
+        )
+        return rows.astype(self._output_type(scores), copy=False)
+
+    @property
+    def X_fit_(self) -> Data:
+        """The training rows or, with `rank`, the landmarks."""
+        return self._anchors.points
+
+    @property
+    def X_transformed_fit_(self) -> np.ndarray:
+        scores = self._training_scores()
+        return scores if self._inverse_rows is None else scores[self._inverse_rows]
+
+    @property
+    def functions_(self) -> list[RKHSFunction]:
+        """The principal axes, orthonormal. A component is one of them less its training mean."""
+        return expansions.functions(self._anchors, self._coefficients)
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.eigenvalues_)
+
+
+def _check_invertible(kernel: Kernel, data: Data) -> None:
+    if isinstance(kernel, Precomputed):
+        raise ValueError("Cannot fit_inverse_transform with a precomputed kernel.")
+    if sparse.issparse(data):
+        raise NotImplementedError("Inverse transform not implemented for sparse matrices!")
+    if not isinstance(data, np.ndarray) or data.ndim != 2:
+        raise ValueError("fit_inverse_transform needs rows of numbers to map back to.")

@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import kernelnb as kn
+from kernelnb.engine.stored import MatrixGram
+from kernelnb.solvers import eigen, symmetric
+
+
+def operator(kernel, points):
+    bound = kernel._bind(points)
+    return kernel._gram(bound, bound)
+
+
+def leading(gram, count):
+    passes, random = [], np.random.default_rng(0)
+    pairs = eigen.leading_eigenpairs(
+        gram, count, random, eigen.ACCURACY, 500, lambda done, **_: passes.append(done)
+    )
+    assert pairs.converged
+    return pairs, len(passes)
+
+
+def assert_leading(pairs, matrix):
+    values, vectors, images = pairs.values, pairs.vectors, matrix @ pairs.vectors
+    centred = matrix - matrix.mean(axis=0)
+    expected = np.linalg.eigvalsh(centred - centred.mean(axis=1)[:, None])[::-1]
+    assert_allclose(values, expected[: len(values)], atol=1e-8 * expected[0])
+    assert_allclose(vectors.T @ vectors, np.eye(len(values)), atol=1e-12)
+    assert_allclose(images - pairs.means, vectors * values, atol=1e-7 * expected[0])
+
+
+SPECTRA = {
+    "repeated": np.r_[[5.0] * 9, np.linspace(4, 0, 391)],
+    "flat": np.linspace(1.1, 1, 400),
+    "indefinite": np.r_[np.linspace(3, 0, 300), np.linspace(-1, -50, 100)],
+    "rank two": np.r_[9, 1e-3, np.zeros(398)],
+    "steep": 10.0 ** -np.arange(0, 200, 0.5),
+    "identity": np.ones(400),
+}
+
+
+@pytest.mark.parametrize("name", SPECTRA)
+def test_hard_spectra(rng, name):
+    axes = np.linalg.qr(rng.normal(size=(400, 400)))[0]
+    matrix = axes * SPECTRA[name] @ axes.T
+    assert_leading(leading(MatrixGram(matrix, symmetric=True), 6)[0], matrix)
+
+
+def test_a_cluster_that_the_guess_misses_is_found(rng):
+    points = np.vstack([rng.normal(size=(1195, 10)), np.full((5, 10), 50.0)])
+    kernel = kn.RBF(0.6)
+    assert_leading(leading(operator(kernel, points), 3)[0], kernel(points))
+
+
+@pytest.mark.parametrize("apart", [0, 1e6])
+def test_float32_passes_cost_no_accuracy(rng, monkeypatch, apart):
+    monkeypatch.setattr(symmetric, "FLOPS_PER_READ", 1e9)  # so that float32 is always quicker
+    points, kernel = rng.normal(size=(1200, 5)), kn.RBF(0.2)
+    points[::2, 0] += apart
+    assert_leading(leading(operator(kernel, points), 8)[0], kernel(points))
+
+
+def test_the_guess_saves_passes(rng, monkeypatch):
+    gram = operator(kn.RBF(0.2), rng.normal(size=(2000, 3)))
+    _, guided = leading(gram, 8)
+    monkeypatch.setattr(eigen, "_MOST_PIVOTS", 0)
+    assert guided < leading(gram, 8)[1]
