@@ -1,0 +1,10 @@
+"""Pictures, as scikit-learn's displays: `from_...` computes and draws, and `plot` draws again.
+
+Matplotlib, from the extra `plot`, is imported when the first one is drawn.
+"""
+
+from kernelnb.plot.counterexample import CounterexampleDisplay
+from kernelnb.plot.kernels import GramDisplay, ProfileDisplay
+from kernelnb.plot.models import GridDisplay, MarginDisplay
+
+__all__ = ["CounterexampleDisplay", "GramDisplay", "GridDisplay", "MarginDisplay", "ProfileDisplay"]

@@ -1,0 +1,89 @@
+"""A picture of the points that show a kernel to be invalid."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from kernelnb.plot.display import BLUE, RED, Display, heat_map, short, write_values
+
+_MOST_LABELS = 12
+
+
+@dataclass(eq=False, repr=False)
+class CounterexampleDisplay(Display):
+    """The points, coloured by the sign of their coefficients a, beside their matrix K.
+
+    An entry of `matrix` is NaN where the kernel is undefined.
+    """
+
+    points: np.ndarray
+    coefficients: np.ndarray
+    matrix: np.ndarray
+    name: str
+    finding: str
+
+    _panels = 2
+
+    @classmethod
+    def from_verdict(cls, verdict: Any, *, ax: Any = None) -> Self:
+        """`verdict` is an invalid one from `verify.prove`."""
+        witness = getattr(verdict, "counterexample", None)
+        if witness is None or verdict.problem is None:
+            status = getattr(verdict, "status", verdict)
+            raise ValueError(f"Only an invalid verdict has a counterexample; got {status!r}.")
+        points, a = witness.points, np.array(witness.coefficients, np.float64)
+        matrix = np.array([[_value(verdict.problem, x, z) for z in points] for x in points])
+        finding = "k(x, z) ≠ k(z, x)" if witness.kind == "asymmetric" else "k(x, z) is undefined"
+        if len(a):
+            # Floats cannot resolve a narrow violation, which the certificate shows exactly.
+            form, rounding = a @ matrix @ a, 1e-13 * (np.abs(a) @ np.abs(matrix) @ np.abs(a))
+            finding = f"aᵀKa = {form:.3g} < 0" if form < -rounding else "aᵀKa < 0"
+        return cls(np.array(points, np.float64), a, matrix, verdict.kernel, finding).plot(ax)
+
+    def _draw(self, *panels: Any) -> None:
+        (left, right), (count, width), a = panels, self.points.shape, self.coefficients
+        heights = a if len(a) else np.zeros(count)
+        if width == 1:
+            places, titles = np.column_stack([self.points, heights]), ("x", "a" * bool(len(a)))
+            left.axhline(0, color="0.6", linewidth=0.8)
+            left.vlines(places[:, 0], 0, heights, color="0.6")
+            left.yaxis.set_visible(bool(len(a)))
+        elif width == 2:
+            places, titles = self.points, ("x[0]", "x[1]")
+        else:
+            centred = self.points - self.points.mean(axis=0)
+            places = centred @ np.linalg.svd(centred)[2][:2].T
+            titles = (f"first principal axis, of {width}", "second principal axis")
+        if width > 1:
+            left.set_aspect("equal", "datalim")
+        colours = np.where(heights < 0, RED, np.where(heights > 0, BLUE, "#555555"))
+        left.scatter(*places.T, s=70, c=colours, zorder=3)
+        if count <= _MOST_LABELS:
+            for number, place in enumerate(places):
+                text = f"$x_{{{number + 1}}}$" + (f": a = {a[number]:g}" if len(a) else "")
+                shift = (0, -17 if width == 1 and heights[number] < 0 else 8)
+                left.annotate(text, place, shift, textcoords="offset points", ha="center")
+        left.margins(0.2)
+        left.set(title=short(self.name), xlabel=titles[0], ylabel=titles[1])
+
+        write_values(heat_map(right, self.matrix, "k(x, z)", bool((self.matrix < 0).any())), ".3g")
+        for row, column in np.argwhere(np.isnan(self.matrix)):
+            right.text(column, row, "undefined", ha="center", va="center")
+        right.set_title(self.finding)
+        if count <= _MOST_LABELS:
+            names = [f"$x_{{{number + 1}}}$" for number in range(count)]
+            right.set_xticks(range(count), names)
+            right.set_yticks(range(count), names)
+
+
+def _value(problem: Any, x: Any, z: Any) -> float:
+    from kernelnb.verify.arithmetic import Inconclusive, Undefined, ends
+    from kernelnb.verify.counterexample import exact_gram
+
+    try:
+        return float(ends(exact_gram(problem, [x], [z])[0][0])[0])
+    except (Undefined, Inconclusive, OverflowError):
+        return np.nan

@@ -1,0 +1,116 @@
+"""Pictures of a kernel: its matrix on some rows, and its values along a line."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from kernelnb import checks
+from kernelnb.kernels.base import Kernel
+from kernelnb.kernels.data import read
+from kernelnb.plot.display import BLUE, RED, Display, heat_map, short
+
+
+def _check_kernel(kernel: Any) -> Kernel:
+    if not isinstance(kernel, Kernel):
+        raise checks.refuse("kernel", kernel, "a kernel object, such as a model's kernel_")
+    return kernel
+
+
+@dataclass(eq=False, repr=False)
+class GramDisplay(Display):
+    """A kernel matrix beside its eigenvalues. Negative ones, which no valid kernel has, are red."""
+
+    matrix: np.ndarray
+    eigenvalues: np.ndarray
+    labels: np.ndarray | None = None
+    name: str = ""
+
+    _panels = 2
+
+    @classmethod
+    def from_kernel(
+        cls, kernel: Kernel, X: Any, y: Any = None, *, max_rows: int = 1000, ax: Any = None
+    ) -> Self:
+        """Rows are grouped by their labels `y`, and thinned evenly to at most `max_rows`."""
+        data = read(X, _check_kernel(kernel).reads)
+        size = data.shape[0]
+        if y is not None and np.shape(y) != (size,):
+            raise ValueError(f"y must hold one label for each of the {size} rows.")
+        rows = np.arange(size) if y is None else np.argsort(np.asarray(y), kind="stable")
+        count = min(size, checks.whole(1)("max_rows", max_rows))
+        rows = rows[np.arange(count) * size // count]
+        matrix = kernel(data[rows])
+        eigenvalues = np.linalg.eigvalsh(matrix.astype(np.float64))[::-1]
+        labels = None if y is None else np.asarray(y)[rows]
+        return cls(matrix, eigenvalues, labels, repr(kernel)).plot(ax)
+
+    def _draw(self, *panels: Any) -> None:
+        left, right = panels
+        heat_map(left, self.matrix, "k(x, z)", signed=self.matrix.min() < 0)
+        left.set(title=short(self.name), xlabel="z", ylabel="x")
+        if self.labels is not None:
+            names, starts, counts = np.unique(self.labels, return_index=True, return_counts=True)
+            if len(names) <= 30:
+                left.set_xticks(starts + (counts - 1) / 2, names)
+                left.set_yticks(starts + (counts - 1) / 2, names)
+
+        sizes, places = np.abs(self.eigenvalues), np.arange(1, len(self.eigenvalues) + 1)
+        rounding = len(sizes) * np.finfo(self.matrix.dtype).eps * sizes.max()
+        for name, colour, chosen in (
+            ("positive", BLUE, self.eigenvalues > rounding),
+            ("negative", RED, self.eigenvalues < -rounding),
+            ("zero to rounding", "0.7", sizes <= rounding),
+        ):
+            if chosen.any():
+                heights = np.maximum(sizes[chosen], rounding or 1e-300)
+                label = f"{chosen.sum()} {name}"
+                right.semilogy(places[chosen], heights, ".", color=colour, label=label)
+        right.set(title="Spectrum", xlabel="eigenvalue, largest first", ylabel="magnitude")
+        right.legend()
+
+
+@dataclass(eq=False, repr=False)
+class ProfileDisplay(Display):
+    """k(x, z) as x moves along a line through a fixed z. `values` has a row for each kernel."""
+
+    positions: np.ndarray
+    values: np.ndarray
+    names: list[str]
+    axis_label: str = "x"
+
+    @classmethod
+    def from_kernel(
+        cls,
+        kernels: Kernel | Sequence[Kernel],
+        z: Any = 1.0,
+        *,
+        column: int = 0,
+        limits: tuple[float, float] | None = None,
+        ax: Any = None,
+    ) -> Self:
+        """x is z but for one `column`, which runs over `limits`; by default, 3 to either side."""
+        listed = kernels if isinstance(kernels, list | tuple) and kernels else [kernels]
+        chosen, point = [_check_kernel(each) for each in listed], np.array(z, np.float64).ravel()
+        column = checks.whole(0, len(point) - 1)("column", column)
+        lowest = 0 if any(each.domain == "nonnegative" for each in chosen) else -np.inf
+        centre = float(point[column])
+        start, stop = limits or (max(centre - 3, lowest), centre + 3)
+        positions = np.linspace(start, stop, 601)
+        X = np.tile(point, (len(positions), 1))
+        X[:, column] = positions
+        values = np.array([each(X, point[None])[:, 0] for each in chosen])
+        name = "x" if len(point) == 1 else f"x[{column}]"
+        label = f"{name}, where {name.replace('x', 'z')} = {centre:g}"
+        return cls(positions, values, list(map(repr, chosen)), label).plot(ax)
+
+    def _draw(self, *panels: Any) -> None:
+        (ax,) = panels
+        for name, values in zip(self.names, self.values, strict=True):
+            ax.plot(self.positions, values, label=short(name))
+        ax.set(xlabel=self.axis_label, ylabel="k(x, z)")
+        ax.grid(color="0.92")
+        ax.legend(fontsize="small")
