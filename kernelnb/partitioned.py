@@ -1,32 +1,45 @@
-"""Lazy results for Dask arrays. Dask is imported only once the user has passed one."""
+"""Lazy results and sums for Dask arrays. Dask is imported only once the user has passed one."""
 
+import contextlib
 import copy
 import functools
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from kernelnb.engine import threads
+
 Method = TypeVar("Method", bound=Callable[..., Any])
+
+_TERMS_PER_SUM = 4
 
 
 def is_dask(data: Any) -> bool:
     return hasattr(data, "__dask_graph__")
 
 
+def gathered(column: Any) -> Any:
+    """Targets or weights in this process. Unlike X, they are only a few numbers per row."""
+    return column.compute() if is_dask(column) else column
+
+
 def row_partitions(array: Any) -> Any:
     """A Dask array whose chunks each hold whole rows."""
     if not hasattr(array, "chunks"):
         raise TypeError("Of Dask's collections, kernelnb takes arrays: use .to_dask_array().")
-    return array.rechunk(dict.fromkeys(range(1, array.ndim), -1))
+    if array.ndim not in (1, 2):
+        raise ValueError(f"Expected a Dask array of rows, in 1D or 2D; got shape {array.shape}.")
+    if all(len(chunks) == 1 for chunks in array.chunks[1:]):
+        return array
+    return array.rechunk({1: -1})
 
 
-def _call(block: Any, model: Any, name: str) -> np.ndarray:
-    return np.asarray(getattr(model, name)(block))
-
-
-def _call_unless_empty(block: Any, model: Any, name: str, empty: np.ndarray) -> np.ndarray:
-    return _call(block, model, name) if block.shape[0] else empty
+def _task(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Dask runs a task on each core, so a task keeps to one thread."""
+    with threads.thread_limit(1), threads.serial_blas():
+        return function(*arguments)
 
 
 def row_wise(method: Method) -> Method:
@@ -39,13 +52,13 @@ def row_wise(method: Method) -> Method:
         import dask.array
 
         X = row_partitions(X)
-        probe = np.full((1, *X.shape[1:]), "1" if X.dtype.kind in "OU" else 1, X.dtype)
-        empty = _call(probe, self, method.__name__)[:0]
+        probe = np.full((1, *X.shape[1:]), "1" if X.dtype.kind in "OUST" else 1, X.dtype)
+        empty = np.asarray(method(self, probe))[:0]
         # The copy keeps a later refit from changing what the lazy result computes.
         model = dask.delayed(copy.copy(self), traverse=False)
         extra_axes = dict(zip("ab", empty.shape[1:], strict=False))
         return dask.array.blockwise(
-            functools.partial(_call_unless_empty, name=method.__name__, empty=empty),
+            functools.partial(_row_wise_block, name=method.__name__, empty=empty),
             "i" + "".join(extra_axes),
             *(X, "ij"[: X.ndim], model, None),
             new_axes=extra_axes,
@@ -56,21 +69,93 @@ def row_wise(method: Method) -> Method:
     return cast(Method, dispatch)
 
 
+def _row_wise_block(block: Any, model: Any, name: str, empty: np.ndarray) -> np.ndarray:
+    return np.asarray(_task(getattr(model, name), block)) if block.shape[0] else empty
+
+
 def lazy_gram(kernel: Any, X: Any, Z: Any) -> Any:
     """k(X, Z) with one block for each pair of partitions."""
     import dask.array
 
-    X, Z = (row_partitions(each if is_dask(each) else dask.array.asarray(each)) for each in (X, Z))
+    X, Z = (row_partitions(each if is_dask(each) else _one_partition(each)) for each in (X, Z))
+    if X.shape[1:] != Z.shape[1:]:
+        raise ValueError(f"The rows of X and Z differ in shape: {X.shape[1:]} and {Z.shape[1:]}.")
     dtype = np.float32 if X.dtype == Z.dtype == np.float32 else np.float64
     return dask.array.blockwise(
-        functools.partial(_gram_block, kernel=kernel, dtype=dtype),
+        functools.partial(_gram_block, kernel=copy.deepcopy(kernel), dtype=dtype),
         "ij",
         *(X, "ia"[: X.ndim], Z, "jb"[: Z.ndim]),
         concatenate=True,
+        align_arrays=False,
         meta=np.empty((0, 0), dtype),
     )
 
 
+def _one_partition(rows: Any) -> Any:
+    import dask.array
+
+    return dask.array.from_array(rows if hasattr(rows, "dtype") else np.asarray(rows), chunks=-1)
+
+
 def _gram_block(x: Any, z: Any, kernel: Any, dtype: Any) -> np.ndarray:
     shape = x.shape[0], z.shape[0]
-    return kernel(x, z).astype(dtype, copy=False) if all(shape) else np.empty(shape, dtype)
+    return _task(kernel, x, z).astype(dtype, copy=False) if all(shape) else np.empty(shape, dtype)
+
+
+@contextlib.contextmanager
+def _sending_arrays() -> Iterator[None]:
+    """Arrays travel in the graph on purpose: unlike scattered data, they outlive a lost worker."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        yield
+
+
+def _persist(*collections: Any) -> Any:
+    """A cluster keeps them, spilling to disk if it must. A local scheduler could only use RAM."""
+    import dask
+
+    if not hasattr(getattr(dask.base.get_scheduler(), "__self__", None), "scheduler_info"):
+        return collections
+    with _sending_arrays():
+        return dask.persist(*collections)
+
+
+def for_many_passes(array: Any) -> Any:
+    """Row partitions of known length that a cluster computes only once."""
+    (array,) = _persist(row_partitions(array))
+    return array.copy().compute_chunk_sizes() if np.isnan(array.shape).any() else array
+
+
+def _add(*terms: np.ndarray) -> np.ndarray:
+    return functools.reduce(np.add, terms)
+
+
+class Partitions:
+    """The row partitions of an array, each with its part of some columns that are held here."""
+
+    def __init__(self, array: Any, *columns: np.ndarray) -> None:
+        import dask
+
+        ends = np.cumsum([0, *array.chunks[0]]).tolist()
+        blocks = zip(array.to_delayed().ravel(), ends, ends[1:], strict=False)
+        kept = [(block, start, stop) for block, start, stop in blocks if stop > start]
+        parts = [
+            dask.delayed(tuple(column[start:stop] for column in columns), traverse=False)
+            for _, start, stop in kept
+        ]
+        self.parts = [
+            (block, start, part)
+            for (block, start, _), part in zip(kept, _persist(*parts), strict=True)
+        ]
+
+    def total(self, function: Callable[..., np.ndarray], shared: Any) -> np.ndarray:
+        """Σ function(block, its first row's number, its columns, shared), added up in a tree."""
+        import dask
+
+        shared, task = dask.delayed(shared, traverse=False), functools.partial(_task, function)
+        terms = [dask.delayed(task)(*part, shared) for part in self.parts]
+        while len(terms) > 1:
+            groups = threads.spans(len(terms), _TERMS_PER_SUM)
+            terms = [dask.delayed(_add)(*terms[group]) for group in groups]
+        with _sending_arrays():
+            return np.array(terms[0].compute())

@@ -26,8 +26,8 @@ _MOST_ROWS, _MOST_ENTRIES = 1 << 15, 1 << 22
 class Landmarks(NamedTuple):
     """`root` is the lower Cholesky factor L of their matrix, so x has the features L⁻¹ k(x).
 
-    There are fewer than were asked for if those already span the sample, and none if the kernel
-    is 0 on it. `trace_error` is the share of the sample's trace that they leave unexplained.
+    There are fewer than were asked for if those already span the sample, but at least one.
+    `trace_error` is the share of the sample's trace that they leave unexplained.
     """
 
     rows: np.ndarray
@@ -80,7 +80,7 @@ def stream(anchors: Anchors, data: Data) -> Iterator[tuple[slice, Gram]]:
 
 def combine(anchors: Anchors, data: Data, coefficients: np.ndarray) -> np.ndarray:
     """`anchors.combine` on data that was left in place."""
-    if not (len(anchors) and _needs_converting(data)):
+    if not _is_numeric_table(data):
         return anchors.combine(data, coefficients)
     return np.concatenate([gram.matvec(coefficients) for _, gram in stream(anchors, data)])
 
@@ -118,6 +118,7 @@ def choose_landmarks(
     cholesky = PivotedCholesky(gram, random, None if weights is None else weights[rows])
     with progress(getattr(estimator, "verbose", False), "Landmarks", rank) as report:
         cholesky.extend(rank, report=report)
-    chosen = rows[cholesky.pivots]
-    anchors = Anchors.keep(estimator.kernel_, sample, chosen if is_precomputed else cholesky.pivots)
-    return Landmarks(chosen, anchors, cholesky.root, cholesky.trace_error / (cholesky.trace or 1.0))
+    # If the kernel is 0 on the sample, any one row serves.
+    pivots, root = (cholesky.pivots, cholesky.root) if cholesky.rank else (np.arange(1), np.eye(1))
+    anchors = Anchors.keep(estimator.kernel_, sample, rows[pivots] if is_precomputed else pivots)
+    return Landmarks(rows[pivots], anchors, root, cholesky.trace_error / (cholesky.trace or 1.0))

@@ -1,0 +1,122 @@
+"""Kernel logistic regression, binary and multinomial."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+from scipy import special
+from sklearn.base import ClassifierMixin
+
+from kernelnb import checks
+from kernelnb.estimators.base import Training, atomic
+from kernelnb.estimators.classifier import Labelled
+from kernelnb.estimators.penalised import PenalisedModel
+from kernelnb.partitioned import gathered, row_wise
+from kernelnb.progress import progress
+from kernelnb.solvers.logistic import solve_landmark_logistic, solve_logistic, with_reference
+from kernelnb.solvers.ridge import Settings
+
+# Small problems get the whole Hessian, so their last digits cost only an iteration or two.
+_FEW_ROWS, _TIGHT_TOL, _TOL = 2000, 1e-8, 1e-4
+
+
+class KernelLogisticRegression(ClassifierMixin, PenalisedModel):
+    """Minimises C Σ wᵢ logloss(yᵢ, f(xᵢ) + b) + ½ ‖f‖², as `LogisticRegression` does on features.
+
+    Two classes have one function f. More have one each, and their probabilities are the softmax.
+
+    Parameters
+    ----------
+    C : the inverse of the penalty, above 0.
+    fit_intercept : whether to fit the unpenalised b, which is otherwise 0.
+    class_weight : None, "balanced", or a dict from label to weight.
+    rank : None for the exact model, or the most landmarks that f may rest on. With a rank, X may
+        be a memory map or a Dask array.
+    tol : the fit stops when it expects to lower the objective by less than tol² of its value.
+        None is 1e-8 up to 2,000 rows, and 1e-4 beyond.
+    max_iter : the most iterations. Each is one product with the kernel matrix.
+    random_state : seeds the choice of landmarks. The exact model does not use it.
+    verbose : whether to show a progress bar.
+
+    Attributes
+    ----------
+    dual_coef_ : a row for each row of `X_fit_`, and a column for each function.
+    classes_, X_fit_, intercept_, functions_, kernel_, n_iter_; and with a rank,
+    landmark_indices_ and trace_error_.
+    """
+
+    _checks = {
+        "C": checks.positive,
+        "fit_intercept": checks.boolean,
+        "rank": checks.optional(checks.whole(1)),
+        "tol": checks.optional(checks.positive),
+        "max_iter": checks.whole(1),
+    }
+    class_weight: Any
+    verbose: bool
+
+    def __init__(
+        self,
+        C: float = 1.0,
+        *,
+        kernel: Any = "rbf",
+        gamma: float | str | None = "scale",
+        degree: float = 3,
+        coef0: float = 0.0,
+        fit_intercept: bool = True,
+        class_weight: Any = None,
+        rank: int | None = None,
+        tol: float | None = None,
+        max_iter: int = 1000,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self._remember(locals())
+
+    @atomic
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """y has one label for each row."""
+        given = self._checked()
+        rank, fit_intercept, penalty = given["rank"], given["fit_intercept"], 1 / given["C"]
+        data, weights = self._start(X, sample_weight, rank)
+        labelled = Labelled(gathered(y), data.shape[0], weights, self.class_weight)
+        codes, weights = np.zeros(data.shape[0], np.int16), labelled.weights
+        for code, members in enumerate(labelled.members):
+            codes[members] = code
+        if rank is None:
+            gram = self._training_gram(data)
+        else:
+            problem = self._landmark_problem(Training(data, weights), codes, rank, fit_intercept)
+        tol = given["tol"] or (_TIGHT_TOL if np.count_nonzero(weights) <= _FEW_ROWS else _TOL)
+        with progress(self.verbose, "Logistic regression") as report:
+            settings = Settings(tol, given["max_iter"], report=report)
+            if rank is None:
+                fit = solve_logistic(gram, codes, weights, penalty, fit_intercept, settings)
+            else:
+                fit = solve_landmark_logistic(problem, labelled.totals, penalty, settings)
+        self.classes_ = labelled.classes
+        self._adopt(fit)
+        return self
+
+    @row_wise
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The log-odds of the second of two classes, or a column of scores for each of more."""
+        scores = self._scores(X)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    @row_wise
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable class of each row."""
+        best = with_reference(self._scores(X)).argmax(axis=1)
+        return self.classes_[best]
+
+    @row_wise
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """A column of probabilities for each of `classes_`."""
+        return special.softmax(with_reference(self._scores(X)), axis=1)
+
+    @row_wise
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The logarithm of `predict_proba`, finite even where that rounds to 0."""
+        return special.log_softmax(with_reference(self._scores(X)), axis=1)

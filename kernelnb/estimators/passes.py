@@ -1,0 +1,122 @@
+"""Training rows for a fit with `rank=`, which reads them in passes: here, or on Dask's workers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from kernelnb import partitioned
+from kernelnb.engine import threads
+from kernelnb.engine.gram import Gram
+from kernelnb.engine.memory import memory_limit
+from kernelnb.engine.stored import MatrixGram
+from kernelnb.estimators import landmarks, spelling
+from kernelnb.estimators.base import KernelEstimator, Training
+from kernelnb.estimators.targets import read_weights
+from kernelnb.kernels.data import Data, Reads, read
+from kernelnb.kernels.rkhs import Anchors
+from kernelnb.solvers.streamed import Block, Rows
+
+# The share of the machine's memory that may hold a costly kernel's values between passes.
+_KEPT_SHARE = 1 / 8
+
+
+class LocalRows:
+    """Rows in memory or in a memory map. `start` is their place among all training rows."""
+
+    def __init__(
+        self,
+        anchors: Anchors,
+        data: Data,
+        y: np.ndarray,
+        weights: np.ndarray,
+        start: int = 0,
+        room: float = 0.0,
+    ) -> None:
+        self.anchors, self.data, self.y, self.weights = anchors, data, y, weights
+        self.size, self.start, self.room = data.shape[0], start, room
+        self._kept: dict[int, Gram] = {}
+
+    def total(self, function: Callable[[Block], np.ndarray]) -> np.ndarray:
+        total: Any = 0.0
+        with threads.serial_blas():
+            for part, gram in landmarks.stream(self.anchors, self.data):
+                size = 8 * gram.shape[0] * gram.shape[1]
+                if gram.is_costly and size <= self.room and part.start not in self._kept:
+                    self._kept[part.start], self.room = MatrixGram(gram.block()), self.room - size
+                gram = self._kept.get(part.start, gram)
+                total += function(
+                    Block(gram, self.y[part], self.weights[part], self.start + part.start)
+                )
+        return total
+
+
+class DaskData:
+    """A Dask array that can stand in for clean data: indexing fetches those rows."""
+
+    def __init__(self, X: Any, reads: Reads) -> None:
+        self.array, self.reads = partitioned.for_many_passes(X), reads
+        self.shape = self.array.shape
+        if not all(self.shape):
+            raise ValueError(f"X is empty: its shape is {self.shape}.")
+
+    def __getitem__(self, rows: Any) -> Data:
+        return read(self.array[rows].compute(), self.reads)
+
+
+def _total_of_partition(
+    block: Any, start: int, columns: tuple[np.ndarray, np.ndarray], job: tuple[Anchors, Any]
+) -> np.ndarray:
+    anchors, function = job
+    return LocalRows(anchors, read(block, anchors.kernel.reads), *columns, start).total(function)
+
+
+class DaskRows:
+    def __init__(
+        self, anchors: Anchors, data: DaskData, y: np.ndarray, weights: np.ndarray
+    ) -> None:
+        self.anchors, self.size = anchors, data.shape[0]
+        self.partitions = partitioned.Partitions(data.array, y, weights)
+
+    def total(self, function: Callable[[Block], np.ndarray]) -> np.ndarray:
+        return self.partitions.total(_total_of_partition, (self.anchors, function))
+
+
+def _sums(block: Any, start: int, columns: tuple[np.ndarray], origin: float) -> np.ndarray:
+    """Weighted sums over rows of 1, the mean entry and the mean square, measured from `origin`."""
+    data, (weights,) = read(block, Reads.VECTORS), columns
+    if not weights.any():
+        return np.zeros(3)
+    shift = np.average(data.mean(axis=1, dtype=np.float64), weights=weights) - origin
+    return weights.sum() * np.array([1, shift, spelling._variance(data, weights) + shift**2])
+
+
+def _deviation(data: DaskData, weights: np.ndarray | None) -> float:
+    """The standard deviation of all entries."""
+    origin = float(data[[0 if weights is None else weights.argmax()]][0, 0])
+    weights = np.ones(data.shape[0]) if weights is None else weights
+    count, first, second = partitioned.Partitions(data.array, weights).total(_sums, origin)
+    return np.sqrt(max(second / count - (first / count) ** 2, 0.0))
+
+
+def start_fit(estimator: KernelEstimator, X: Any, sample_weight: Any) -> Training:
+    """`_start_fit` that leaves X where it is. Weights are few numbers, and are gathered."""
+    sample_weight = partitioned.gathered(sample_weight)
+    if not partitioned.is_dask(X):
+        return landmarks.start_fit_in_place(estimator, X, sample_weight)
+    data = DaskData(X, spelling.reads_of(estimator.kernel))
+    estimator._start_fit(data[:1])
+    weights = read_weights(sample_weight, data.shape[0])
+    if isinstance(estimator.kernel, str) and getattr(estimator, "gamma", None) == "scale":
+        # gamma depends only on the width and variance of X, which these two rows share.
+        stand_in = np.outer([-1, 1], np.full(data.shape[1], _deviation(data, weights)))
+        estimator.kernel_ = spelling.resolve(estimator, stand_in, None)
+    return Training(data, weights)
+
+
+def rows_for(anchors: Anchors, data: Data, y: np.ndarray, weights: np.ndarray) -> Rows:
+    if isinstance(data, DaskData):
+        return DaskRows(anchors, data, y, weights)
+    return LocalRows(anchors, data, y, weights, room=_KEPT_SHARE * memory_limit())

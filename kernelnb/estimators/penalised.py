@@ -1,0 +1,80 @@
+"""What ridge and logistic regression share: a kernel expansion and an intercept for each output."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
+
+from kernelnb.estimators import expansions, landmarks, passes
+from kernelnb.estimators.base import KernelEstimator, Training
+from kernelnb.kernels.data import Data
+from kernelnb.kernels.rkhs import Anchors, RKHSFunction
+from kernelnb.solvers.ridge import Fit
+from kernelnb.solvers.streamed import LandmarkProblem
+
+_ROWS_FOR_COST = 64
+
+
+class PenalisedModel(KernelEstimator):
+    """`dual_coef_` has a row for each row of `X_fit_`: all training rows, or the landmarks."""
+
+    dual_coef_: np.ndarray
+    intercept_: Any
+    random_state: Any
+    _anchors: Anchors
+
+    @property
+    def X_fit_(self) -> Data:
+        check_is_fitted(self, "dual_coef_")
+        return self._anchors.points
+
+    @property
+    def functions_(self) -> list[RKHSFunction]:
+        """One function for each output. The intercept is not part of it."""
+        check_is_fitted(self, "dual_coef_")
+        return expansions.functions(self._anchors, self.dual_coef_.reshape(len(self._anchors), -1))
+
+    def _start(self, X: Any, sample_weight: Any, rank: int | None) -> Training:
+        for name in ("landmark_indices_", "trace_error_"):
+            vars(self).pop(name, None)
+        if rank is not None:
+            return passes.start_fit(self, X, sample_weight)
+        training = self._start_fit(X, sample_weight)
+        self._anchors = Anchors.keep(self.kernel_, training.data)
+        return training
+
+    def _landmark_problem(
+        self, training: Training, y: np.ndarray, rank: int, fit_intercept: bool
+    ) -> LandmarkProblem:
+        random = landmarks.random_generator(self.random_state)
+        chosen = landmarks.choose_landmarks(self, training, rank, random)
+        self._anchors, self.landmark_indices_ = chosen.anchors, chosen.rows
+        self.trace_error_ = chosen.trace_error
+        data, weights = training
+        weights = np.ones(training.size) if weights is None else weights
+        cost = chosen.anchors.gram(landmarks.rows_of(data, slice(_ROWS_FOR_COST))).cost
+        rows = passes.rows_for(chosen.anchors, data, y, weights)
+        return LandmarkProblem(rows, chosen.root, cost, weights.sum(), fit_intercept)
+
+    def _adopt(self, fit: Fit, is_flat: bool = False) -> None:
+        if not (np.isfinite(fit.coefficients).all() and np.isfinite(fit.intercepts).all()):
+            raise ValueError("The coefficients overflow. Scale the data, or raise the penalty.")
+        if not fit.converged:
+            warnings.warn(
+                f"{type(self).__name__} stopped short of tol after {fit.iterations} iterations. "
+                "Raise max_iter or the penalty, scale the data, or check that the kernel is valid.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
+        coefficients = fit.coefficients[:, 0] if is_flat else fit.coefficients
+        self.dual_coef_ = np.array(coefficients, order="C")
+        self.intercept_ = float(fit.intercepts[0]) if is_flat else np.array(fit.intercepts)
+        self.n_iter_ = max(fit.iterations, 1)
+
+    def _scores(self, X: Any) -> np.ndarray:
+        data = landmarks.read_in_place(self, X)
+        return landmarks.combine(self._anchors, data, self.dual_coef_) + self.intercept_

@@ -1,0 +1,185 @@
+"""Kernel ridge regression, with a given penalty or one chosen by leave-one-out."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import MultiOutputMixin, RegressorMixin
+
+from kernelnb import checks
+from kernelnb.estimators.base import atomic
+from kernelnb.estimators.penalised import PenalisedModel
+from kernelnb.estimators.targets import counted_rows, read_targets
+from kernelnb.partitioned import gathered, row_wise
+from kernelnb.progress import progress
+from kernelnb.solvers.leave_one_out import leave_one_out
+from kernelnb.solvers.ridge import Fit, Settings, solve_ridge
+from kernelnb.solvers.streamed import solve_landmark_ridge
+from kernelnb.solvers.symmetric import select
+
+_EXACT_TOL, _LANDMARK_TOL = 1e-8, 1e-6
+
+
+class _Ridge(MultiOutputMixin, RegressorMixin, PenalisedModel):
+    @row_wise
+    def predict(self, X: Any) -> np.ndarray:
+        """One value for each row, or a column for each output if y had columns."""
+        return self._scores(X)
+
+
+class KernelRidge(_Ridge):
+    """Minimises Σ wᵢ (yᵢ - f(xᵢ) - b)² + alpha ‖f‖² over the kernel's functions f.
+
+    The first six parameters are scikit-learn's. `alpha` may have one value for each output, and 0
+    gives the least-squares function of least norm.
+
+    Parameters
+    ----------
+    fit_intercept : whether to fit the unpenalised b, which is otherwise 0.
+    rank : None for the exact model, or the most landmarks that f may rest on. With a rank, X may
+        be a memory map or a Dask array.
+    solver : "cholesky", "cg", or "auto" for the cheaper. Each solves the exact problem.
+    tol : the relative residual at which iterations stop; None is 1e-8, or 1e-6 with a rank.
+    max_iter : the most iterations of conjugate gradients.
+    random_state : seeds the choice of landmarks. The exact model does not use it.
+    verbose : whether to show a progress bar.
+
+    Attributes
+    ----------
+    dual_coef_, X_fit_, intercept_, functions_, kernel_, n_iter_; and with a rank,
+    landmark_indices_ and trace_error_.
+    """
+
+    _callables_take_rows = True
+    _checks = {
+        "alpha": checks.one_or_each(checks.nonnegative),
+        "fit_intercept": checks.boolean,
+        "rank": checks.optional(checks.whole(1)),
+        "solver": checks.one_of("auto", "cholesky", "cg"),
+        "tol": checks.optional(checks.positive),
+        "max_iter": checks.whole(1),
+    }
+    verbose: bool
+
+    def __init__(
+        self,
+        alpha: Any = 1,
+        *,
+        kernel: Any = "linear",
+        gamma: float | str | None = None,
+        degree: float = 3,
+        coef0: float = 1,
+        kernel_params: dict[str, Any] | None = None,
+        fit_intercept: bool = False,
+        rank: int | None = None,
+        solver: str = "auto",
+        tol: float | None = None,
+        max_iter: int = 1000,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self._remember(locals())
+
+    @atomic
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """y is a vector, or has a column for each output."""
+        given = self._checked()
+        rank, fit_intercept = given["rank"], given["fit_intercept"]
+        training = self._start(X, sample_weight, rank)
+        y = read_targets(gathered(y), training.size, multi_output=True)
+        targets = y.reshape(len(y), -1)
+        if np.size(given["alpha"]) not in (1, outputs := targets.shape[1]):
+            raise ValueError(f"alpha has {len(given['alpha'])} values, and y {outputs} outputs.")
+        alphas = np.broadcast_to(given["alpha"], outputs)
+        if rank is None:
+            gram = self._training_gram(training.data)
+        else:
+            problem = self._landmark_problem(training, targets, rank, fit_intercept)
+        tol = given["tol"] or (_EXACT_TOL if rank is None else _LANDMARK_TOL)
+        with progress(self.verbose, "Ridge") as report:
+            settings = Settings(tol, given["max_iter"], given["solver"], report)
+            if rank is None:
+                fit = solve_ridge(gram, targets, training.weights, alphas, fit_intercept, settings)
+            else:
+                means = np.average(targets, 0, training.weights) * fit_intercept
+                fit = solve_landmark_ridge(problem, means, alphas, settings)
+        self._adopt(fit, is_flat=y.ndim == 1)
+        return self
+
+
+class KernelRidgeCV(_Ridge):
+    """`KernelRidge` with the one of `alphas` whose leave-one-out squared error is least.
+
+    A row of weight above 1 stands for that many copies, of which one is held out.
+
+    Parameters
+    ----------
+    alphas : the penalties to try, each above 0.
+    alpha_per_target : whether each output gets its own penalty.
+    store_cv_results : whether to keep each row's squared error, as `cv_results_`.
+
+    Attributes
+    ----------
+    alpha_ : the chosen penalty, or one for each output.
+    best_score_ : minus its mean squared error.
+    cv_errors_ : the mean squared error of each alpha, with a row for each output if y had columns.
+    cv_results_ : rows x alphas, or rows x outputs x alphas; 0 for a row of weight 0.
+    dual_coef_, X_fit_, intercept_, functions_, kernel_ : as for `KernelRidge`.
+    """
+
+    _checks = {
+        "alphas": checks.one_or_each(checks.positive),
+        "fit_intercept": checks.boolean,
+        "alpha_per_target": checks.boolean,
+        "store_cv_results": checks.boolean,
+    }
+    verbose: bool
+
+    def __init__(
+        self,
+        alphas: Any = (0.1, 1.0, 10.0),
+        *,
+        kernel: Any = "rbf",
+        gamma: float | str | None = "scale",
+        degree: float = 3,
+        coef0: float = 0.0,
+        fit_intercept: bool = False,
+        alpha_per_target: bool = False,
+        store_cv_results: bool = False,
+        verbose: bool = False,
+    ) -> None:
+        self._remember(locals())
+
+    @atomic
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """y is a vector, or has a column for each output."""
+        given = self._checked()
+        alphas = np.atleast_1d(given["alphas"])
+        data, weights = self._start(X, sample_weight, None)
+        y = read_targets(y, data.shape[0], multi_output=True)
+        targets, rows = y.reshape(len(y), -1), counted_rows(weights, len(y))
+        weights = np.ones(len(y)) if weights is None else weights[rows]
+        if weights.sum() <= 1 and len(rows) == 1:
+            raise ValueError("Leave-one-out needs more than 1 sample of positive weight.")
+        gram = select(self._training_gram(data), rows)
+        with progress(self.verbose, "Leave-one-out") as report:
+            residuals, coefficients, intercepts = leave_one_out(
+                gram, targets[rows], weights, alphas, given["fit_intercept"], report
+            )
+        errors = np.average(np.square(residuals), 1, weights)
+        outputs, is_separate = np.arange(targets.shape[1]), given["alpha_per_target"] and y.ndim > 1
+        criterion = errors if is_separate else errors.mean(axis=1)
+        best = np.where(np.isnan(criterion), np.inf, criterion).argmin(axis=0)
+        chosen = np.zeros(targets.shape)
+        chosen[rows] = coefficients[best, :, outputs].T
+        self._adopt(Fit(chosen, intercepts[best, outputs], 1, True), is_flat=y.ndim == 1)
+        self.alpha_ = alphas[best] if is_separate else float(alphas[best])
+        self.best_score_ = -errors[best, outputs] if is_separate else -float(criterion[best])
+        self.cv_errors_ = errors.T.reshape(*y.shape[1:], len(alphas)).copy()
+        vars(self).pop("cv_results_", None)
+        if given["store_cv_results"]:
+            self.cv_results_ = np.zeros((*y.shape, len(alphas)))
+            squares = np.moveaxis(np.square(residuals), 0, -1)
+            self.cv_results_[rows] = squares.reshape(len(rows), *self.cv_errors_.shape)
+        return self

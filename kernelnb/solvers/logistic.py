@@ -1,0 +1,170 @@
+"""Logistic regression: minimise Σ wᵢ loss(yᵢ, f(xᵢ) + b) + ‖f‖² / 2C, exactly or on landmarks."""
+
+import math
+
+import numpy as np
+from scipy import special
+
+from kernelnb.engine import threads
+from kernelnb.engine.gram import Gram
+from kernelnb.engine.memory import memory_limit
+from kernelnb.solvers import blas, dense
+from kernelnb.solvers.combinations import for_reuse
+from kernelnb.solvers.conjugate import Operator
+from kernelnb.solvers.lowrank import PivotedCholesky
+from kernelnb.solvers.quasi_newton import minimise
+from kernelnb.solvers.ridge import Fit, Settings
+from kernelnb.solvers.streamed import LandmarkProblem
+from kernelnb.solvers.symmetric import FLOPS_PER_READ, SymmetricProduct, select
+
+# Rows of the Hessian's sketch for each landmark.
+_SKETCH_ROWS = 4
+
+
+def with_reference(scores: np.ndarray) -> np.ndarray:
+    """One column for each class: with two classes, the first one's score is 0."""
+    return np.hstack([np.zeros_like(scores), scores]) if scores.shape[1] == 1 else scores
+
+
+class LogLoss:
+    """y holds class numbers. Scores have one column for two classes, and otherwise one for each."""
+
+    def gradient(
+        self, scores: np.ndarray, y: np.ndarray, weights: np.ndarray
+    ) -> tuple[float, np.ndarray]:
+        if scores.shape[1] == 1:
+            signs = 1.0 - 2.0 * y
+            wrong = signs * scores[:, 0]
+            slopes = weights * signs * special.expit(wrong)
+            return float(weights @ np.logaddexp(0.0, wrong)), slopes[:, None]
+        # Summing over the other classes keeps the digits of a loss that is nearly 0.
+        rows, top = np.arange(len(y)), scores.max(axis=1)
+        odds = np.exp(scores - top[:, None])
+        lead, odds[rows, y] = scores[rows, y] - top, 0.0
+        others = odds.sum(axis=1)
+        odds[rows, y] = -others
+        losses = np.log1p(others + np.expm1(lead)) - lead
+        return float(weights @ losses), odds * (weights / (others + np.exp(lead)))[:, None]
+
+    def curvature(self, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        if scores.shape[1] == 1:
+            return weights * special.expit(scores[:, 0]) * special.expit(-scores[:, 0])
+        shares = special.softmax(scores, axis=1)
+        return weights * np.einsum("ij,ij->i", shares, 1 - shares) / (scores.shape[1] - 1)
+
+
+def _first_intercepts(totals: np.ndarray, fit_intercept: bool) -> np.ndarray:
+    """The best intercepts for f = 0, given each class's weight."""
+    logs = np.log(totals) * fit_intercept
+    return np.diff(logs) if len(logs) == 2 else logs - logs.mean()
+
+
+class _Exact:
+    """A point stacks f's values on the rows, the intercepts, and f's coefficients.
+
+    A gradient is an expansion on the rows too, so it pairs with a point's values: the method runs
+    in the RKHS, and only a Newton step needs a product with K. That step is exact on the span of
+    some pivots, and follows the gradient outside it.
+    """
+
+    def __init__(
+        self,
+        gram: Gram,
+        y: np.ndarray,
+        weights: np.ndarray,
+        penalty: float,
+        outputs: int,
+        fit_intercept: bool,
+    ) -> None:
+        self.y, self.weights, self.penalty, self.fit_intercept = y, weights, penalty, fit_intercept
+        self.size, self.product, self.loss = len(y), SymmetricProduct(gram), LogLoss()
+        flops = self.product.flops(outputs)
+        # A refresh may cost a few products; small problems get the whole Hessian.
+        rank = max(256, min(math.sqrt(3 * flops / self.size), memory_limit() / (32 * self.size)))
+        self.cholesky = PivotedCholesky(gram, np.random.default_rng(0), weights).extend(int(rank))
+        self.root, rank = self.cholesky.root, self.cholesky.rank
+        self.refresh_cost = max(
+            1.0, 2 * self.size * rank**2 / (flops + 2 * FLOPS_PER_READ * self.size * rank)
+        )
+
+    def evaluate(self, x: np.ndarray) -> tuple[float, np.ndarray]:
+        values, intercepts, coefficients = x[: self.size], x[self.size], x[self.size + 1 :]
+        loss, slopes = self.loss.gradient(values + intercepts, self.y, self.weights)
+        gradient = [slopes + self.penalty * coefficients, slopes.sum(axis=0) * self.fit_intercept]
+        return loss + self.penalty * abs(np.vdot(values, coefficients)) / 2, np.vstack(gradient)
+
+    def inverse_hessian(self, x: np.ndarray) -> Operator:
+        factor, pivots, residual = (
+            self.cholesky.factor,
+            self.cholesky.pivots,
+            self.cholesky.residual,
+        )
+        curvature = self.loss.curvature(x[: self.size] + x[self.size], self.weights)
+        hessian = self.penalty * np.eye(len(pivots) + 1)
+        dense.add_gram(hessian[:-1, :-1], factor, curvature)
+        if self.fit_intercept:
+            hessian[-1] = np.append(curvature @ factor, curvature.sum())
+        core = dense.factorise_nearly(hessian)
+        unexplained = curvature * residual
+        typical = unexplained @ unexplained / (unexplained.sum() or 1.0)
+        outside = 1 / (self.penalty + typical) if residual.any() else 0.0
+
+        def newton_step(gradient: np.ndarray) -> np.ndarray:
+            inside = dense.transposed_product(factor, gradient[:-1])
+            step = core.solve(np.vstack([inside, gradient[-1]]))
+            on_pivots, coefficients = step[:-1] - outside * inside, outside * gradient[:-1]
+            blas.solve_lower(self.root, on_pivots, transposed=True)
+            coefficients[pivots] += on_pivots
+            return np.vstack([self.product(coefficients), step[-1], coefficients])
+
+        return newton_step
+
+
+def solve_logistic(
+    gram: Gram,
+    y: np.ndarray,
+    weights: np.ndarray,
+    penalty: float,
+    fit_intercept: bool,
+    settings: Settings,
+) -> Fit:
+    """The exact model, for the penalty 1/C. Every class has rows of positive weight."""
+    rows = np.flatnonzero(weights)
+    gram, y, size = select(gram, rows), y[rows], len(rows)
+    gram = for_reuse(gram) if gram.is_costly else gram
+    intercepts = _first_intercepts(np.bincount(y, weights[rows]), fit_intercept)
+    x = np.zeros((2 * size + 1, len(intercepts)))
+    x[size] = intercepts
+    with threads.serial_blas():
+        objective = _Exact(gram, y, weights[rows], penalty, len(intercepts), fit_intercept)
+        x, *outcome = minimise(objective, x, settings.tol, settings.max_iter, settings.report)
+    coefficients = np.zeros((len(weights), len(intercepts)))
+    coefficients[rows] = x[size + 1 :]
+    return Fit(coefficients, x[size].copy(), *outcome)
+
+
+class _OnLandmarks:
+    def __init__(self, problem: LandmarkProblem, penalty: float) -> None:
+        self.problem, self.penalty, self.loss = problem, penalty, LogLoss()
+        self.whiten = bool(problem.noise > 0.4 * penalty)
+        self.merged = max(1, min(problem.rows.size // (_SKETCH_ROWS * problem.rank), 64))
+        flops = problem.rank * (2 if self.whiten else 1) / self.merged
+        self.refresh_cost = 1 + flops / problem.flops_per_value
+
+    def evaluate(self, x: np.ndarray) -> tuple[float, np.ndarray]:
+        return self.problem.evaluate(self.loss, x, self.penalty)
+
+    def inverse_hessian(self, x: np.ndarray) -> Operator:
+        hessian = self.problem.hessian(self.loss, x, self.whiten, self.merged)
+        return self.problem.inverse(hessian, self.whiten, self.penalty)
+
+
+def solve_landmark_logistic(
+    problem: LandmarkProblem, class_totals: np.ndarray, penalty: float, settings: Settings
+) -> Fit:
+    """The model on landmarks, for the penalty 1/C and the given weight of each class."""
+    intercepts = _first_intercepts(class_totals, problem.fit_intercept)
+    x = np.vstack([np.zeros((problem.rank, len(intercepts))), intercepts])
+    objective = _OnLandmarks(problem, penalty)
+    x, *outcome = minimise(objective, x, settings.tol, settings.max_iter, settings.report)
+    return Fit(x[:-1], x[-1], *outcome)

@@ -1,0 +1,99 @@
+"""Newton's method on an approximate Hessian, which L-BFGS corrects between refreshes."""
+
+from collections import deque
+from typing import Protocol
+
+import numpy as np
+
+from kernelnb.solvers.conjugate import Operator, Report, Solution, report_error
+
+_MEMORY, _LINE_SEARCH_STEPS = 30, 40
+# The Hessian counts as stale once the objective has fallen by this share.
+_STALE_DROP = 0.03
+
+
+class Objective(Protocol):
+    """A convex function. A point may have more rows than a gradient, for values that it carries
+    along linearly: only its leading rows pair with the gradient."""
+
+    refresh_cost: float
+    """What `inverse_hessian` costs, in iterations."""
+
+    def evaluate(self, x: np.ndarray) -> tuple[float, np.ndarray]: ...
+
+    def inverse_hessian(self, x: np.ndarray) -> Operator: ...
+
+
+def _pair(gradient: np.ndarray, step: np.ndarray) -> float:
+    return float(np.vdot(gradient, step[: len(gradient)]))
+
+
+class _Corrections:
+    """The L-BFGS recursion. It keeps each change of the Newton step, so that an iteration applies
+    the inverse Hessian once."""
+
+    def __init__(self) -> None:
+        self.pairs: deque[tuple[np.ndarray, np.ndarray, np.ndarray, float]] = deque(maxlen=_MEMORY)
+        self.scale = 1.0
+
+    def add(self, step: np.ndarray, change: np.ndarray, newton_change: np.ndarray) -> None:
+        curvature, expected = _pair(change, step), _pair(change, newton_change)
+        if curvature > 0 and expected > 0:
+            self.pairs.append((step, change, newton_change, curvature))
+            self.scale = curvature / expected
+
+    def apply(self, gradient: np.ndarray, newton: np.ndarray) -> np.ndarray:
+        gradient, direction, shares = gradient.copy(), newton.copy(), []
+        for step, change, newton_change, curvature in reversed(self.pairs):
+            shares.append(_pair(gradient, step) / curvature)
+            gradient -= shares[-1] * change
+            direction -= shares[-1] * newton_change
+        direction *= self.scale
+        for (step, change, _, curvature), share in zip(self.pairs, shares[::-1], strict=True):
+            direction += (share - _pair(change, direction) / curvature) * step
+        return direction
+
+
+def _search(
+    objective: Objective, x: np.ndarray, value: float, direction: np.ndarray, slope: float
+) -> tuple[np.ndarray, float, np.ndarray] | None:
+    """A step that lowers the objective, with the value and gradient at its end."""
+    length = 1.0
+    for _ in range(_LINE_SEARCH_STEPS):
+        new_value, gradient = objective.evaluate(x + length * direction)
+        new_slope = _pair(gradient, direction)
+        # Near the end rounding hides the fall in value, but the slope still tells.
+        is_level = new_value <= value * (1 + 1e-9) and new_slope <= -0.9 * slope
+        if new_value <= value + 1e-4 * length * slope or is_level:
+            return length * direction, new_value, gradient
+        length *= np.clip(np.nan_to_num(slope / (slope - new_slope)), 0.1, 0.5)
+    return None
+
+
+def minimise(
+    objective: Objective, x: np.ndarray, tol: float, max_iter: int, report: Report
+) -> Solution:
+    """Stops when the squared Newton decrement is `tol`² of the objective, which is positive."""
+    value, gradient = objective.evaluate(x)
+    age, value_at_refresh = np.inf, np.inf
+    for iteration in range(max_iter + 1):
+        is_stale = value < (1 - _STALE_DROP) * value_at_refresh
+        if age >= objective.refresh_cost * (1 if is_stale else 4):
+            inverse, corrections = objective.inverse_hessian(x), _Corrections()
+            newton, age, value_at_refresh = inverse(gradient), 0, value
+        direction = -corrections.apply(gradient, newton)
+        slope = _pair(gradient, direction)
+        error = np.sqrt(abs(slope) / max(value, np.finfo(float).tiny))
+        report_error(report, error, tol)
+        if error <= tol or iteration == max_iter:
+            break
+        if slope < 0 and (found := _search(objective, x, value, direction, slope)):
+            step, value, new_gradient = found
+            new_newton = inverse(new_gradient)
+            corrections.add(step, new_gradient - gradient, new_newton - newton)
+            x, gradient, newton, age = x + step, new_gradient, new_newton, age + 1
+        elif age:
+            age = np.inf
+        else:
+            break
+    return Solution(x, iteration, bool(error <= tol))

@@ -1,0 +1,94 @@
+"""Repeated products with a symmetric operator, and what they cost."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from kernelnb.engine import threads
+from kernelnb.engine.gram import Gram
+from kernelnb.engine.memory import memory_limit
+from kernelnb.engine.stored import MatrixGram
+from kernelnb.engine.tiled import LinearGram
+
+# Solvers weigh their choices in the flops that a float64 matrix product does in the same time.
+FLOPS_PER_CYCLE, FLOPS_PER_READ = 17.0, 30.0
+_TILE_HEIGHT, _TILE_WIDTH = 256, 2048
+# Tiles are kept whatever the kernel up to this many bytes, and beyond it above this many cycles.
+_ALWAYS_KEPT, _WORTH_KEEPING = 4e8, 9.0
+
+
+def results_of(gram: Gram, function: Callable[[Any], Any], tasks: Sequence[Any]) -> Iterator[Any]:
+    """The results of tasks that read an operator, in order, with only a few held at a time.
+
+    A costly operator gets them in turn: it uses all threads itself, or is a user's callable.
+    """
+    for batch in threads.spans(len(tasks), 1 if gram.is_costly else 16 * threads.thread_count()):
+        yield from threads.run(function, tasks[batch])
+
+
+class Selected(Gram):
+    """The rows and columns `rows` of a square operator."""
+
+    def __init__(self, gram: Gram, rows: np.ndarray) -> None:
+        self.gram, self.rows = gram, rows
+        self.shape, self.cost = (len(rows), len(rows)), gram.cost
+
+    def diag(self) -> np.ndarray:
+        return self.gram.diag()[self.rows]
+
+    def _fill(self, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
+        self.gram._fill(self.rows[rows], self.rows[columns], out)
+
+    def _fill_square(self, rows: np.ndarray, out: np.ndarray) -> None:
+        self.gram._fill_square(self.rows[rows], out)
+
+
+def select(gram: Gram, rows: np.ndarray) -> Gram:
+    """The operator on some sorted, distinct rows."""
+    return gram if len(rows) == gram.shape[0] else Selected(gram, rows)
+
+
+class SymmetricProduct:
+    """v ↦ K v for a matrix v. Each tile below the diagonal also serves as its mirror image."""
+
+    def __init__(self, gram: Gram) -> None:
+        self.gram = gram
+        size = 4.0 * gram.shape[0] ** 2
+        share = 1 / 2 if gram.is_costly else 1 / 4
+        pays = size <= _ALWAYS_KEPT or gram.cost > _WORTH_KEEPING
+        self._keeps = pays and size <= share * memory_limit()
+        self._tiles: dict[tuple[int, int], np.ndarray] = {}
+
+    def flops(self, outputs: int) -> float:
+        """The cost of one product after the first."""
+        evaluation = 0.0 if self._keeps else FLOPS_PER_CYCLE * self.gram.cost
+        return self.gram.shape[0] ** 2 / 2 * (evaluation + FLOPS_PER_READ + 4 * outputs)
+
+    def _tile(self, rows: slice, columns: slice) -> np.ndarray:
+        if isinstance(self.gram, MatrixGram):
+            return self.gram.matrix[rows, columns]
+        if (tile := self._tiles.get(key := (rows.start, columns.start))) is None:
+            tile = self.gram.block(rows, columns)
+            if self._keeps:
+                self._tiles[key] = tile
+        return tile
+
+    def __call__(self, v: np.ndarray) -> np.ndarray:
+        if isinstance(self.gram, LinearGram):
+            return self.gram.matvec(v)
+
+        def multiply(band: slice) -> np.ndarray:
+            out = np.zeros((band.stop, v.shape[1]))
+            for part in threads.spans(band.stop, _TILE_WIDTH):
+                threads.checkpoint()
+                tile, below = self._tile(band, part), slice(part.start, min(part.stop, band.start))
+                out[band] += tile @ v[part]
+                out[below] += tile[:, : below.stop - below.start].T @ v[band]
+            return out
+
+        total = np.zeros(v.shape)
+        with threads.serial_blas():
+            for out in results_of(self.gram, multiply, threads.spans(len(v), _TILE_HEIGHT)[::-1]):
+                total[: len(out)] += out
+        return total
