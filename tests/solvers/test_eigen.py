@@ -47,10 +47,12 @@ def test_hard_spectra(rng, name):
     assert_leading(leading(MatrixGram(matrix, symmetric=True), 6)[0], matrix)
 
 
-def test_a_cluster_that_the_guess_misses_is_found(rng):
-    points = np.vstack([rng.normal(size=(1195, 10)), np.full((5, 10), 50.0)])
-    kernel = kn.RBF(0.6)
-    assert_leading(leading(operator(kernel, points), 3)[0], kernel(points))
+def test_a_direction_that_the_guess_misses_is_found(rng, monkeypatch):
+    axes = rng.normal(size=(300, 40))
+    factor = (np.linalg.qr(axes - axes.mean(axis=0))[0] * np.linspace(3, 1, 40)).T
+    matrix = factor.T @ factor
+    monkeypatch.setattr(eigen, "_guess", lambda gram, block, _: eigen._Guess(factor[1:], block))
+    assert_leading(leading(MatrixGram(matrix, symmetric=True), 3)[0], matrix)
 
 
 @pytest.mark.parametrize("apart", [0, 1e6])
