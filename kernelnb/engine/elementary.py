@@ -75,6 +75,15 @@ def exp(x: Lanes) -> Lanes:
     return scale * fma(r, series, 2)
 
 
+def exp2(x: Lanes) -> Lanes:
+    """Exact at whole numbers."""
+    top = int(_format(x).maxexp)
+    x = minimum(top + 1, maximum(2 - top, x))
+    exponent, fraction = _reduce(x, [1.0], bias=top - 2)
+    scale = (exponent << int(_format(x).nmant)).reinterpreted()
+    return scale * (2 * exp(fraction * math.log(2)))
+
+
 def _expm1(x: Lanes) -> Lanes:
     scale, r, series = _exp_parts(x)
     return fma(scale, r * series, fma(scale, 2, -1))

@@ -22,7 +22,7 @@ class KernelOverflowError(ValueError):
     def __init__(self) -> None:
         super().__init__(
             "A kernel value is infinite or undefined on this data: it overflows, or a formula "
-            "leaves its domain. Scale the data, or lower the degree or gamma."
+            "leaves its domain. Scale the data, lower the degree or gamma, or use .normalized()."
         )
 
 

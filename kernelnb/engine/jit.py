@@ -36,6 +36,13 @@ def cache_folders() -> list[Path]:
     return [_PACKAGE / "__pycache__" / "compiled", Path(home, "kernelnb")]
 
 
+def writable_cache_folder() -> Path:
+    for folder in cache_folders():
+        if os.access(folder, os.W_OK):
+            return folder
+    raise OSError(f"Cannot write to {cache_folders()}. Set NUMBA_CACHE_DIR to a writable folder.")
+
+
 @functools.cache
 def _source(module: str) -> str:
     path = _PACKAGE.parent.joinpath(*module.split(".")).with_suffix(".py")

@@ -40,6 +40,7 @@ OPERATIONS = {
     "abs": Operation(abs, np.abs),
     "sqrt": Operation(elementary.sqrt, np.sqrt, cost=16),
     "exp": Operation(elementary.exp, np.exp, cost=16),
+    "exp2": Operation(elementary.exp2, np.exp2, cost=20),
     "log": Operation(elementary.log, np.log, cost=25),
     "sin": Operation(elementary.sin, np.sin, cost=25),
     "cos": Operation(elementary.cos, np.cos, cost=25),

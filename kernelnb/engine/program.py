@@ -94,6 +94,8 @@ class _Lowering:
         return functools.reduce(functools.partial(self.apply, name), inputs)
 
     def _power(self, base: int, exponent: sympy.Expr, rows: int) -> int:
+        if self.steps[base] == Step("number", NEITHER, payload=2.0):
+            return self.apply("exp2", self.lower(exponent, rows))
         if not (exponent.is_Rational and exponent.q <= 2):
             return self.apply("power", base, self.lower(exponent, rows))
         if exponent.q == 2:

@@ -36,19 +36,6 @@ class _FoldModel(SVC):
         return np.concatenate([summarise(values + offsets, count) for values in parts])
 
 
-def _continue_from(problem: Problem, last: Solution, ratio: float) -> np.ndarray:
-    """Start at the best multiple of the last solution that the new bounds allow.
-
-    Returns the residual there, which scaling gives without any kernel values.
-    """
-    product = problem.target - last.residual
-    slope, curvature = (np.einsum("i,i->", last.beta, v) for v in (problem.target, product))
-    factor = min(max(slope / curvature, 1.0), ratio) if curvature > 0 else 1.0
-    # The nudge keeps rounding from freeing a variable that belongs at its bound.
-    problem.beta = np.clip(last.beta * (factor * (1 + 4e-16)), problem.lower, problem.upper)
-    return problem.target - factor * product
-
-
 class Fold:
     """Held-out rows have weight 0, so all folds address one operator on the whole data.
 
@@ -79,7 +66,7 @@ class Fold:
             path: dict[float, Solution] = {}
             for last, C in zip([0.0, *ascending], ascending, strict=False):
                 problem = machines.classification(rows, first, C * weights)
-                residual = _continue_from(problem, path[last], C / last) if last else None
+                residual = problem.continue_from(path[last], C / last) if last else None
                 path[C] = solver.solve(problem, residual)
             return path
 

@@ -43,6 +43,7 @@ class Labelled:
         if len(kept) < 2:
             raise ValueError("class_weight must leave more than one class with a positive weight.")
         self.classes, self.class_weights = classes[kept], class_weights[kept]
+        self.totals = (totals * class_weights)[kept]
         self.members = [np.flatnonzero(codes == code) for code in kept]
         self.weights = weights * class_weights[codes]
         require_memory(
@@ -102,7 +103,10 @@ class PairwiseClassifier(ClassifierMixin, SupportVectorMachine):
     def _check_classes(self, labelled: Labelled) -> None:
         """Refuse classes that the parameters do not suit."""
 
-    def _hyperplane(self, solution: Solution) -> tuple[np.ndarray, float]:
+    def _hyperplane(
+        self, solution: Solution, first: float, second: float
+    ) -> tuple[np.ndarray, float]:
+        """The coefficients and intercept of a pair, given its classes' total weights."""
         return solution.beta, solution.offsets[0]
 
     @atomic
@@ -145,7 +149,8 @@ class PairwiseClassifier(ClassifierMixin, SupportVectorMachine):
 
     def _adopt(self, data: Data, labelled: Labelled, solutions: Sequence[Solution]) -> None:
         self._review(solutions)
-        betas, intercepts = zip(*map(self._hyperplane, solutions), strict=True)
+        sides = (labelled.totals[side] for side in pairs.pairs_of(len(labelled.classes)))
+        betas, intercepts = zip(*map(self._hyperplane, solutions, *sides), strict=True)
         support, self.n_support_, coefficients = pairs.gather_support(labelled.members, betas)
         self._keep_support(data, support, coefficients)
         self.classes_, self.class_weight_ = labelled.classes, labelled.class_weights

@@ -95,7 +95,7 @@ class NuSVC(PairwiseClassifier):
 
     def _check_classes(self, labelled: Labelled) -> None:
         """ν cannot exceed twice the smaller class's share of a pair."""
-        totals = np.array([labelled.weights[rows].sum() for rows in labelled.members])
+        totals = labelled.totals
         weighted, plain = _nu_limits(totals), _nu_limits(totals / labelled.class_weights)
         if self.nu > max(weighted.max(), plain.max()):
             raise ValueError(
@@ -105,19 +105,30 @@ class NuSVC(PairwiseClassifier):
         if self.nu > weighted.min():
             warnings.warn(
                 f"nu={self.nu} is infeasible for {(self.nu > weighted).sum()} of {len(weighted)} "
-                f"pairs of classes, where it is lowered to its limit, {weighted.min():.4g} or more.",
+                f"pairs of classes, whose smaller class it sacrifices. All allow nu={weighted.min():.4g}.",
                 stacklevel=2,
             )
 
     def _problem(self, rows: np.ndarray, first: np.ndarray, weights: np.ndarray) -> Problem:
         return machines.nu_classification(rows, first, weights, self.nu)
 
-    def _hyperplane(self, solution: Solution) -> tuple[np.ndarray, float]:
-        """Scaled so that the margins lie at ±1."""
+    def _hyperplane(
+        self, solution: Solution, first: float, second: float
+    ) -> tuple[np.ndarray, float]:
+        """Scaled so that the margins lie at ±1.
+
+        Past its limit, ν acts as a lower C would: the margin widens into the smaller class.
+        """
         positive, negative = solution.offsets
-        margin = (negative - positive) / 2
-        if not abs(margin) > 0:
+        excess = max(1.0, self.nu * (first + second) / (2 * min(first, second)))
+        margin = excess * abs(negative - positive) / 2
+        if not margin > 0:
             raise ValueError(
                 f"With nu={self.nu} the classes overlap and leave no margin. Raise nu."
             )
-        return solution.beta / abs(margin), (positive + negative) / (2 * abs(margin))
+        if excess > 1:
+            return (
+                solution.beta / margin,
+                positive / margin + 1 if first > second else negative / margin - 1,
+            )
+        return solution.beta / margin, (positive + negative) / (2 * margin)

@@ -36,9 +36,9 @@ class SVCCV(ClassifierMixin, KernelEstimator):
     """`SVC` with C and the kernel's parameters chosen by cross-validation.
 
     `Cs` and `gammas` list the values to try, and `kernel_grid={name: values}` those of any other
-    kernel parameter. `cv`, `scoring` and `refit` are as in `GridSearchCV`, and so are `cv_results_`,
-    `best_params_`, `best_score_`, `best_index_` and `best_estimator_`. A kernel object's parameters
-    are reported as `kernel__name`. The other parameters go to `SVC`.
+    kernel parameter. `cv`, `scoring` and `refit` are as in `GridSearchCV`, and so are
+    `cv_results_`, `best_params_`, `best_score_`, `best_index_` and `best_estimator_`. A kernel
+    object's parameters are reported as `kernel__name`. The other parameters go to `SVC`.
     """
 
     _checks = {"Cs": checks.each(penalty)}

@@ -53,7 +53,8 @@ def explaining_unbounded(goal: str) -> Iterator[None]:
         yield
     except Unbounded:
         raise ValueError(
-            f"With C=inf the kernel must {goal}, and on this data it cannot. Use a finite C."
+            f"With C=inf the kernel must {goal}, and on this data that cannot be done within "
+            "float64's precision. Use a finite C, or scale the data."
         ) from None
 
 

@@ -6,6 +6,8 @@ of all variables are brought up to date in float64, and only those decide that t
 
 from __future__ import annotations
 
+import dataclasses
+import itertools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -13,12 +15,16 @@ from typing import NamedTuple
 import numpy as np
 
 from kernelnb.engine.gram import Gram, KernelOverflowError
+from kernelnb.engine.tiled import LinearGram
 from kernelnb.solvers.problem import Problem, Solution, Unbounded
 from kernelnb.solvers.working_set import Blocks, Descent, Effort
 
 # Smaller problems gain too little from float32 to repay converting the data.
 _FEWEST_FOR_FLOAT32 = 400
-_SHRINKING_PASSES, _FRUITLESS_PASSES = 6, 3
+_SHRINKING_PASSES, _FRUITLESS_PASSES, _RESCALINGS = 6, 3, 3
+# The first stage's C, as a multiple of 1/K, and the growth from stage to stage.
+# A linear kernel creeps the most, and its stages cost the least.
+_FIRST_CAP, _FIRST_LINEAR_CAP, _STAGE_RATIO = 1e4, 30.0, 10.0
 _EPSILON = float(np.finfo(np.float64).eps)
 
 
@@ -52,9 +58,84 @@ class DualSolver:
         report: Callable[[float], None] = lambda gap: None,
     ) -> Solution:
         """Optimise `problem.beta` in place. `residual` is the starting one, if it is known."""
-        tol, max_iter, shrinking, block_bytes = self.settings
+        tol, max_iter, _, block_bytes = self.settings
         limit = max_iter if max_iter >= 0 else max(30_000_000, 2000 * len(problem))
         effort = Effort(limit, block_bytes, report)
+        if problem.target.any():
+            solution = self._raise_bounds(problem, residual, effort)
+        else:
+            solution = self._match_scale(problem, effort)
+        problem.beta = solution.beta
+        return solution._replace(iterations=effort.steps, concave=effort.concave)
+
+    def _raise_bounds(
+        self, problem: Problem, residual: np.ndarray | None, effort: Effort
+    ) -> Solution:
+        """Reach a large C in stages, because SMO would creep there in steps of about 1/K.
+
+        If rounding defeats a stage, the one before it is the best model that float64 allows.
+        """
+        tol, limits = self.settings.tol, problem.upper - problem.lower
+        scale, size = np.abs(problem.target).max(), np.abs(self.diagonal[problem.rows]).mean()
+        first = _FIRST_LINEAR_CAP if isinstance(self.gram, LinearGram) else _FIRST_CAP
+        cap, C = first * scale / max(size, 1e-300), limits.max()
+        if _STAGE_RATIO * cap >= C or problem.beta.any():
+            return self._refine(problem, residual, tol, effort)
+        shape = limits / C if C < math.inf else 1.0
+        rises, loose = problem.upper > 0, max(tol, 1e-2 * scale)
+        last: Solution | None = None
+        while True:
+            final = cap * _STAGE_RATIO**0.5 >= C
+            stage = dataclasses.replace(problem, beta=problem.beta.copy())
+            if not final:
+                stage.lower, stage.upper = cap * shape * -1.0 * ~rises, cap * shape * rises
+            ratio = C / cap * _STAGE_RATIO if final else _STAGE_RATIO
+            start = None if last is None else stage.continue_from(last, ratio)
+            if hopeless := cap * size > 1e9 * scale:  # so near rounding, more steps rarely help
+                effort.steps_left = min(effort.steps_left, 10 * effort.steps + 100_000)
+            solution = self._refine(stage, start, tol if final else loose, effort)
+            if solution.gap > loose:
+                break
+            if final:
+                return solution
+            if (np.abs(solution.beta) < cap * shape).all():
+                problem.beta = solution.beta
+                return self._refine(problem, solution.residual, tol, effort)
+            last, cap = solution, cap * _STAGE_RATIO
+        if C == math.inf and (hopeless or effort.steps_left > 0):
+            raise Unbounded
+        best = last or solution
+        problem.beta = best.beta
+        return best._replace(gap=problem.gap(best.residual)[0])
+
+    def _match_scale(self, problem: Problem, effort: Effort) -> Solution:
+        """Without a target, the offsets set the scale, and the gap must be small beside them.
+
+        A small ν or small weights can make them less than `tol`, and then any point would pass.
+        """
+        tol = self.settings.tol
+        solution = self._refine(problem, None, tol, effort)
+        if solution.gap > tol:
+            return solution
+        effort.steps_left = min(effort.steps_left, 10 * effort.steps + 100_000)
+        for _ in range(_RESCALINGS):
+            scale = (
+                np.ptp(solution.offsets) / 2 if problem.groups == 2 else abs(solution.offsets[0])
+            )
+            if solution.gap <= 10 * tol * scale or effort.steps_left <= 0:
+                break
+            problem.beta = solution.beta.copy()
+            goal = max(tol * scale, 1e-3 * solution.gap)
+            finer = self._refine(problem, solution.residual, goal, effort)
+            if finer.gap >= solution.gap:
+                break
+            solution = finer
+        return solution
+
+    def _refine(
+        self, problem: Problem, residual: np.ndarray | None, tol: float, effort: Effort
+    ) -> Solution:
+        shrinking = self.settings.shrinking
         beta, norms = problem.beta, np.sqrt(np.abs(self.diagonal[problem.rows]))
         blocks = self._steering(problem, norms.max() ** 2)
         # `residual` is exact at `known`; `accepted` is the best feasible point so far.
@@ -69,7 +150,7 @@ class DualSolver:
             moved = (beta - known) * norms
             return blocks.rounding * norms.max() * math.sqrt(np.einsum("i,i->", moved, moved)) / 2
 
-        for number in range(1, limit + 2):
+        for number in itertools.count(1):
             if gap <= 0.95 * tol or fruitless == _FRUITLESS_PASSES:
                 break
             try:

@@ -31,7 +31,7 @@ def _factorise(hessian: np.ndarray, rounding: float) -> tuple[np.ndarray, np.nda
 
 
 def newton_steps(block: np.ndarray, problem: Problem, residual: np.ndarray, most: int) -> int:
-    """Improve `problem.beta` and `residual` in place, in at most `most` steps. Returns the count."""
+    """Improve `problem.beta` and `residual` in place. Returns the steps taken, up to `most`."""
     free = np.flatnonzero(problem.free())
     part, hessian = problem.subset(free), block[np.ix_(free, free)].astype(np.float64)
     with threads.serial_blas(), np.errstate(all="ignore"):

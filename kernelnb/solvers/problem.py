@@ -64,6 +64,18 @@ class Problem:
         by_row[wanted] = gram.matvec(by_row[moved], wanted, moved)
         return by_row[self.rows]
 
+    def continue_from(self, last: Solution, ratio: float) -> np.ndarray:
+        """Start at the best multiple of a solution whose bounds were `ratio` times tighter.
+
+        Returns the residual there, which scaling gives without any kernel values.
+        """
+        product = self.target - last.residual
+        slope, curvature = (np.einsum("i,i->", last.beta, v) for v in (self.target, product))
+        factor = min(max(slope / curvature, 1.0), ratio) if curvature > 0 else 1.0
+        # The nudge keeps rounding from freeing a variable that belongs at its bound.
+        self.beta = np.clip(last.beta * (factor * (1 + 4e-16)), self.lower, self.upper)
+        return self.target - factor * product
+
     def offsets(self, residual: np.ndarray) -> np.ndarray:
         """Each group's Lagrange multiplier: the mean free residual, or the middle of its range."""
         # A variable within rounding of a bound must not pin the offset to one end of that range.

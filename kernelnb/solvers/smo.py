@@ -28,7 +28,7 @@ def violation(
     residual: np.ndarray,
     ends: np.ndarray,
 ) -> float:
-    """The KKT gap. `ends` gets each group's top residual that can rise, and bottom that can fall."""
+    """The KKT gap. `ends` gets each group's highest rising and lowest falling residual."""
     gap = 0.0
     for g in range(len(ends)):
         top, bottom = -math.inf, math.inf

@@ -1,4 +1,4 @@
-"""Descent by working sets: pick the worst violators, optimise their dense block, update the rest."""
+"""Descent by working sets: optimise a dense block of the worst violators, update the rest."""
 
 from __future__ import annotations
 
