@@ -38,7 +38,7 @@ class KernelPCA(FeatureTransformer):
 
     Unless `eigen_solver="dense"`, few components of many rows come from a block iteration that does
     not need the matrix. `max_iter` bounds its passes, and `tol` is the angle by which a vector may
-    err; 0 means 1e-7. `iterated_power`, `copy_X` and `n_jobs` have no effect. With `rank=m`, the
+    err; 0 means 2e-8. `iterated_power`, `copy_X` and `n_jobs` have no effect. With `rank=m`, the
     components are those of the rows' projections onto m landmarks.
 
     An eigenvector's largest entry is positive. A component whose eigenvalue is negative, or 0 to

@@ -19,7 +19,7 @@ from kernelnb.solvers.lowrank import PivotedCholesky
 from kernelnb.solvers.symmetric import FLOPS_PER_CYCLE, SymmetricProduct
 
 # The angle between a returned vector and the true one, as its residual and gap estimate it.
-ACCURACY = 1e-7
+ACCURACY = 2e-8
 _EPSILON = float(np.finfo(np.float64).eps)
 _BLOCKS_HELD, _BLOCKS_KEPT = 10, 4
 # A guess may miss a small cluster altogether; this much noise lets the iteration find it.
