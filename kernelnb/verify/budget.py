@@ -96,7 +96,7 @@ def serve() -> None:
     """The worker's loop."""
     requests, replies, sys.stdout = sys.stdin.buffer, sys.stdout.buffer, sys.stderr
     sys.setrecursionlimit(5000)
-    while requests.peek(1):  # type: ignore[attr-defined]
+    while requests.peek(1):  # type: ignore[union-attr]
         seconds, function, arguments = pickle.load(requests)
         # Should the parent die first, this watchdog ends the process; it needs no GIL.
         faulthandler.dump_traceback_later(seconds + 1, exit=True)

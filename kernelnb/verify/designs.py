@@ -10,7 +10,7 @@ import numpy as np
 
 from kernelnb.verify.problem import Problem
 
-_RATIOS = [1, 2, 3, Fraction(3, 2), 4, 5, 10, 20, 50, 100, 1000, 10**4, 10**6]
+_RATIOS = [1, 2, 3, 1.5, 4, 5, 10, 20, 50, 100, 1000, 10**4, 10**6]
 SIMPLE_SCALES = list(dict.fromkeys(Fraction(r) ** sign for r in _RATIOS for sign in (1, -1)))
 _DIGITS = [*range(10, 20), *range(20, 40, 2), *range(40, 100, 5)]
 FINE_SCALES = [n * Fraction(10) ** power for power in (-2, -1, -3, 0) for n in _DIGITS]
@@ -45,7 +45,7 @@ def _large_patterns(dim: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
         yield rng.integers(-9, 10, (24, width))
     yield from (_centred(3, 3), lattice(4, 3), _star(min(dim, 32)), lattice(2, 6))
     yield from (lattice(3, 4), _centred(7, 2) * [4, 7], lattice(120, 1), lattice(12, 2))
-    yield from (_centred(5, 3), lattice(4, 4))
+    yield from (lattice(2, 8), _centred(5, 3), lattice(4, 4))
 
 
 def _axes(problem: Problem, dim: int) -> list[int]:

@@ -11,6 +11,7 @@ from sympy import Abs, Max, Min, cos, cosh, exp, sin, sinh, tanh
 from kernelnb.verify.space import Space
 
 WAVES = (sin, cos, sinh, cosh, tanh)
+_MAX_ROOT_DEGREE = 6
 
 
 @functools.lru_cache(maxsize=4096)
@@ -23,16 +24,27 @@ def tidy(expression: Any) -> Any:
         base, exponent = arguments
         if not exponent.is_number and base.is_positive:
             return exp(sympy.expand(exponent * sympy.log(base)))
-        return _factored(base) ** exponent
+        return factored(base) ** exponent
     if isinstance(expression, Abs | sympy.log):
-        return expression.func(_factored(arguments[0]))
+        return expression.func(factored(arguments[0]))
     if isinstance(expression, (exp, *WAVES)):
         arguments = [sympy.expand(arguments[0])]
     return expression.func(*arguments)
 
 
-def _factored(expression: Any) -> Any:
-    return expression if expression.is_number else sympy.factor(expression)
+def factored(expression: Any) -> Any:
+    """`sympy.factor`, kept from treating a ** 2.1 as a polynomial of degree 21 in a ** 0.1."""
+    if expression.is_number:
+        return expression
+    masks: dict[Any, Any] = {}
+    masked = {}
+    for power in sympy.ordered(expression.atoms(sympy.Pow)):
+        if power.exp.is_Rational and power.exp.q > 1 and abs(power.exp.p) > _MAX_ROOT_DEGREE:
+            whole = int(power.exp)  # towards 0, so that no new divisor appears
+            part = power.exp - whole
+            masked[power] = power.base**whole * masks.setdefault(power.base**part, sympy.Dummy())
+    result = sympy.factor(expression.xreplace(masked))
+    return result.xreplace({mask: root for root, mask in masks.items()})
 
 
 def without_signs(expression: Any) -> Any:
@@ -74,6 +86,11 @@ def same(space: Space, a: Any, b: Any) -> bool:
     if difference == 0 or sympy.expand_mul(difference, deep=False) == 0:
         return True
     difference = without_signs(tidy(without_extrema(space.without_dots(difference))))
-    return _vanishes(difference) or (
-        difference.has(*WAVES) and _vanishes(in_exponentials(difference))
-    )
+    if _vanishes(difference) or (difference.has(*WAVES) and _vanishes(in_exponentials(difference))):
+        return True
+    switches = difference.atoms(Abs)
+    if len(switches) != 1:
+        return False
+    (switch,) = switches
+    cases = (difference.xreplace({switch: sign * switch.args[0]}) for sign in (1, -1))
+    return all(_vanishes(tidy(case)) for case in cases)

@@ -45,7 +45,7 @@ def is_positive(f: Any, t: Any, strict: bool) -> bool:
     powers = [n for _, n, _ in terms] + [e.as_coeff_exponent(t)[1] for _, _, e in terms]
     if not all(power.is_Rational for power in powers) or not any(powers):
         return False
-    unit = sympy.gcd_list(powers)  # t ** unit runs over the same half-line as t
+    unit = abs(sympy.gcd_list(powers))  # t ** unit runs over the same half-line as t
     rates = [exponent.xreplace({t: t ** (1 / unit)}) / t for _, _, exponent in terms]
     if not all(rate.is_number and rate.is_real for rate in rates):
         return False
@@ -70,7 +70,7 @@ def _by_rolle(f: Any, t: Any, strict: bool) -> bool:
 
     So a link keeps its sign from a point on for as long as the next link is not negative.
     """
-    chain = []
+    chain: list[Any] = []
     while f != 0:
         terms = exponential_terms(f, t)
         if terms is None or len(chain) > _MAX_CHAIN:

@@ -8,7 +8,7 @@ from typing import Any
 import sympy
 from sympy import Rational, exp, pi
 
-from kernelnb.verify.forms import in_exponentials, tidy
+from kernelnb.verify.forms import factored, in_exponentials, same, tidy
 from kernelnb.verify.halfline import exponential_terms
 from kernelnb.verify.signs import is_defined, is_smooth, nonnegative, positive
 from kernelnb.verify.space import R, S, Space, T, require
@@ -21,7 +21,9 @@ def has_nonnegative_series(space: Space, f: Any) -> bool:
     terms = exponential_terms(in_exponentials(f), S)
     if terms is None or not all(n.is_Integer and n >= 0 and not (n and e) for _, n, e in terms):
         return False
-    powers = {int(n): c for c, n, exponent in terms if not exponent}
+    powers: dict[int, Any] = defaultdict(int)
+    for c, n, exponent in terms:
+        powers[int(n)] += 0 if exponent else c
     rates = [(c, sympy.expand(exponent / S)) for c, _, exponent in terms if exponent]
     if not all(rate.is_number and (rate**2).is_real for _, rate in rates):
         return False
@@ -43,6 +45,24 @@ def has_nonnegative_series(space: Space, f: Any) -> bool:
         else:
             return False
     return True
+
+
+def dimension(space: Space, g: Any) -> int:
+    """A dimension in which the CND kernel g is a squared Euclidean distance."""
+    require(not g.has(T) and same(space, space.diagonal(g), 0))
+    variables = space.variables(g)
+    meanings = [space.meanings[variable] for variable in variables]
+    if [each.name for each in meanings] == ["SquaredDistance"] and g == variables[0] ** 2:
+        width = space.views[meanings[0].view].width
+        require(width)
+        return width or 0
+    if g.is_Pow and g.exp == 2:
+        f = space.at_origin(g.base)
+        if same(space, g.base, f - space.swapped(f)):
+            return 1
+    require(all(each.name == "Coordinate" for each in meanings) and g.is_polynomial(*variables))
+    require(variables and sympy.Poly(g, *variables).total_degree() == 2)
+    return len({(each.view, each.column) for each in meanings})
 
 
 def spectrum(space: Space, f: Any, dim: int) -> Any:
@@ -83,6 +103,20 @@ def spectrum(space: Space, f: Any, dim: int) -> Any:
     return total
 
 
+def mixing_density(space: Space, f: Any) -> Any:
+    """For a sum of terms rⁿ exp(-c r): its weight on exp(-r² / 4T), up to a positive factor."""
+    c = sympy.Dummy(positive=True)
+    terms = exponential_terms(f, R)
+    require(terms)
+    density = sympy.S.Zero
+    for weight, degree, exponent in terms or ():
+        rate = sympy.expand(-exponent / R)
+        require(rate.is_number and positive(space, rate) and degree.is_Integer and degree >= 0)
+        derivative = (c * exp(-(c**2) * T)).diff(c, degree)
+        density += weight * (-1) ** degree * derivative.xreplace({c: rate})
+    return sympy.expand(density)
+
+
 def _branch(space: Space, f: Any, radius: Any) -> Any:
     """f without its min, max and abs, on the range that `radius` covers as T varies."""
 
@@ -91,7 +125,7 @@ def _branch(space: Space, f: Any, radius: Any) -> Any:
         options = (switch.args[0], -switch.args[0]) if is_abs else switch.args
         sign = -1 if isinstance(switch, sympy.Min) else 1
         for option in options:
-            gaps = (sign * (option - other).xreplace({R: radius}) for other in options)
+            gaps = (tidy(sign * (option - other).xreplace({R: radius})) for other in options)
             if all(nonnegative(space, gap) for gap in gaps):
                 return option
         return require(False)
@@ -107,17 +141,22 @@ def is_mixture_of_hats(space: Space, f: Any, dim: int, support: Any, descents: i
     """
     bounded = support is not None
     require(positive(space, support) if bounded else descents == 0)
-    inside = support * T / (1 + T) if bounded else T
+    # As T varies, `inside` covers the support. The power clears the roots of R.
+    root = sympy.lcm_list(
+        [p.exp.q for p in f.atoms(sympy.Pow) if p.base == R and p.exp.is_Rational]
+    )
+    inside = support * (T / (1 + T)) ** root if bounded else T
     if bounded:
-        require(sympy.expand(_branch(space, f, support + T)) == 0)
-        f = _branch(space, f, inside)
+        floor = sympy.expand(_branch(space, f, support * (1 + T) ** root))
+        require(floor.is_number and nonnegative(space, floor))
+        f = _branch(space, f, inside) - floor
 
     def within(g: Any) -> Any:
         return tidy(g.xreplace({R: inside}))
 
     def descended(g: Any) -> Any:
         require(not bounded or sympy.expand(g.xreplace({R: support})) == 0)
-        return sympy.factor(-g.diff(R) / R)
+        return factored(-g.diff(R) / R)
 
     require(is_smooth(space, within(f)))
     for _ in range(descents):
@@ -130,4 +169,4 @@ def is_mixture_of_hats(space: Space, f: Any, dim: int, support: Any, descents: i
         slope = descended(slope)
         if not nonnegative(space, within(slope)):
             return False
-    return nonnegative(space, within(sympy.factor(-slope.diff(R))))
+    return nonnegative(space, within(factored(-slope.diff(R))))

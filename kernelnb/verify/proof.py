@@ -37,7 +37,7 @@ class Step:
             require(set(claims) == {needed} if isinstance(needed, str) else claims == needed)
             require(not (isinstance(needed, str) and self.data))
             shown = conclude(space, *(premise.expression for premise in self.premises), *self.data)
-        except Rejected:
+        except (Rejected, TypeError):  # the latter for data that does not fit the rule
             return False
         return shown == self.expression or (
             same(space, shown, self.expression) and is_defined(space, self.expression)

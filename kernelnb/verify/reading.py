@@ -42,7 +42,7 @@ def read(kernel: Kernel, dim: int | None, domain: str) -> Problem:
     statistics = [each.constant for each in operations if each.name == "statistic"]
     refusing = {each.view for each in statistics if each.name in NEED_NONNEGATIVE}
     assumptions = [
-        f"{symbol.name.rpartition('_')[0]} = {value}"
+        f"{symbol.name.rpartition('_')[0]} = {float(value)!r}"
         for symbol, value in sorted(
             trace.exact_values().items(), key=lambda item: symbols.parameter_number(item[0])
         )
@@ -128,6 +128,8 @@ def _layouts(trace: Trace, statistics: list[Statistic], dim: int | None) -> dict
         widths |= {*np.shape(step.value), *(size // 2 for size in np.shape(step.value))}
         if isinstance(step.value, list):
             widths.add(max(max(step.value) + 1, -min(step.value)))
+        elif isinstance(step.value, slice):
+            widths |= {abs(end or 0) for end in (step.value.start, step.value.stop)}
     layouts: dict[int, Layout] = {}
     for width in sorted(widths - {0}):
         if not layouts or width - min(layouts) in _EXTRA_DIMENSIONS:

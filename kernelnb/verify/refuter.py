@@ -14,6 +14,7 @@ import numpy as np
 from kernelnb.verify.arithmetic import BITS, Floats, box
 from kernelnb.verify.counterexample import Counterexample, Point, exact_gram
 from kernelnb.verify.designs import FINE_SCALES, SIMPLE_SCALES, designs, lattice, placed
+from kernelnb.verify.poles import near_poles
 from kernelnb.verify.problem import Problem, measure
 
 _NOISE, _CLEAR = 1e-11, 1e-3
@@ -39,6 +40,7 @@ def _candidates(problem: Problem, thorough: bool) -> Iterator[Counterexample | N
     for count, design in enumerate(designs(problem, thorough)):
         if thorough and count == 3:  # after the cheap designs, and before the costly ones
             yield from _beyond_floats(problem)
+            yield from near_poles(problem)
         step = max(1, _BATCH_ENTRIES // len(design) ** 2)
         for start in range(0, len(scales), step):
             yield from _in_floats(problem, design, scales[start : start + step])

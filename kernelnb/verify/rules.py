@@ -87,6 +87,7 @@ def _weighting(space: Space, k: Any, f: Any) -> Any:
 def _coefficient_matrix(space: Space, features: Any, matrix: Any) -> Any:
     """Σ Aᵢⱼ fᵢ(x) fⱼ(z), where exact elimination shows A to be positive semidefinite."""
     require(not matrix.free_symbols and matrix == matrix.T and matrix.rows == len(features))
+    require(all(is_defined(space, entry) for entry in set(matrix)))
     rows = matrix.tolist()
     while rows:
         (pivot, *top), *rest = rows
@@ -128,6 +129,17 @@ def _minimum(space: Space, f: Any, exponent: Any) -> Any:
     rows = _both_rows(space, f)
     require(nonnegative(space, f) and exponent.is_number and positive(space, exponent))
     return sympy.Min(*rows) ** exponent
+
+
+@_rule("Markov", PSD)
+def _markov(space: Space, u: Any, q: Any, h: Any) -> Any:
+    """q(x) q(z) h(min(u(x), u(z))), where h rises from at least 0: a minimum of h's values."""
+    rows, weights = _both_rows(space, u), _both_rows(space, q)
+    closed, interior = (R, T) if nonnegative(space, u) else (S, S)
+    whole, inner = _applied(h, S, closed), _applied(h, S, interior)
+    require(is_defined(space, whole) and is_smooth(space, inner) and not h.has(Quotient))
+    require(nonnegative(space, whole) and nonnegative(space, inner.diff(interior)))
+    return sympy.Mul(*weights, _applied(h, S, sympy.Min(*rows)))
 
 
 @_rule("Schoenberg", PSD, (CND,))
@@ -179,26 +191,16 @@ def _completely_monotone(space: Space, g: Any, decline: Any, f: Any) -> Any:
     return composed
 
 
-def dimension(space: Space, g: Any) -> int:
-    """A dimension in which the CND kernel g is a squared Euclidean distance."""
-    require(not g.has(T) and same(space, space.diagonal(g), 0))
-    variables = space.variables(g)
-    meanings = [space.meanings[variable] for variable in variables]
-    if [each.name for each in meanings] == ["SquaredDistance"] and g == variables[0] ** 2:
-        width = space.views[meanings[0].view].width
-        require(width)
-        return width or 0
-    if g.is_Pow and g.exp == 2:
-        f = space.at_origin(g.base)
-        if same(space, g.base, f - space.swapped(f)):
-            return 1
-    require(all(each.name == "Coordinate" for each in meanings) and g.is_polynomial(*variables))
-    require(variables and sympy.Poly(g, *variables).total_degree() == 2)
-    return len({(each.view, each.column) for each in meanings})
+@_rule("mixture of Gaussians", PSD, (CND,))
+def _gaussian_mixture(space: Space, g: Any, f: Any) -> Any:
+    require(f.free_symbols == {R} and is_defined(space, f))
+    require(nonnegative(space, profiles.mixing_density(space, f)))
+    require(_bounded_below(nonnegative, space, g))
+    return _applied(f, R, sympy.sqrt(g))
 
 
 def _radial(space: Space, g: Any, f: Any, dim: Any) -> Any:
-    require(dim.is_Integer and dim >= dimension(space, g) and is_defined(space, f))
+    require(dim.is_Integer and dim >= profiles.dimension(space, g) and is_defined(space, f))
     require(not f.has(Quotient))
     return _applied(f, R, sympy.sqrt(g))
 
@@ -221,7 +223,7 @@ def _polya(space: Space, g: Any, f: Any, dim: Any, support: Any, descents: int) 
 @_rule("Askey", PSD, (CND,))
 def _askey(space: Space, g: Any, height: Any, slope: Any, exponent: Any) -> Any:
     require(all(each.is_number and positive(space, each) for each in (height, slope, exponent)))
-    require(nonnegative(space, 2 * exponent - dimension(space, g) - 1))
+    require(nonnegative(space, 2 * exponent - profiles.dimension(space, g) - 1))
     return sympy.Max(0, height - slope * sympy.sqrt(g)) ** exponent
 
 
@@ -272,10 +274,11 @@ def _logarithm(space: Space, g: Any) -> Any:
 
 
 @_rule("log cosh", CND, (CND,))
-def _log_cosh(space: Space, g: Any) -> Any:
-    """cosh √t is a product of factors 1 + t / aₙ."""
+def _log_cosh(space: Space, g: Any, c: Any) -> Any:
+    """c + cosh √t is a positive multiple of a product of factors 1 + t / aₙ, with aₙ > 0."""
+    require(c.is_Rational and -1 < c <= 1)
     require(_bounded_below(nonnegative, space, g))
-    return sympy.log(sympy.cosh(sympy.sqrt(g)))
+    return sympy.log(c + sympy.cosh(sympy.sqrt(g)))
 
 
 @_rule("Bernstein function", CND, (CND, PSD))

@@ -91,6 +91,12 @@ def _as_fourier_sum(e: Any) -> Any:
     return sympy.expand(TR8(sympy.expand(e))) if e.has(sympy.sin, sympy.cos) else e
 
 
+def _as_cosh(e: Any) -> Any:
+    """exp(u) + exp(-u) as 2 cosh u, if that leaves no sinh."""
+    hyperbolic = e.replace(sympy.exp, lambda u: sympy.cosh(u) + sympy.sinh(u))
+    return e if hyperbolic.has(sympy.sinh) else hyperbolic
+
+
 def rewritings(space: Space, e: Any) -> Iterator[Any]:
     yield forms.without_signs(e)
     yield sympy.powsimp(e)
@@ -98,7 +104,7 @@ def rewritings(space: Space, e: Any) -> Iterator[Any]:
     yield sympy.factor_terms(e)
     yield _as_fourier_sum(forms.without_signs(e))
     yield _collected(space, e)
-    yield sympy.factor(e)
+    yield forms.factored(e)
     yield forms.without_extrema(e)
     yield _collected(space, space.with_dots(e))
     yield forms.tidy(_collected(space, space.without_dots(e)))
@@ -106,6 +112,7 @@ def rewritings(space: Space, e: Any) -> Iterator[Any]:
     if len(e.free_symbols) == 1 and e.is_rational_function():
         with contextlib.suppress(sympy.PolynomialError, NotImplementedError):
             yield sympy.apart(e)
+    yield sympy.factor_terms(e.replace(lambda p: p.is_Add and p.has(sympy.exp), _as_cosh))
     yield e.replace(
         lambda p: p.is_Pow and isinstance(p.base, sympy.tanh) and p.exp == 2,
         lambda p: 1 - sympy.cosh(*p.base.args) ** -2,
@@ -159,6 +166,24 @@ def _along_an_axis(space: Space, e: Any, g: Any) -> Any:
     return e.xreplace({**line, axis: (T / scale) ** (1 / degree)})
 
 
+def markov(space: Space, e: Any) -> Iterator[tuple[Any, Any, Any]]:
+    """Triples (u, q, h) with e = q(x) q(z) h(min(u(x), u(z))), where h is in S."""
+    e = forms.without_extrema(e)
+    low, high = sympy.symbols("low high", cls=sympy.Dummy, real=True)
+    for switch in sympy.ordered(e.atoms(Abs)):
+        if (u := half_of_difference(space, switch.args[0])) is None:
+            continue
+        u = u.as_independent(*u.free_symbols, as_Add=False)[1]
+        ordered = e.subs({u: low, space.swapped(u): high})
+        ordered = ordered.replace(Abs, lambda a: a * sympy.sign(a.subs({low: 0, high: 1})))
+        if ordered.free_symbols <= {low, high}:
+            ordered = forms.factored(forms.tidy(ordered))
+            q = sympy.expand_power_exp(ordered).as_independent(high, as_Add=False)[1]
+            if not q.has(low):
+                h = (ordered / q**2).xreplace({low: S, high: S})
+                yield u, q.xreplace({high: u}), sympy.powsimp(forms.factored(h))
+
+
 def supports(f: Any) -> Iterator[Any]:
     """Where a profile in R may end."""
     switches = list(sympy.ordered(f.atoms(Min, Max, Abs)))
@@ -166,7 +191,7 @@ def supports(f: Any) -> Iterator[Any]:
         yield None
     for switch in switches:
         gap = switch.args[0] - (0 if isinstance(switch, Abs) else switch.args[1])
-        for factor in Mul.make_args(sympy.factor(gap)):
+        for factor in Mul.make_args(forms.factored(gap)):
             constant, rest = factor.as_base_exp()[0].as_independent(R, as_Add=True)
             slope, degree = rest.as_coeff_exponent(R)
             if degree != 0 and slope.is_number and (-constant / slope).is_positive:

@@ -8,7 +8,7 @@ import sympy
 
 from kernelnb.verify import halfline
 from kernelnb.verify.arithmetic import OPERATIONS, Quotient, Symbols, intervals
-from kernelnb.verify.forms import in_exponentials, tidy
+from kernelnb.verify.forms import factored, in_exponentials, tidy
 from kernelnb.verify.problem import Problem
 from kernelnb.verify.space import Space, require
 
@@ -42,9 +42,9 @@ def _find_sign(space: Space, e: Any, strict: bool) -> bool:
         (variable,) = ranges
         if variable.is_nonnegative and halfline.is_positive(e, variable, strict):
             return True
-    if e.is_Add and _by_least_value(space, e, strict):
+    if e.is_Add and (_by_least_value(space, e, strict) or _by_squares(space, e, strict)):
         return True
-    rewritings = (tidy, sympy.factor, lambda e: sympy.expand(space.without_dots(e)))
+    rewritings = (tidy, factored, lambda e: sympy.expand(space.without_dots(e)))
     if e.is_Add and not e.has(sympy.sin, sympy.cos):
         rewritings += (in_exponentials,)  # type: ignore[assignment]
     forms = (rewriting(e) for rewriting in rewritings)
@@ -92,6 +92,20 @@ def _by_least_value(space: Space, e: Any, strict: bool) -> bool:
             continue
         return all(_has_sign(space, sympy.expand(each), strict) for each in extremes)
     return False
+
+
+def _by_squares(space: Space, e: Any, strict: bool) -> bool:
+    """a + b has the sign of a if a² exceeds b². Squaring clears square roots."""
+    has_roots = any(
+        p.exp.is_Rational and p.exp.q == 2 and p.free_symbols for p in e.atoms(sympy.Pow)
+    )
+    if len(e.args) != 2 or not has_roots:
+        return False
+    return any(
+        nonnegative(space, a) and _has_sign(space, factored(a**2 - b**2), strict)
+        for a, b in (e.args, e.args[::-1])
+        if (a**2).is_rational_function() and (b**2).is_rational_function()
+    )
 
 
 def _power_exists(space: Space, base: Any, exponent: Any) -> bool:

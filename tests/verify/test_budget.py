@@ -1,0 +1,50 @@
+import multiprocessing
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import kernelnb as kn
+from kernelnb import verify
+from kernelnb.verify.budget import Interrupted, call
+
+
+@pytest.mark.skipif(os.name != "posix", reason="probes a process with signal 0")
+def test_a_stalled_worker_is_ended():
+    worker, start = call(60, os.getpid), time.monotonic()
+    with ThreadPoolExecutor(1) as pool, pytest.raises(Interrupted, match="budget"):
+        pool.submit(call, 0.2, pow, 9, 9**10).result()  # one C call, deaf to Python's signals
+    assert time.monotonic() - start < 10
+    with pytest.raises(ProcessLookupError):
+        os.kill(worker, 0)
+
+
+def test_a_failure_is_no_answer():
+    with pytest.raises(Interrupted, match="ValueError"):
+        call(60, int, "one")
+    assert call(60, int, "1") == 1
+
+
+def test_the_budget_holds_when_sympy_stalls():
+    start = time.monotonic()
+    verdict = verify.prove("(1+dot(x,z)+x[0]*z[0]+exp(-norm(x-z)))**999 - 0.5", 9, budget=1)
+    assert verdict.status == "unknown"
+    assert time.monotonic() - start < 10
+
+
+def test_threads_get_their_own_answers():
+    kernels = [kn.RBF().weighted(lambda X: X[:, 0]), kn.Sigmoid()] * 3
+    with ThreadPoolExecutor(2) as pool:
+        statuses = list(pool.map(lambda kernel: verify.prove(kernel, budget=60).status, kernels))
+    assert statuses == ["valid", "invalid"] * 3
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_in_a_daemonic_process():
+    parents_worker = call(60, os.getpid)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        verdict = pool.apply(verify.prove, ("exp(-norm(x-z))",), {"budget": 60})
+        assert pool.apply(call, (60, os.getpid)) != parents_worker
+    assert verdict and verdict.check()
