@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+RUN ?= .benchmarks/latest.json
+
+.PHONY: demo test lint bench bench-toy compare report docs
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -28,3 +30,21 @@ lint: .venv/has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# The OpenBLAS variables, where a machine sets them, slow the peers.
+bench: .venv/has-bench
+	mkdir -p $(dir $(RUN))
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/pytest -q -rs benchmarks \
+		--benchmark-json=$(RUN) --benchmark-columns=min,rounds $(if $(DATA),--data=$(DATA)) $(ARGS)
+
+bench-toy: .venv/has-dev
+	$(BIN)/pytest -q -n 2 benchmarks --toy --benchmark-disable
+
+compare: .venv/has-dev
+	$(BIN)/python -m benchmarks.compare $(OLD) $(RUN)
+
+report: .venv/has-dev
+	$(BIN)/python -m benchmarks.report $(RUN)
+
+docs: .venv/has-dev
+	$(BIN)/python docs/make_api.py

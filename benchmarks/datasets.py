@@ -5,27 +5,42 @@ import os
 from pathlib import Path
 
 import numpy as np
-from sklearn.datasets import load_svmlight_file
-from sklearn.preprocessing import scale
+import pytest
+from sklearn.datasets import load_digits, load_svmlight_file
+from sklearn.preprocessing import StandardScaler, scale
 
 FOLDER = Path(os.environ.get("KERNELNB_DATA", Path(__file__).parents[2] / "shared" / "data"))
+TOY = False
+
+
+def rows(count, toy=120):
+    """A benchmark's size."""
+    return min(count, toy) if TOY else count
+
+
+def locate(name):
+    if not (FOLDER / name).exists():
+        pytest.skip(f"{name} is not in {FOLDER}; name the data folder with DATA=...")
+    return FOLDER / name
 
 
 def arrays(name):
-    with np.load(FOLDER / f"{name}.npz", allow_pickle=False) as file:
+    with np.load(locate(f"{name}.npz"), allow_pickle=False) as file:
         return file["X"].astype(float), file["y"]
 
 
 def libsvm(name, columns):
-    X, y = load_svmlight_file(FOLDER / name, n_features=columns)
+    X, y = load_svmlight_file(locate(name), n_features=columns)
     X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
     return X, y
 
 
 def texts(name):
-    with gzip.open(FOLDER / f"{name}.tsv.gz", "rt", encoding="utf-8") as file:
-        labels, rows = zip(*(line.rstrip("\n").split("\t") for line in list(file)[1:]), strict=True)
-    return np.array(rows, object), np.array(labels)
+    with gzip.open(locate(f"{name}.tsv.gz"), "rt", encoding="utf-8") as file:
+        labels, lines = zip(
+            *(line.rstrip("\n").split("\t") for line in list(file)[1:]), strict=True
+        )
+    return np.array(lines, object), np.array(labels)
 
 
 def split(X, y, size, shuffle=True):
@@ -76,3 +91,33 @@ def housing():
 def heart():
     X, y = libsvm("heart_scale", 13)
     return split(X.toarray(), y, len(y), shuffle=False)
+
+
+def svmguide1():
+    (X, y), (X_test, y_test) = (libsvm(f"svmguide1{end}", 4) for end in ("", ".t"))
+    scaler = StandardScaler().fit(X.toarray())
+    return scaler.transform(X.toarray()), y, scaler.transform(X_test.toarray()), y_test
+
+
+def digits():
+    X, y = load_digits(return_X_y=True)
+    return split(X / 16, y, 1400)
+
+
+def synthetic(size, columns=16):
+    """A smooth target with noise, on Gaussian rows; the last 5,000 are the test rows."""
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(rows(size) + rows(5000), columns))
+    y = np.sin(X[:, 0]) + X[:, 1] * X[:, 2] / 2 + 0.1 * rng.normal(size=len(X))
+    return X[: rows(size)], y[: rows(size)], X[rows(size) :], y[rows(size) :]
+
+
+def load(name, size=None):
+    """A set by its function's name, cut to `size` training rows."""
+    X, y, X_test, y_test = globals()[name]()
+    rng = np.random.default_rng(0)
+    if (size := rows(size or len(y), 600)) < len(y):
+        chosen = np.sort(rng.permutation(len(y))[:size])
+        X, y = X[chosen], y[chosen]
+    test = np.sort(rng.permutation(len(y_test))[: rows(len(y_test), 600)])
+    return X, y, X_test[test], y_test[test]

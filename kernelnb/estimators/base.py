@@ -62,7 +62,7 @@ class KernelEstimator(BaseEstimator):
 
     def _remember(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's `locals()`, so that its parameters are listed only once."""
-        vars(self).update((name, value) for name, value in arguments.items() if name != "self")
+        self.__dict__.update((name, value) for name, value in arguments.items() if name != "self")
 
     def _checked(self) -> dict[str, Any]:
         """The parameters named in `_checks`, in plain form."""

@@ -14,7 +14,7 @@ from kernelnb.estimators.svc import SVC
 from kernelnb.estimators.svm import Machine
 from kernelnb.kernels.data import Data
 from kernelnb.solvers import machines
-from kernelnb.solvers.problem import Problem, Solution
+from kernelnb.solvers.problem import Solution
 
 
 class _FoldModel(SVC):

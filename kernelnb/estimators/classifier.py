@@ -22,7 +22,6 @@ from kernelnb.estimators.targets import read_labels
 from kernelnb.kernels.data import Data
 from kernelnb.partitioned import row_wise
 from kernelnb.progress import progress
-from kernelnb.solvers import machines
 from kernelnb.solvers.problem import Problem, Solution
 
 Result = TypeVar("Result")
@@ -123,10 +122,9 @@ class PairwiseClassifier(ClassifierMixin, SupportVectorMachine):
 
         def solve(a: int, b: int, report: Callable[[float], None] = lambda gap: None) -> Solution:
             rows, first, pair_weights = labelled.pair(a, b)
+            guess = None if previous is None else previous[rows, np.where(first, b - 1, a)]
             problem = self._problem(rows, first, pair_weights)
-            if previous is not None:
-                machines.start_from(problem, previous[rows, np.where(first, b - 1, a)])
-            return machine.solver().solve(problem, report=report)
+            return machine.solver().solve(problem, report=report, guess=guess)
 
         if count == 2:
             with self._gap_progress() as show:

@@ -49,8 +49,6 @@ class OneClassSVM(OutlierMixin, SupportVectorMachine):
         rows = counted_rows(weights, data.shape[0])
         limits = np.ones(len(rows)) if weights is None else weights[rows]
         problem = machines.one_class(rows, limits, parameters["nu"])
-        if (previous := self._previous_by_row(data.shape[0])) is not None:
-            machines.start_from(problem, previous[rows, 0])
         self._keep_expansion(data, problem, self._solve(data, problem, parameters).offsets[0])
         self.offset_ = -self.intercept_
         return self

@@ -105,7 +105,8 @@ class NuSVC(PairwiseClassifier):
         if self.nu > weighted.min():
             warnings.warn(
                 f"nu={self.nu} is infeasible for {(self.nu > weighted).sum()} of {len(weighted)} "
-                f"pairs of classes, whose smaller class it sacrifices. All allow nu={weighted.min():.4g}.",
+                "pairs of classes, which will favour their larger class. All pairs allow "
+                f"nu={weighted.min():.4g}.",
                 stacklevel=2,
             )
 

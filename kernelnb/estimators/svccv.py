@@ -144,9 +144,9 @@ class SVCCV(ClassifierMixin, KernelEstimator):
     def _tabulate(self, candidates: list[dict[str, Any]], results: list[Any]) -> None:
         table: dict[str, Any] = {"params": candidates}
         for name in candidates[0]:
-            values = [candidate[name] for candidate in candidates]
-            is_numeric = all(isinstance(value, int | float | np.number) for value in values)
-            column = np.array(values) if is_numeric else np.fromiter(values, object)
+            tried = [candidate[name] for candidate in candidates]
+            is_numeric = all(isinstance(value, int | float | np.number) for value in tried)
+            column = np.array(tried) if is_numeric else np.fromiter(tried, object)
             table[f"param_{name}"] = np.ma.MaskedArray(column, mask=False)
         for key in results[0][0]:
             by_task = np.array([[row[key] for row in rows] for rows in results], np.float64)

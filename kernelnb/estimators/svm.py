@@ -38,9 +38,9 @@ class Machine:
         self.is_costly = gram.is_costly
         self.gram = RowCache(gram, 0.9 * memory) if self.is_costly else gram
         self.diagonal = gram.diag()
+        block_bytes = memory / (10 if self.is_costly else 2)
         self.settings = Settings(
-            *(parameters[name] for name in ("tol", "max_iter", "shrinking")),
-            memory / (10 if self.is_costly else 2),
+            parameters["tol"], parameters["max_iter"], parameters["shrinking"], block_bytes
         )
 
     def solver(self) -> DualSolver:
@@ -88,8 +88,10 @@ class SupportVectorMachine(KernelEstimator):
 
     def _solve(self, data: Data, problem: Problem, parameters: dict[str, Any]) -> Solution:
         solver = Machine(self._training_gram(data), parameters).solver()
+        previous = self._previous_by_row(data.shape[0])
+        guess = None if previous is None else previous[problem.rows, 0]
         with self._gap_progress() as report:
-            solution = solver.solve(problem, report=report)
+            solution = solver.solve(problem, report=report, guess=guess)
         self._review([solution])
         self.n_iter_: Any = solution.iterations
         self.dual_objective_: Any = solution.objective

@@ -30,8 +30,6 @@ class _Regressor(RegressorMixin, SupportVectorMachine):
         # The intercept absorbs a shift of y, so a large offset need cost no precision.
         shift = float(y[rows].mean())
         problem = self._problem(rows, y[rows] - shift, limits)
-        if (previous := self._previous_by_row(data.shape[0])) is not None:
-            machines.start_from(problem, previous[problem.rows, 0])
         with explaining_unbounded("fit every target to within epsilon"):
             solution = self._solve(data, problem, parameters)
         self._keep_expansion(data, problem, solution.offsets.mean() + shift)

@@ -76,6 +76,8 @@ def read(X: Any, reads: Reads, name: str = "X") -> Data:
 def as_matrix(X: Any, name: str = "X", finite: bool = True) -> Data:
     if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
         raise ValueError(f"{name} has masked entries. Fill or drop them first.")
+    if type(X) is not np.ndarray or X.dtype not in _FLOATS:
+        _refuse_dates(X, name)
     if sparse.issparse(X):
         X = _canonical(X, name)
     elif isinstance(X, np.ndarray | Frame):
@@ -90,6 +92,15 @@ def as_matrix(X: Any, name: str = "X", finite: bool = True) -> Data:
     if finite:
         _require_finite(X, name)
     return X
+
+
+def _refuse_dates(X: Any, name: str) -> None:
+    """Cast to floats, their unit would be arbitrary and a missing one a huge number."""
+    dtypes = [column.dtype for column in X.columns] if isinstance(X, Frame) else None
+    dtypes = dtypes or ([X.dtype] if hasattr(X, "dtype") else getattr(X, "dtypes", []))
+    for dtype in set(dtypes):
+        if str(dtype).lower().startswith(("date", "time", "duration")):
+            raise ValueError(f"{name} holds dates or times ({dtype}). Convert them to numbers.")
 
 
 def _require_finite(X: Data, name: str) -> None:

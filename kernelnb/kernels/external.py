@@ -49,6 +49,7 @@ class CallableKernel(Kernel):
     """`function(A, B)` gives a matrix or, if it `takes_rows`, one pair's value."""
 
     reads = Reads.MIXED
+    function: Callable[..., Any]
 
     def __init__(
         self,

@@ -56,15 +56,19 @@ class DualSolver:
         problem: Problem,
         residual: np.ndarray | None = None,
         report: Callable[[float], None] = lambda gap: None,
+        guess: np.ndarray | None = None,
     ) -> Solution:
-        """Optimise `problem.beta` in place. `residual` is the starting one, if it is known."""
-        tol, max_iter, _, block_bytes = self.settings
+        """Optimise `problem.beta` in place. The start may have a `guess` or a known `residual`."""
+        if guess is not None:
+            problem.start_from(guess)
+            residual = problem.target - problem.product(self.gram, problem.rows, problem.beta)
+        _, max_iter, _, block_bytes = self.settings
         limit = max_iter if max_iter >= 0 else max(30_000_000, 2000 * len(problem))
         effort = Effort(limit, block_bytes, report)
         if problem.target.any():
             solution = self._raise_bounds(problem, residual, effort)
         else:
-            solution = self._match_scale(problem, effort)
+            solution = self._match_scale(problem, residual, effort)
         problem.beta = solution.beta
         return solution._replace(iterations=effort.steps, concave=effort.concave)
 
@@ -81,7 +85,7 @@ class DualSolver:
         cap, C = first * scale / max(size, 1e-300), limits.max()
         if _STAGE_RATIO * cap >= C or problem.beta.any():
             return self._refine(problem, residual, tol, effort)
-        shape = limits / C if C < math.inf else 1.0
+        shape = limits / C if math.inf > C else 1.0
         rises, loose = problem.upper > 0, max(tol, 1e-2 * scale)
         last: Solution | None = None
         while True:
@@ -102,19 +106,21 @@ class DualSolver:
                 problem.beta = solution.beta
                 return self._refine(problem, solution.residual, tol, effort)
             last, cap = solution, cap * _STAGE_RATIO
-        if C == math.inf and (hopeless or effort.steps_left > 0):
+        if math.inf == C and (hopeless or effort.steps_left > 0):
             raise Unbounded
         best = last or solution
         problem.beta = best.beta
         return best._replace(gap=problem.gap(best.residual)[0])
 
-    def _match_scale(self, problem: Problem, effort: Effort) -> Solution:
+    def _match_scale(
+        self, problem: Problem, residual: np.ndarray | None, effort: Effort
+    ) -> Solution:
         """Without a target, the offsets set the scale, and the gap must be small beside them.
 
         A small ν or small weights can make them less than `tol`, and then any point would pass.
         """
         tol = self.settings.tol
-        solution = self._refine(problem, None, tol, effort)
+        solution = self._refine(problem, residual, tol, effort)
         if solution.gap > tol:
             return solution
         effort.steps_left = min(effort.steps_left, 10 * effort.steps + 100_000)

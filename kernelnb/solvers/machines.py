@@ -49,19 +49,3 @@ def one_class(rows: np.ndarray, weights: np.ndarray, nu: float) -> Problem:
     problem = _signed(rows, np.zeros(len(rows)), np.ones(len(rows), bool), weights)
     problem.beta = spread(nu * weights.sum(), weights)
     return problem
-
-
-def start_from(problem: Problem, guess: np.ndarray) -> None:
-    """Move the start to a feasible point near `guess`, with the group sums that it has now."""
-    if problem.groups == 2 and (size := np.abs(guess).sum()):
-        guess = guess * np.abs(problem.beta).sum() / size
-    guess = np.clip(guess, problem.lower, problem.upper)
-    for g in range(problem.groups):
-        own = np.flatnonzero(problem.group == g)
-        excess = guess[own].sum() - problem.beta[own].sum()
-        # Variables in use take up the difference first, which keeps the start sparse.
-        own = own[np.argsort(guess[own] == 0, kind="stable")]
-        bound = (problem.lower if excess > 0 else problem.upper)[own]
-        room = np.minimum(np.abs(bound - guess[own]), abs(excess))
-        guess[own] -= np.sign(excess) * spread(abs(excess), room)
-    problem.beta = np.clip(guess, problem.lower, problem.upper)

@@ -69,7 +69,7 @@ def _walk(
                 direction -= share * (direction @ own / share.sum())
         bound = np.where(direction > 0, part.upper, part.lower)
         reach = np.where(direction != 0, (bound - beta) / direction, np.inf)
-        first = reach.argmin()
+        first = int(reach.argmin())
         length = min(1.0, reach[first])
         if used >= size or not np.isfinite(direction).all():
             return step

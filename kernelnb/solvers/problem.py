@@ -64,6 +64,22 @@ class Problem:
         by_row[wanted] = gram.matvec(by_row[moved], wanted, moved)
         return by_row[self.rows]
 
+    def start_from(self, guess: np.ndarray) -> None:
+        """Move to a feasible point near `guess`, with the group sums that `beta` has now."""
+        if self.groups == 2 and not self.target.any() and guess.any():  # ν-SVC stores a multiple
+            guess = guess * (np.abs(self.beta).sum() / np.abs(guess).sum() * (1 + 1e-14))
+        guess = np.clip(guess, self.lower, self.upper)
+        for g in range(self.groups):
+            own = np.flatnonzero(self.group == g)
+            excess = guess[own].sum() - self.beta[own].sum()
+            # Free variables take up the difference first, which disturbs the solution least.
+            is_free = (guess > self.lower) & (guess < self.upper)
+            own = own[np.lexsort([guess[own] == 0, ~is_free[own]])]
+            bound = (self.lower if excess > 0 else self.upper)[own]
+            room = np.minimum(np.abs(bound - guess[own]), abs(excess))
+            guess[own] -= np.sign(excess) * spread(abs(excess), room)
+        self.beta = np.clip(guess, self.lower, self.upper)
+
     def continue_from(self, last: Solution, ratio: float) -> np.ndarray:
         """Start at the best multiple of a solution whose bounds were `ratio` times tighter.
 

@@ -108,7 +108,7 @@ class Descent:
         if len(active) <= min(WHOLE_BLOCK, self.largest):
             return np.arange(len(active))
         free = active.free()
-        size = min(self.largest, SMALLEST_SET + 3 * np.count_nonzero(free) // 2)
+        size = min(self.largest, SMALLEST_SET + 3 * int(np.count_nonzero(free)) // 2)
         if len(active) <= min(2 * size, self.largest):
             return np.arange(len(active))
         kept = self.members[free[self.members]][: size * 2 // 3]
@@ -166,7 +166,7 @@ class Descent:
         if steps < budget or effort.steps_left <= 0:
             return
         # Newton steps get about as much time as SMO has had, so neither can cost much if useless.
-        free = np.count_nonzero(part.free())
+        free = int(np.count_nonzero(part.free()))
         per_step = newton_cost(free, 1) - newton_cost(free, 0)
         affordable = int((self.newton_credit - newton_cost(free, 0)) / per_step)
         if 2 < free <= _MOST_NEWTON_VARIABLES and affordable >= 4 + free // 16:

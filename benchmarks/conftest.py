@@ -1,0 +1,110 @@
+"""The harness: each benchmark races kernelnb against its peers and checks the answers."""
+
+import importlib
+import importlib.metadata
+import math
+import time
+import tracemalloc
+from pathlib import Path
+
+import pytest
+
+from benchmarks import datasets
+from kernelnb.engine.threads import thread_count
+
+PACKAGES = "kernelnb numba numpy scipy scikit-learn scikit-learn-intelex strkernels pykeops"
+SECONDS_PER_CONTENDER, MOST_ROUNDS = 1.5, 200
+
+
+def pytest_addoption(parser):
+    parser.addoption("--data", type=Path, default=datasets.FOLDER, help="the folder of data sets")
+    parser.addoption("--toy", action="store_true", help="run everything once on a few rows")
+
+
+def pytest_configure(config):
+    datasets.FOLDER, datasets.TOY = config.getoption("data"), config.getoption("toy")
+
+
+def pytest_benchmark_update_machine_info(machine_info):
+    installed = {
+        each.name.replace("_", "-"): each.version for each in importlib.metadata.distributions()
+    }
+    machine_info["versions"] = {name: installed.get(name) for name in PACKAGES.split()}
+    machine_info["threads"] = thread_count()
+    del machine_info["node"]
+
+
+def optional(module):
+    """A peer from the `bench` extra, or None. Toy runs leave those peers out."""
+    if datasets.TOY or not importlib.util.find_spec(module.partition(".")[0]):
+        return None
+    return importlib.import_module(module)
+
+
+def timed(function):
+    started = time.perf_counter()
+    result = function()
+    return time.perf_counter() - started, result
+
+
+def _rounds(seconds):
+    return min(MOST_ROUNDS, math.floor(SECONDS_PER_CONTENDER / seconds))
+
+
+def _settle():
+    """Let the last contender's spinning threads go to sleep."""
+    time.sleep(0.2)
+
+
+def best_time(function):
+    """The least time of a few calls, or the only time of a slow one; and the result."""
+    seconds, result = timed(function)
+    if not datasets.TOY:
+        repeats = max(_rounds(seconds), seconds < 5)
+        seconds = min([seconds, *(timed(function)[0] for _ in range(repeats))])
+        _settle()
+    return seconds, result
+
+
+def peak_megabytes(function):
+    tracemalloc.start()
+    try:
+        function()
+        return tracemalloc.get_traced_memory()[1] / 1e6
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.fixture
+def race(benchmark):
+    """`race(job, ours, peers, check, target)`. `check(ours, theirs)` must hold for every peer.
+
+    The ratio is the fastest peer's time over ours. `note(result, seconds)` adds a remark.
+    """
+
+    def run(job, ours, peers, check, target=None, note=None):
+        seconds, result = timed(ours)
+        if not datasets.TOY:
+            _settle()
+            benchmark.pedantic(ours, rounds=max(_rounds(seconds), 3 if seconds < 5 else 1))
+            seconds = benchmark.stats.stats.min
+        else:
+            benchmark.pedantic(lambda: None)
+        times = {}
+        for name, peer in peers.items():
+            times[name], theirs = best_time(peer)
+            assert check(result, theirs), f"{job}: the answer differs from that of {name}"
+        if not peers:
+            assert check(result, None), job
+        fastest = min(times, key=times.get, default=None)
+        benchmark.extra_info.update(
+            job=job,
+            seconds=seconds,
+            peers=times,
+            peer=fastest,
+            ratio=times[fastest] / seconds if times else None,
+            target=target,
+            note=note(result, seconds) if note else "",
+        )
+
+    return run

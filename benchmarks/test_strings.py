@@ -1,0 +1,80 @@
+"""String kernels against strkernels, and whole corpora."""
+
+import numpy as np
+import pytest
+from sklearn.metrics import roc_auc_score
+
+import kernelnb as kn
+from benchmarks import datasets
+from benchmarks.answers import close
+from benchmarks.conftest import optional
+
+SAMPLES = [("splice", 1000, 500), ("scop_1.1_train", 200, 50), ("reuters4_train", 64, 100)]
+
+
+def sample(name, size):
+    texts, _ = datasets.texts(name)
+    return np.random.default_rng(0).permutation(texts)[: datasets.rows(size, 8)].astype(str)
+
+
+def race_strings(race, job, kernel, texts, peer, target, equal=True):
+    def check(ours, theirs):
+        if theirs is None or not equal:
+            return close(1e-10)(ours[:3], kernel(texts[:3], texts))
+        return close(1e-10)(ours, theirs)
+
+    race(
+        job,
+        lambda: kernel(texts),
+        {"strkernels": lambda: peer(texts, texts)} if peer else {},
+        check,
+        target,
+    )
+
+
+@pytest.mark.parametrize(("name", "size", "target"), SAMPLES)
+def test_subsequence(race, name, size, target):
+    module = optional("strkernels")
+    peer = module and module.SubsequenceStringKernel(maxlen=5, ssk_lambda=0.5)
+    job = f"Subsequence, lengths 1-5, {name} {size:,} x {size:,}"
+    race_strings(race, job, kn.Subsequence(range(1, 6), 0.5), sample(name, size), peer, target)
+
+
+@pytest.mark.parametrize(("name", "size", "_"), SAMPLES)
+def test_spectrum(race, name, size, _):
+    module, texts = optional("strkernels"), sample(name, size)
+    peer = module and module.SpectrumStringKernel(order=5, alphabet="".join(set("".join(texts))))
+    job = f"Spectrum, lengths 1-5, {name} {size:,} x {size:,}"
+    race_strings(race, job, kn.Spectrum(range(1, 6)), texts, peer, 10)
+
+
+@pytest.mark.parametrize(
+    ("name", "kernel", "least"),
+    [
+        ("reuters4", kn.Subsequence(3, 0.5), 0.95),
+        ("splice", kn.Subsequence(5, 0.5), 0.6),
+        ("scop_1.1", kn.Subsequence(4, 0.5), 0.5),
+    ],
+    ids=str,
+)
+def test_corpus(race, name, kernel, least):
+    if name == "splice":
+        X, y, X_test, y_test = datasets.split(*datasets.texts(name), 2400)
+    else:
+        X, y, X_test, y_test = *datasets.texts(f"{name}_train"), *datasets.texts(f"{name}_test")
+    chosen = np.random.default_rng(0).permutation(len(y))[: datasets.rows(len(y), 20)]
+    test = slice(None, None, 50 if datasets.TOY else 1)
+
+    def train_and_score():
+        model = kn.SVC(kernel=kernel, C=10).fit(X[chosen], y[chosen])
+        if name == "scop_1.1" and not datasets.TOY:
+            return roc_auc_score(y_test, model.decision_function(X_test))
+        return model.score(X_test[test], y_test[test])
+
+    race(
+        f"SVC(C=10) with {kernel!r}, train and test on {name}",
+        train_and_score,
+        {},
+        lambda score, _: score >= (0.2 if datasets.TOY else least),
+        note=lambda score, _: f"test {'ROC AUC' if name == 'scop_1.1' else 'accuracy'} {score:.3f}",
+    )

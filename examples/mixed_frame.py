@@ -1,0 +1,17 @@
+"""One kernel over the numbers and the text of a frame, tuned by name."""
+
+import numpy as np
+import pandas as pd
+
+import kernelnb as kn
+
+rng = np.random.default_rng(0)
+jobs = ["data engineer", "senior engineer", "engineering lead", "pastry chef", "head chef", "baker"]
+frame = pd.DataFrame({"age": rng.uniform(20, 65, 300), "title": rng.choice(jobs, 300)})
+wanted = frame.title.str.contains("engineer") ^ (frame.age > 45)
+
+age, title = kn.RBF().on("age").named("age"), kn.Subsequence(3).on("title")
+for kernel in (age + title, age * title):  # only the product lets the two interact
+    search = kn.SVCCV(kernel=kernel, kernel_grid={"age__kernel__gamma": [0.001, 0.01]})
+    print(f"{kernel!r}: accuracy {search.fit(frame, wanted).best_score_:.2f}")
+assert search.best_score_ > 0.95

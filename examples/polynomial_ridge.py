@@ -1,0 +1,20 @@
+"""A noisy cubic, fitted on [-5, 1] and extrapolated to [-6, -5]. Only its own degree carries on."""
+
+import numpy as np
+
+import kernelnb as kn
+
+cubic = np.polynomial.Polynomial([2, 4, 5, 1])
+rng = np.random.default_rng(0)
+x, beyond = rng.uniform(-5, 1, 40), np.linspace(-6, -5, 50)
+y = cubic(x) + rng.normal(size=40)
+
+errors = {}
+for degree, verdict in ((2, "underfits"), (3, "fits"), (10, "overfits")):
+    model = kn.KernelRidge(1e-4, kernel=kn.Polynomial(degree, gamma=0.2)).fit(x[:, None], y)
+    inside = np.abs(model.predict(x[:, None]) - y).mean()
+    errors[degree] = np.abs(model.predict(beyond[:, None]) - cubic(beyond)).mean()
+    print(
+        f"degree {degree:2} {verdict:9}  error in training {inside:.2f}, beyond {errors[degree]:.2f}"
+    )
+assert min(errors, key=errors.get) == 3

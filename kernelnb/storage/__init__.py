@@ -1,0 +1,1 @@
+"""Saving and loading kernels and models as arrays and JSON."""

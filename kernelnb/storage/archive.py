@@ -1,0 +1,115 @@
+"""The file: an uncompressed zip of `model.json` and `.npy` arrays. docs/files.md has the format."""
+
+from __future__ import annotations
+
+import functools
+import json
+import math
+import os
+import shutil
+import uuid
+import zipfile
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.lib import format as npy
+
+import kernelnb
+from kernelnb.engine.memory import require_memory
+from kernelnb.storage.consistency import ModelFileError
+from kernelnb.storage.decoding import Decoder
+from kernelnb.storage.encoding import ARRAY_KINDS, SAVEABLE, Encoder
+
+FORMAT_VERSION = 1
+_MANIFEST = "model.json"
+
+
+def save(model: Any, path: str | os.PathLike[str]) -> None:
+    """Write an estimator, a kernel or an `RKHSFunction` to one file.
+
+    The file appears whole or not at all, so a failed save leaves an older one as it was.
+    """
+    if not isinstance(model, SAVEABLE):
+        raise TypeError(
+            f"save takes kernelnb's estimators and kernels; got {type(model).__name__}."
+        )
+    encoder = Encoder()
+    manifest = {
+        "format": "kernelnb",
+        "version": FORMAT_VERSION,
+        "written_by": kernelnb.__version__,
+        "model": encoder.encode(model, type(model).__name__),
+    }
+    target = Path(path).resolve()
+    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        with draft.open("xb") as file:
+            if target.is_file():
+                shutil.copymode(target, draft)
+            _write(file, manifest, encoder.arrays)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _write(file: BinaryIO, manifest: dict[str, Any], arrays: list[np.ndarray]) -> None:
+    text = json.dumps(manifest, ensure_ascii=False, allow_nan=False)
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_MANIFEST), text.encode("utf-8", "surrogatepass"))
+        for number, array in enumerate(arrays):
+            with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as member:
+                npy.write_array(member, array, version=(1, 0), allow_pickle=False)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read what `save` wrote. Nothing in the file is executed."""
+    with open(path, "rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        require_memory(size, f"Loading {path}", "Open it on a larger machine.")
+        try:
+            with zipfile.ZipFile(file) as archive:
+                return _read(archive, size)
+        except ModelFileError as error:
+            raise ModelFileError(f"Cannot load {path}: {error}") from None
+        except Exception as error:  # damage can surface as almost any error of a reader
+            raise ModelFileError(
+                f"Cannot load {path}: it is truncated, damaged or not a kernelnb file "
+                f"({type(error).__name__}: {error})."
+            ) from error
+
+
+def _read(archive: zipfile.ZipFile, size: int) -> Any:
+    members = archive.infolist()
+    if sum(member.file_size for member in members) > size:
+        raise ModelFileError("its contents are larger than the file, which kernelnb never writes.")
+    manifest = json.loads(archive.read(_MANIFEST))
+    if manifest["format"] != "kernelnb" or manifest["version"] < 1:
+        raise ModelFileError("it is not a kernelnb file.")
+    if manifest["version"] > FORMAT_VERSION:
+        raise ModelFileError(
+            f"it has the newer format version {manifest['version']}, and this kernelnb reads up to "
+            f"{FORMAT_VERSION}. Upgrade kernelnb."
+        )
+    model = Decoder(functools.cache(functools.partial(_array, archive))).decode(manifest["model"])
+    if not isinstance(model, SAVEABLE):
+        raise ModelFileError("it holds no estimator or kernel.")
+    return model
+
+
+def _array(archive: zipfile.ZipFile, number: int) -> np.ndarray:
+    info = archive.getinfo(f"{number}.npy")
+    with archive.open(info) as member:
+        npy.read_magic(member)
+        shape, _, dtype = npy.read_array_header_1_0(member)
+        promised = math.prod(shape) * dtype.itemsize
+        is_plain = dtype.kind in ARRAY_KINDS and dtype.itemsize and max(shape, default=0) < 2**40
+        if not is_plain or promised != info.file_size - member.tell():
+            raise ModelFileError(
+                f"{info.filename} does not hold the {dtype} {shape} that it declares."
+            )
+        member.seek(0)
+        array = npy.read_array(member, allow_pickle=False)
+    return array.astype(dtype.newbyteorder("="), copy=False)

@@ -1,0 +1,116 @@
+"""JSON values and arrays back to objects, checked as strictly as a user's input."""
+
+from __future__ import annotations
+
+import base64
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from kernelnb.estimators.base import KernelEstimator
+from kernelnb.kernels.base import Kernel
+from kernelnb.kernels.data import Frame, as_matrix
+from kernelnb.kernels.parameters import defaults
+from kernelnb.kernels.rkhs import Anchors, RKHSFunction
+from kernelnb.storage.classes import class_named
+from kernelnb.storage.consistency import check_fitted, require
+from kernelnb.storage.encoding import COLLECTIONS
+
+_LONGEST_RANGE = 10**7
+
+
+class Decoder:
+    def __init__(self, array: Callable[[int], np.ndarray]) -> None:
+        self.array = array
+
+    def decode(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return [self.decode(member) for member in value]
+        if not isinstance(value, dict):
+            return value
+        ((tag, content),) = value.items()
+        if tag == "array":
+            return self.array(content)
+        if tag == "object":
+            name, state = content
+            return _object(name, {key: self.decode(item) for key, item in state.items()})
+        require(tag in _BUILDERS, f"it has the unknown tag {tag!r}")
+        return _BUILDERS[tag](self.decode(content))
+
+
+def _object(name: str, state: dict[str, Any]) -> Any:
+    kind: Any = class_named(name)
+    require(kind is not None, f"it names the unknown class {name!r}")
+    if not issubclass(kind, KernelEstimator):
+        return kind(**state)
+    estimator = kind(**{key: state.pop(key) for key in defaults(kind.__init__) if key in state})
+    check_fitted(estimator, state)
+    vars(estimator).update(state)
+    return estimator
+
+
+def _sparse(parts: list[Any]) -> Any:
+    *arrays, shape = parts
+    require(all(index.dtype.kind == "i" for index in arrays[1:]), "sparse indices are not integers")
+    matrix = sparse.csr_array(tuple(arrays), shape=shape)
+    return as_matrix(matrix, "in the file", finite=False) if all(shape) else matrix
+
+
+def _objects(parts: list[Any]) -> np.ndarray:
+    shape, items = parts
+    require(math.prod(shape) == len(items), "a list of items has the wrong length")
+    return np.fromiter(items, object).reshape(shape)
+
+
+def _frame(parts: list[Any]) -> Frame:
+    frame = Frame(*parts)
+    require({column.shape for column in frame.columns} == {frame.shape[:1]}, "a frame is ragged")
+    require(frame.names is None or len(frame.names) == frame.shape[1], "a frame's names are wrong")
+    return frame
+
+
+def _anchors(parts: list[Any]) -> Anchors:
+    kernel, points = parts
+    require(isinstance(kernel, Kernel), "stored rows have no kernel")
+    require(isinstance(points, np.ndarray | Frame | sparse.csr_array), "stored rows are not data")
+    return Anchors(kernel, points)
+
+
+def _function(parts: list[Any]) -> RKHSFunction:
+    anchors, coefficients, names = parts
+    function = RKHSFunction(anchors.kernel, anchors.points, coefficients)
+    function.names = names
+    return function
+
+
+def _range(parts: list[int]) -> range:
+    require(len(range(*parts)) <= _LONGEST_RANGE, "a range is too long")
+    return range(*parts)
+
+
+def _random_state(state: list[Any]) -> np.random.RandomState:
+    require(0 <= state[2] <= len(state[1]), "a random state is out of range")
+    generator = np.random.RandomState()
+    generator.set_state(tuple(state))
+    return generator
+
+
+_BUILDERS: dict[str, Callable[[Any], Any]] = {
+    **COLLECTIONS,
+    "float": float,
+    "bytes": base64.b64decode,
+    "scalar": lambda array: array[()],
+    "dict": lambda parts: dict(zip(*parts, strict=True)),
+    "slice": lambda parts: slice(*parts),
+    "range": _range,
+    "masked": lambda parts: np.ma.MaskedArray(*parts[:2]),
+    "objects": _objects,
+    "csr": _sparse,
+    "frame": _frame,
+    "anchors": _anchors,
+    "function": _function,
+    "random_state": _random_state,
+}

@@ -1,0 +1,118 @@
+"""Objects to JSON values and a list of arrays. Anything but JSON's own is `{tag: content}`."""
+
+from __future__ import annotations
+
+import base64
+import math
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from kernelnb.estimators.base import KernelEstimator
+from kernelnb.kernels.data import Frame
+from kernelnb.kernels.external import CallableKernel
+from kernelnb.kernels.parameters import Parameterised, defaults, show
+from kernelnb.kernels.rkhs import Anchors, RKHSFunction
+from kernelnb.kernels.views import Select
+from kernelnb.storage.classes import class_named
+
+SAVEABLE = (KernelEstimator, Parameterised, RKHSFunction)
+ARRAY_KINDS = "biufUSMm"
+COLLECTIONS = {kind.__name__: kind for kind in (tuple, set, frozenset)}
+
+
+class Encoder:
+    def __init__(self) -> None:
+        self.arrays: list[np.ndarray] = []
+        self._numbers: dict[int, int] = {}
+
+    def encode(self, value: Any, place: str) -> Any:
+        """`place` says where the value lies in the model, for the error if it cannot be saved."""
+
+        def each(values: Any) -> list[Any]:
+            return [self.encode(member, place) for member in values]
+
+        match value:
+            case np.generic() if value.dtype.kind in "Mm":
+                return {"scalar": self.encode(np.array(value), place)}
+            case np.generic():
+                return self.encode(value.item(), place)
+            case float() if not math.isfinite(value):
+                return {"float": repr(value)}
+            case None | bool() | int() | float() | str():
+                return value
+            case list():
+                return each(value)
+            case tuple() | set() | frozenset():
+                tag = next(tag for tag, kind in COLLECTIONS.items() if isinstance(value, kind))
+                return {tag: each(value)}
+            case dict():
+                return {"dict": [each(value), each(value.values())]}
+            case bytes():
+                return {"bytes": base64.b64encode(value).decode()}
+            case slice() | range():
+                return {type(value).__name__: each([value.start, value.stop, value.step])}
+            case np.ma.MaskedArray():
+                return {"masked": each([value.data, np.ma.getmaskarray(value)])}
+            case np.ndarray() if value.dtype.kind in "OT":
+                return {"objects": [list(value.shape), each(value.ravel())]}
+            case np.ndarray() if value.dtype.kind in ARRAY_KINDS:
+                return {"array": self._number(value)}
+            case Frame():
+                return {"frame": each([value.columns, value.names])}
+            case Anchors():
+                return {"anchors": each([value.kernel, _without_unread_columns(value)])}
+            case RKHSFunction():
+                return {"function": each([value._anchors, value.coefficients, value.names])}
+            case np.random.RandomState():
+                return {"random_state": each(value.get_state())}
+            case CallableKernel():
+                return self.encode(value.function, place)
+        if sparse.issparse(value):
+            rows = sparse.csr_array(value)
+            return {"csr": each([rows.data, rows.indices, rows.indptr, rows.shape])}
+        return self._object(value, place)
+
+    def _number(self, array: np.ndarray) -> int:
+        if self._numbers.setdefault(id(array), len(self.arrays)) == len(self.arrays):
+            self.arrays.append(array)
+        return self._numbers[id(array)]
+
+    def _object(self, value: Any, place: str) -> Any:
+        name = type(value).__name__
+        if class_named(name) is type(value):
+            state = {k: self.encode(v, f"{place}.{k}") for k, v in _state(value).items()}
+            return {"object": [name, state]}
+        if hasattr(value, "to_numpy"):
+            return self.encode(value.to_numpy(), place)
+        is_function = callable(value) and not isinstance(value, SAVEABLE)
+        what = f"the Python function {show(value)}" if is_function else f"an object of type {name}"
+        raise ValueError(
+            f"Cannot save {place}: it is {what}, and a model file holds only data. "
+            "Use pickle or joblib for such a model."
+        )
+
+
+def _state(value: Any) -> dict[str, Any]:
+    if isinstance(value, KernelEstimator):
+        # Metadata routing configures a meta-estimator's calls, and is no part of the model.
+        return {name: item for name, item in vars(value).items() if name != "_metadata_request"}
+    if isinstance(value, Parameterised):
+        return value.get_params(deep=False)
+    attributes = vars(value) | getattr(value, "cvargs", {})
+    return {name: attributes[name] for name in defaults(type(value).__init__) if name in attributes}
+
+
+def _without_unread_columns(anchors: Anchors) -> Any:
+    """A frame's other columns may hold names or notes, which a shared file must not carry."""
+    points = anchors.points
+    if not isinstance(points, Frame):
+        return points
+    read: set[int] = set()
+    for view in anchors.kernel.trace().views:
+        if not (view and isinstance(view[0], Select)):
+            return points
+        read.update(view[0].positions(points.shape[1], points.names))
+    blank = np.full(points.shape[0], np.nan)
+    return Frame([c if n in read else blank for n, c in enumerate(points.columns)], points.names)

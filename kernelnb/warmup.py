@@ -1,0 +1,27 @@
+"""Compiling everything ahead of time, by running each kind of job on toy data."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+import kernelnb as kn
+from kernelnb.engine import jit
+from kernelnb.engine.strings.warmup import warmup as warm_strings
+
+
+def warmup() -> Path:
+    """Fill the compile cache, and return its folder."""
+    X = np.random.default_rng(0).random((512, 4))
+    labels = (3 * X[:, 0]).astype(int)
+    for dtype in (np.float64, np.float32):
+        kn.RBF()(X.astype(dtype))
+    warm_strings()
+    estimators = (getattr(kn, name) for name in kn.__all__)
+    with warnings.catch_warnings(action="ignore"):
+        for estimator in (each for each in estimators if hasattr(each, "fit")):
+            for model, data in ((estimator(), X), (estimator(kernel="precomputed"), X @ X.T)):
+                model.fit(data, labels)
+                (model.predict if hasattr(model, "predict") else model.transform)(data)
+        kn.SVC().fit(X, labels > 0)
+    return jit.writable_cache_folder()

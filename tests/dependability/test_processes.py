@@ -1,0 +1,227 @@
+import shutil
+import signal
+import textwrap
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import kernelnb as kn
+from kernelnb.engine import threads
+from tests.dependability.models import NAMES, make, outputs
+from tests.processes import ROOT, finish, run_code, start
+
+CHECK = """
+import numpy as np, kernelnb as kn
+X = np.arange(600.0).reshape(300, 2) / 100
+assert np.allclose(kn.RBF()(X), np.exp(-((X[:, None] - X) ** 2).sum(2)))
+"""
+COUNT_COMPILES = """
+from numba.core import event
+recorder = event.RecordingListener()
+event.register("numba:compile", recorder)
+"""
+LONG_JOBS = [
+    "kn.RBF()(rng.random((6000, 8000)))",
+    "kn.RBF().matvec(X, X, y)",
+    "kn.Subsequence(6)(['abcdefghij' * 20000, 'jihgfedcbaklmnopqrstuvw' * 9000])",
+    "kn.SVC().fit(X, y > 0)",
+    "kn.SVC().fit(X, (y * 10).astype(int) % 5)",
+    "kn.SVCCV().fit(X, y > 0)",
+    "kn.SVR().fit(X[:3000], y[:3000]).predict(np.tile(X, (20, 1)))",
+    "kn.KernelRidge(kernel='rbf', gamma=4, alpha=1e-4).fit(X[:30000], y[:30000])",
+    "kn.KernelRidge(kernel='rbf', rank=3000).fit(X, y)",
+    "kn.KernelRidgeCV().fit(X[:6000], y[:6000])",
+    "kn.KernelLogisticRegression().fit(X[:50000], y[:50000] > 0)",
+    "kn.KernelPCA(10, kernel='rbf').fit(X[:60000])",
+    "kn.KernelKMeans().fit(X)",
+    "kn.KernelNeighborsRegressor().fit(X, y).predict(X)",
+]
+
+
+def test_ctrl_c_stops_every_long_job_and_leaves_the_library_usable():
+    code = f"""
+        import signal, time, numpy as np, kernelnb as kn
+        from kernelnb.warmup import warmup
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        warmup()
+        rng = np.random.default_rng(0)
+        X, y = rng.random((200_000, 12)), rng.normal(size=200_000)
+        for job in {LONG_JOBS}:
+            try:
+                print("started", flush=True)
+                while True:
+                    eval(job)
+            except KeyboardInterrupt:
+                print("stopped", flush=True)
+    """
+    process = start("-c", textwrap.dedent(code) + CHECK)
+    try:
+        for job in LONG_JOBS:
+            assert process.stdout.readline() == "started\n", job
+            time.sleep(0.7)
+            process.send_signal(signal.SIGINT)
+            assert process.stdout.readline() == "stopped\n", job
+        finish(process)
+    finally:
+        process.kill()
+
+
+def test_a_failure_cancels_the_other_tasks():
+    def task(number):
+        if number == 0:
+            raise KeyboardInterrupt
+        for _ in range(10_000):
+            threads.checkpoint()
+            time.sleep(0.001)
+        finished.append(number)
+
+    finished = []
+    with kn.thread_limit(3), pytest.raises(KeyboardInterrupt):
+        threads.run(task, [1, 2, 0, 3])
+    assert not finished
+
+
+def test_many_python_threads(rng):
+    X = rng.normal(size=(900, 6))
+    y = (X[:, 0] > 0).astype(int)
+    shared = kn.SVC().fit(X, y)
+    job = lambda name: np.c_[outputs(make(name).fit(X, y), X), outputs(shared, X)]
+    with ThreadPoolExecutor(6) as pool:
+        for name, found in zip(NAMES, list(pool.map(job, NAMES)), strict=True):
+            np.testing.assert_allclose(found, job(name), atol=1e-6, err_msg=name)
+
+
+def test_fork_spawn_and_joblib_after_use(tmp_path):
+    script = """
+        import multiprocessing, joblib, numpy as np, kernelnb as kn
+        from sklearn.model_selection import GridSearchCV
+        from kernelnb.engine.threads import thread_count
+        X = np.random.default_rng(0).random((3000, 8))
+        y = X[:, 0] > 0.5
+
+        def job(_):
+            return kn.SVC().fit(X, y).dual_objective_
+
+        if __name__ == "__main__":
+            expected = job(0)
+            for method in ("fork", "spawn"):
+                with multiprocessing.get_context(method).Pool(2) as pool:
+                    assert pool.map(job, range(2)) == [expected] * 2
+            share = lambda *_: __import__("kernelnb").engine.threads.thread_count()
+            search = GridSearchCV(kn.SVC(), {"C": [1]}, cv=2, n_jobs=2, scoring=share).fit(X, y)
+            assert search.best_score_ == max(1, joblib.cpu_count() // 2)
+    """
+    (tmp_path / "script.py").write_text(textwrap.dedent(script))
+    finish(start(tmp_path / "script.py", NUMBA_NUM_THREADS=None, OMP_NUM_THREADS=None))
+
+
+def test_thread_count(monkeypatch):
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "1")
+    assert threads.thread_count() == 1
+    with kn.thread_limit(5):
+        assert threads.thread_count() == 5
+    with pytest.raises(ValueError, match="positive integer"), kn.thread_limit(0):
+        pass
+
+
+def test_importing_and_fitting_change_no_global_state():
+    run_code("""
+        import os, signal, sys, threading, warnings
+        import mpmath, numba, numpy as np, scipy.linalg, sklearn.svm, sympy, threadpoolctl
+        def state():
+            return repr([
+                os.environ, np.geterr(), np.random.get_state(), mpmath.mp.prec, mpmath.iv.prec,
+                warnings.filters, signal.getsignal(signal.SIGINT), sys.getrecursionlimit(),
+                sorted((i["filepath"], i["num_threads"]) for i in threadpoolctl.threadpool_info()),
+                np.float64(1e-310) * 1,
+            ])
+        before = state()
+        from kernelnb import *
+        from kernelnb import verify
+        assert state() == before and threading.active_count() == 1
+        KernelRidge(kernel=Subsequence()).fit(["abcd", "bcde"] * 99, range(198))
+        assert state() == before and "kernelnb.verify" in sys.modules
+    """)
+
+
+def test_the_numeric_path_never_imports_the_prover():
+    run_code(
+        CHECK + "import sys; kn.SVR().fit(X, X[:, 0]); assert 'kernelnb.verify' not in sys.modules"
+    )
+
+
+def test_cold_starts_at_once_then_a_damaged_cache(tmp_path):
+    for process in [start("-c", CHECK, NUMBA_CACHE_DIR=tmp_path) for _ in range(8)]:
+        finish(process)
+    compiles = lambda: int(
+        run_code(COUNT_COMPILES + CHECK + "print(len(recorder.buffer))", NUMBA_CACHE_DIR=tmp_path)
+    )
+    assert compiles() == 0
+    for number, file in enumerate(tmp_path.rglob("*.bin")):
+        content = file.read_bytes()
+        file.write_bytes(
+            content[:99] if number % 2 else content[:2000] + b"x" * 99 + content[2099:]
+        )
+    assert compiles() > 0
+    assert compiles() == 0
+
+
+@pytest.fixture
+def install(tmp_path):
+    shutil.copytree(
+        ROOT / "kernelnb", tmp_path / "kernelnb", ignore=shutil.ignore_patterns("__pyc*")
+    )
+    return tmp_path
+
+
+def test_an_upgrade_that_changes_only_a_callee(install):
+    code = "import kernelnb as kn; print(kn.Laplacian()([[0.0]], [[4.0]])[0, 0])"
+    assert float(run_code(code, cwd=install)) == pytest.approx(np.exp(-2.0 * 2))
+    callee = install / "kernelnb" / "engine" / "elementary.py"
+    callee.write_text(callee.read_text().replace('x.call("sqrt")', 'x.call("sqrt") / 2'))
+    assert float(run_code(code, cwd=install)) == pytest.approx(np.exp(-2.0))
+
+
+def test_nowhere_to_write(install):
+    # Files where the folders should be stop even root, whom permissions do not.
+    for blocked in (install / "kernelnb" / "__pycache__", install / "home"):
+        blocked.touch()
+    homes = dict.fromkeys(["HOME", "XDG_CACHE_HOME"], install / "home")
+    run_code(CHECK, cwd=install, NUMBA_CACHE_DIR=None, **homes)
+    assert not list(install.rglob("*.bin"))
+
+
+def test_warmup_compiles_everything(tmp_path):
+    assert str(tmp_path) in finish(start("-m", "kernelnb", "warmup", NUMBA_CACHE_DIR=tmp_path))
+    code = """
+        import importlib, pkgutil, kernelnb
+        from kernelnb.engine.jit import _DiskCache
+        for found in pkgutil.walk_packages(kernelnb.__path__, "kernelnb."):
+            if found.name.startswith(("kernelnb.engine", "kernelnb.solvers")):
+                for name, value in vars(importlib.import_module(found.name)).items():
+                    if isinstance(getattr(value, "_cache", None), _DiskCache):
+                        print(value.__name__)
+    """
+    assert set(run_code(code).split()) == {p.name.split("-")[0] for p in tmp_path.rglob("*.bin")}
+    before = set(tmp_path.rglob("*.bin"))
+    suites = ["tests/dependability/test_messy_data.py", "-k", "clean_result or booleans"]
+    finish(start("-m", "pytest", "-qx", *suites, "tests/svm", NUMBA_CACHE_DIR=tmp_path))
+    assert set(tmp_path.rglob("*.bin")) == before
+
+
+@pytest.mark.skipif(not (ROOT / ".git").exists(), reason="needs the git checkout")
+def test_the_wheel_and_the_git_url_install_and_train(tmp_path):
+    finish(start("-m", "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, ROOT))
+    (wheel,) = tmp_path.glob("*-py3-none-any.whl")
+    for number, source in enumerate([wheel, f"git+{ROOT.as_uri()}"]):
+        target = tmp_path / str(number)
+        finish(start("-m", "pip", "install", "-q", "--no-deps", "--target", target, source))
+        assert {p.name.split("-")[0] for p in target.iterdir()} == {"kernelnb", "bin"}
+        assert (target / "kernelnb" / "py.typed").exists()
+        code = (
+            "import kernelnb as k; print(k.__file__, k.SVC().fit([[0], [1]], [3, 4])"
+            ".predict([[2]]))"
+        )
+        assert run_code(code, cwd=target) == f"{target}/kernelnb/__init__.py [4]\n"

@@ -1,0 +1,73 @@
+import mpmath
+import numba
+import numpy as np
+import pytest
+
+from kernelnb.engine import elementary
+from kernelnb.engine.simd import load, register_lanes, store, traced
+
+SPECIAL = [0.0, -0.0, 1.0, -1.0, 2.0, 0.5, -3.0, np.inf, -np.inf, np.nan]
+
+
+def on_arrays(name):
+    function = getattr(elementary, name)
+    lanes = traced(function if name == "power" else lambda a, _: function(a))
+
+    @numba.njit
+    def loop(a, b, out):
+        for at in range(0, len(a), register_lanes(a)):
+            store(out, at, lanes(load(a, at), load(b, at)))
+
+    def apply(a, b=None):
+        padded = [np.resize(x, len(a) + -len(a) % 16) for x in (a, a if b is None else b)]
+        out = np.empty_like(padded[0])
+        loop(*padded, out)
+        return out[: len(a)]
+
+    return apply
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize(
+    "name", ["exp", "exp2", "log", "sin", "cos", "sinh", "cosh", "tanh", "sqrt"]
+)
+def test_against_high_precision_and_at_the_edges(name, dtype, rng):
+    info, function = np.finfo(dtype), on_arrays(name)
+    top = np.log(info.max)
+    sizes = np.concatenate(
+        [
+            rng.uniform(0, 4, 100),
+            rng.uniform(0, top + 2, 100),
+            np.exp(rng.uniform(np.log(info.smallest_subnormal), 0, 60)),
+            np.pi / 2 * np.arange(1, 33),
+            1 + 2.0 ** -np.arange(1, 17),
+            top + np.array([-1e-3, 1e-3, 0.69, 0.7]),
+        ]
+    )
+    if name in ("log", "sqrt", "sin", "cos"):
+        sizes = np.concatenate([sizes, rng.uniform(0, 1e6, 48), np.exp(rng.uniform(0, top, 48))])
+    x = (sizes if name in ("log", "sqrt") else np.concatenate([sizes, -sizes])).astype(dtype)
+    exact = getattr(mpmath, name) if name != "exp2" else lambda t: 2**t
+    with mpmath.workprec(200), np.errstate(all="ignore"):
+        expected = np.array([float(exact(mpmath.mpf(float(t)))) for t in x]).astype(dtype)
+        special = np.array(SPECIAL, dtype)
+        expected_special = getattr(np, name)(special)
+    np.testing.assert_allclose(function(x), expected, rtol=4 * info.eps, atol=1.5 * info.tiny)
+    np.testing.assert_allclose(function(special), expected_special, rtol=4 * info.eps)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_power_follows_the_c_library(dtype, rng):
+    function = on_arrays("power")
+    bases = np.array([0, 1e-3, 0.5, 1, 7, -0.5, -1, -7, np.inf, np.nan], dtype)
+    a, b = (
+        grid.ravel() for grid in np.meshgrid(bases, np.array([0, 1, 2, 3, -3, 0.5, -2.5], dtype))
+    )
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(function(a, b), a**b, rtol=40 * np.finfo(dtype).eps)
+
+
+def test_exact_values():
+    assert on_arrays("exp")(np.zeros(1)) == 1
+    whole = np.arange(-1021.0, 1024)
+    np.testing.assert_array_equal(on_arrays("exp2")(whole), 2.0**whole)

@@ -1,0 +1,143 @@
+import warnings
+
+import numpy as np
+import pytest
+from sklearn.datasets import load_iris
+from sklearn.exceptions import ConvergenceWarning
+
+import kernelnb as kn
+
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=(300, 4))
+Y = (X[:, 0] + RNG.normal(size=300) > 0).astype(int)
+THREE = Y + (X[:, 1] > 0.5)
+
+
+def values(model, new):
+    return getattr(model, "decision_function", model.predict)(new)
+
+
+@pytest.mark.parametrize("precomputed", [False, True])
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("SVC", {"class_weight": "balanced"}),
+        ("NuSVC", {"nu": 0.3, "class_weight": "balanced"}),
+        *((name, {}) for name in ("SVR", "NuSVR", "OneClassSVM")),
+    ],
+)
+def test_weights_are_repetitions(name, options, precomputed, rng):
+    weights = rng.integers(3, size=300)
+    rows = np.repeat(np.arange(300), weights)
+    data = kn.RBF(0.3)(X) if precomputed else X * (1 + weights[:, None])
+    new = data[:, rows] if precomputed else data
+    make = lambda: getattr(kn, name)(
+        kernel="precomputed" if precomputed else "rbf", tol=1e-10, **options
+    )
+    weighted, repeated = make().fit(data, THREE, weights), make().fit(new[rows], THREE[rows])
+    np.testing.assert_allclose(values(weighted, data), values(repeated, new), atol=1e-6)
+    assert set(weighted.support_) == set(rows[repeated.support_])
+
+
+def test_a_class_without_weight_is_left_out():
+    kept = THREE != 1
+    expected = kn.SVC(gamma=0.3).fit(X[kept], THREE[kept])
+    for model in (
+        kn.SVC(gamma=0.3).fit(X, THREE, kept),
+        kn.SVC(gamma=0.3, class_weight={1: 0}).fit(X, THREE),
+    ):
+        assert model.classes_.tolist() == [0, 2]
+        np.testing.assert_allclose(model.decision_function(X), expected.decision_function(X))
+
+
+def test_nusvc_honours_class_weights():
+    by_class = kn.NuSVC(class_weight={0: 2}, gamma=0.3).fit(X, Y)
+    by_row = kn.NuSVC(gamma=0.3).fit(X, Y, 2 - Y)
+    np.testing.assert_allclose(by_class.decision_function(X), by_row.decision_function(X))
+
+
+def test_nu_beyond_its_limit():
+    with pytest.raises(ValueError, match="nu is infeasible"):
+        kn.NuSVC(nu=0.9).fit(X, X[:, 0] > 1)
+    with pytest.warns(UserWarning, match="infeasible for 2 of 3 pairs"):
+        model = kn.NuSVC().fit(X, np.where(X[:, 1] > 1.5, 2, Y))
+    assert model.score(X, Y) > 0.7
+
+
+@pytest.mark.parametrize("name", ["NuSVC", "OneClassSVM"])
+def test_nu_machines_ignore_the_scale_of_the_weights(name):
+    plain, tiny = (getattr(kn, name)().fit(X, Y, np.full(300, w)) for w in (1, 1e-6))
+    assert (plain.predict(X) == tiny.predict(X)).mean() > 0.97
+
+
+def test_hard_margin():
+    separable = X[:, 0] > 0
+    model = kn.SVC(kernel="linear", C=np.inf, tol=1e-8).fit(X, separable)
+    assert (model.decision_function(X) * (2 * separable - 1)).min() == pytest.approx(1)
+    twins = np.vstack([X, X[:1]]), np.append(Y, 1 - Y[0])
+    for kernel, data in (("linear", (X, Y)), ("sigmoid", (X, Y)), ("rbf", twins)):
+        with pytest.raises(ValueError, match="C=inf the kernel must separate"):
+            kn.SVC(kernel=kernel, C=np.inf).fit(*data)
+
+
+@pytest.mark.parametrize(
+    ("options", "data", "score"),
+    [
+        ({"kernel": "poly", "degree": 7, "gamma": 4000}, load_iris(return_X_y=True), 1),
+        ({"kernel": "linear"}, (X * 1e4, Y), 0.69),
+        ({"kernel": "linear", "C": 1e40}, (X * 1e-20, Y), 0.69),
+        ({"C": 1e300}, (X, Y), 1),
+        ({"C": 1e-300}, (X, Y), 0.5),
+        ({"gamma": 1e300}, (X, Y), 1),
+        ({"gamma": 0}, (X, Y), 0.5),
+        ({"kernel": "sigmoid", "gamma": 2, "coef0": -1, "C": 100}, (X, Y), 0.5),
+    ],
+)
+def test_extreme_problems_converge(options, data, score):
+    with warnings.catch_warnings(action="error"):
+        model = kn.SVC(**options).fit(*data)
+    assert model.kkt_gap_ <= 1e-3 and model.score(*data) >= score
+
+
+@pytest.mark.parametrize(
+    ("options", "data"),
+    [
+        ({"kernel": "linear"}, X * 1e100),
+        ({"kernel": "linear", "C": 1e300}, X),
+        ({"kernel": "poly", "degree": 2, "gamma": 1}, np.column_stack([X, np.full(300, 99_999)])),
+        ({"tol": 1e-300}, X),
+        ({"max_iter": 60}, X),
+    ],
+)
+def test_what_cannot_converge_stops_with_a_usable_model(options, data):
+    with pytest.warns(ConvergenceWarning, match=r"KKT gap of \S+, above tol.*[Ss]cale"):
+        model = kn.SVC(**options).fit(data, Y)
+    assert model.fit_status_ == 1 and model.n_iter_[0] < 2e6 and model.score(data, Y) > 0.6
+
+
+@pytest.mark.parametrize(
+    ("options", "arguments", "message"),
+    [
+        ({}, (np.where(X > 2, np.nan, X), Y), "NaN, first at row"),
+        ({}, (np.where(X > 2, np.inf, X), Y), "infinity, first at row"),
+        ({}, (X[:, 0], Y), "2D"),
+        ({}, (X, Y[1:]), "X has 300, but y has 299"),
+        ({}, (X, Y * 0), "1 class"),
+        ({}, (X, Y, np.where(Y, np.nan, 1)), "sample_weight contains NaN"),
+        ({}, (X, Y, Y - 0.5), "Negative values in sample_weight"),
+        ({}, (np.zeros((5000, 1)), np.arange(5000)), "5,000 distinct labels"),
+        ({"C": 0}, (X, Y), "'C' parameter"),
+        ({"tol": np.nan}, (X, Y), "'tol' parameter"),
+        ({"gamma": -1}, (X, Y), "gamma"),
+        ({"kernel": "gaussian"}, (X, Y), "kernel must be"),
+        ({"class_weight": {"a": 2}}, (X, Y), "class_weight names"),
+        ({"kernel": kn.RBF(), "gamma": 2}, (X, Y), "kernel__gamma"),
+        ({"kernel": "precomputed"}, (X, Y), "square"),
+        ({"kernel": "precomputed"}, (np.triu(X @ X.T), Y), "not symmetric"),
+        ({"kernel": kn.Formula("x[0] * z[1]")}, (X, Y), "not symmetric"),
+        ({"kernel": lambda A, B: A}, (X, Y), "callable gave shape"),
+    ],
+)
+def test_bad_input_is_named(options, arguments, message):
+    with pytest.raises(ValueError, match=message):
+        kn.SVC(**options).fit(*arguments)

@@ -1,0 +1,59 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import load_wine
+from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.preprocessing import scale
+
+import kernelnb as kn
+
+X, Y = load_wine(return_X_y=True)
+X = scale(X) + np.random.default_rng(0).normal(size=X.shape)
+CS = [10, 0.1, 1]
+COMPOSED = kn.RBF().on(["a", "b"]) + kn.Polynomial(gamma=0.1).named("poly")
+
+
+@pytest.mark.parametrize(
+    ("shared", "ours", "grid", "data", "search"),
+    [
+        ({}, {"gammas": [0.01, 0.3]}, {"gamma": [0.01, 0.3]}, (X, Y), {}),
+        ({"class_weight": "balanced"}, {}, {}, (X, Y > 0), {"scoring": "roc_auc"}),
+        ({"kernel": "poly"}, {"kernel_grid": {"degree": [1, 2]}}, {"degree": [1, 2]}, (X, Y), {}),
+        ({"kernel": "precomputed"}, {}, {}, (X @ X.T, Y), {}),
+        ({"kernel": kn.Laplacian()}, {"gammas": [0.1, 1]}, {"kernel__gamma": [0.1, 1]}, (X, Y), {}),
+        (
+            {"kernel": COMPOSED},
+            {"kernel_grid": {"poly__degree": [1, 2]}},
+            {"kernel__poly__degree": [1, 2]},
+            (pd.DataFrame(X, columns=list("abcdefghijklm")), pd.Series(Y).map("xyz".__getitem__)),
+            {"scoring": ["accuracy", "f1_macro"], "refit": "f1_macro"},
+        ),
+        (
+            {"kernel": kn.Subsequence(2)},
+            {"kernel_grid": {"decay": [0.3, 0.9]}},
+            {"kernel__decay": [0.3, 0.9]},
+            (["".join(chr(100 + int(v)) for v in row) for row in X], Y),
+            {"scoring": lambda model, X, y: np.mean(model.predict(X[::2]) == np.asarray(y)[::2])},
+        ),
+    ],
+)
+def test_same_results_as_grid_search(shared, ours, grid, data, search):
+    fast = kn.SVCCV(CS, cv=3, tol=1e-8, **shared, **ours, **search).fit(*data)
+    slow = GridSearchCV(kn.SVC(tol=1e-8, **shared), {"C": CS, **grid}, cv=3, **search).fit(*data)
+    assert fast.cv_results_.keys() == slow.cv_results_.keys()
+    assert fast.cv_results_["params"] == slow.cv_results_["params"]
+    for key in (key for key in slow.cv_results_ if "test" in key):
+        np.testing.assert_allclose(fast.cv_results_[key], slow.cv_results_[key], atol=1e-12)
+    assert fast.best_params_ == slow.best_params_ and fast.score(*data) == slow.score(*data)
+
+
+def test_groups_and_weights(rng):
+    options = {"groups": np.arange(len(Y)) % 7, "sample_weight": rng.random(len(Y))}
+    fast = kn.SVCCV(CS, cv=GroupKFold(3), tol=1e-8).fit(X, Y, **options)
+    slow = GridSearchCV(kn.SVC(tol=1e-8), {"C": CS}, cv=GroupKFold(3)).fit(X, Y, **options)
+    np.testing.assert_allclose(*(m.cv_results_["mean_test_score"] for m in (fast, slow)))
+
+
+def test_an_unknown_parameter_is_named():
+    with pytest.raises(ValueError, match="no parameter 'gamma'"):
+        kn.SVCCV(gammas=[1], kernel=kn.Matern()).fit(X, Y)

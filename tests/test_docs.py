@@ -1,0 +1,37 @@
+"""The manual's code runs, its links lead somewhere, and its reference is current."""
+
+import re
+import runpy
+
+import matplotlib
+import pytest
+
+from tests.processes import ROOT
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+matplotlib.use("Agg")
+
+
+@pytest.fixture(autouse=True)
+def scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_page(page):
+    text, names = page.read_text(encoding="utf-8"), {"__name__": "__main__"}
+    for code in re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
+        exec(compile(code, page.name, "exec"), names)
+    for link in re.findall(r"\]\(([\w./-]+)(?:#[\w-]+)?\)", re.sub(r"`[^`]*`", "", text)):
+        assert (page.parent / link).exists(), link
+
+
+@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+def test_example(script, capsys):
+    runpy.run_path(script, run_name="__main__")
+    assert capsys.readouterr().out
+
+
+def test_the_reference_matches_the_docstrings():
+    maker = runpy.run_path(ROOT / "docs" / "make_api.py")
+    assert maker["PAGE"].read_text(encoding="utf-8") == maker["reference"](), "run `make docs`"
