@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -103,7 +103,11 @@ def sample_rows(
 
 
 def choose_landmarks(
-    estimator: KernelEstimator, training: Training, rank: int, random: np.random.Generator
+    estimator: KernelEstimator,
+    training: Training,
+    rank: int,
+    random: np.random.Generator,
+    if_indefinite: Callable[[], None] = lambda: None,
 ) -> Landmarks:
     """Up to `rank` training rows, by randomly pivoted Cholesky on a sample of order `rank`."""
     data, weights = training
@@ -118,6 +122,8 @@ def choose_landmarks(
     cholesky = PivotedCholesky(gram, random, None if weights is None else weights[rows])
     with progress(getattr(estimator, "verbose", False), "Landmarks", rank) as report:
         cholesky.extend(rank, report=report)
+    if not cholesky.is_definite:
+        if_indefinite()
     # If the kernel is 0 on the sample, any one row serves.
     pivots, root = (cholesky.pivots, cholesky.root) if cholesky.rank else (np.arange(1), np.eye(1))
     anchors = Anchors.keep(estimator.kernel_, sample, rows[pivots] if is_precomputed else pivots)

@@ -18,7 +18,7 @@ from kernelnb.solvers.logistic import solve_landmark_logistic, solve_logistic, w
 from kernelnb.solvers.ridge import Settings
 
 # Small problems get the whole Hessian, so their last digits cost only an iteration or two.
-_FEW_ROWS, _TIGHT_TOL, _TOL = 2000, 1e-8, 1e-4
+_FEW_ROWS, _TIGHT_TOL, _TOL = 2000, 1e-8, 1e-5
 
 
 class KernelLogisticRegression(ClassifierMixin, PenalisedModel):
@@ -34,7 +34,7 @@ class KernelLogisticRegression(ClassifierMixin, PenalisedModel):
     rank : None for the exact model, or the most landmarks that f may rest on. With a rank, X may
         be a memory map or a Dask array.
     tol : the fit stops when it expects to lower the objective by less than tol² of its value.
-        None is 1e-8 up to 2,000 rows, and 1e-4 beyond.
+        None is 1e-8 up to 2,000 rows, and 1e-5 beyond.
     max_iter : the most iterations. Each is one product with the kernel matrix.
     random_state : seeds the choice of landmarks. The exact model does not use it.
     verbose : whether to show a progress bar.

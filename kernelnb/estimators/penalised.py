@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from kernelnb.estimators import expansions, landmarks, passes
-from kernelnb.estimators.base import KernelEstimator, Training
+from kernelnb.estimators.base import InvalidKernelWarning, KernelEstimator, Training
 from kernelnb.kernels.data import Data
 from kernelnb.kernels.rkhs import Anchors, RKHSFunction
 from kernelnb.solvers.ridge import Fit
@@ -40,7 +40,7 @@ class PenalisedModel(KernelEstimator):
 
     def _start(self, X: Any, sample_weight: Any, rank: int | None) -> Training:
         for name in ("landmark_indices_", "trace_error_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         if rank is not None:
             return passes.start_fit(self, X, sample_weight)
         training = self._start_fit(X, sample_weight)
@@ -51,7 +51,7 @@ class PenalisedModel(KernelEstimator):
         self, training: Training, y: np.ndarray, rank: int, fit_intercept: bool
     ) -> LandmarkProblem:
         random = landmarks.random_generator(self.random_state)
-        chosen = landmarks.choose_landmarks(self, training, rank, random)
+        chosen = landmarks.choose_landmarks(self, training, rank, random, self._warn_indefinite)
         self._anchors, self.landmark_indices_ = chosen.anchors, chosen.rows
         self.trace_error_ = chosen.trace_error
         data, weights = training
@@ -60,9 +60,19 @@ class PenalisedModel(KernelEstimator):
         rows = passes.rows_for(chosen.anchors, data, y, weights)
         return LandmarkProblem(rows, chosen.root, cost, weights.sum(), fit_intercept)
 
+    def _warn_indefinite(self) -> None:
+        warnings.warn(
+            f"{self.kernel_!r} is not positive semidefinite on this data, so the model rests on "
+            "only the few rows on which it is. Use a valid kernel.",
+            InvalidKernelWarning,
+            stacklevel=2,
+        )
+
     def _adopt(self, fit: Fit, is_flat: bool = False) -> None:
         if not (np.isfinite(fit.coefficients).all() and np.isfinite(fit.intercepts).all()):
             raise ValueError("The coefficients overflow. Scale the data, or raise the penalty.")
+        if not fit.is_definite:
+            self._warn_indefinite()
         if not fit.converged:
             warnings.warn(
                 f"{type(self).__name__} stopped short of tol after {fit.iterations} iterations. "

@@ -167,7 +167,10 @@ class KernelRidgeCV(_Ridge):
             residuals, coefficients, intercepts = leave_one_out(
                 gram, targets[rows], weights, alphas, given["fit_intercept"], report
             )
-        errors = np.average(np.square(residuals), 1, weights)
+        with np.errstate(over="ignore"):
+            errors = np.average(np.square(residuals), 1, weights)
+        if not np.isfinite(errors).any():
+            raise ValueError("The squared leave-one-out errors overflow. Scale y.")
         outputs, is_separate = np.arange(targets.shape[1]), given["alpha_per_target"] and y.ndim > 1
         criterion = errors if is_separate else errors.mean(axis=1)
         best = np.where(np.isnan(criterion), np.inf, criterion).argmin(axis=0)
@@ -177,7 +180,7 @@ class KernelRidgeCV(_Ridge):
         self.alpha_ = alphas[best] if is_separate else float(alphas[best])
         self.best_score_ = -errors[best, outputs] if is_separate else -float(criterion[best])
         self.cv_errors_ = errors.T.reshape(*y.shape[1:], len(alphas)).copy()
-        vars(self).pop("cv_results_", None)
+        self.__dict__.pop("cv_results_", None)
         if given["store_cv_results"]:
             self.cv_results_ = np.zeros((*y.shape, len(alphas)))
             squares = np.moveaxis(np.square(residuals), 0, -1)

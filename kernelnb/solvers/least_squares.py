@@ -1,5 +1,7 @@
 """Ridge systems that Cholesky cannot take: α is 0 or below rounding, or K is indefinite."""
 
+import contextlib
+
 import numpy as np
 
 from kernelnb.engine import threads
@@ -28,7 +30,9 @@ def weighted_matrix(gram: Gram, weights: np.ndarray, copies: float, job: str) ->
 def spectrum(gram: Gram, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The eigenvalues and eigenvectors of √W K √W."""
     job = "The eigendecomposition of a singular or indefinite kernel matrix"
-    return dense.interruptible(np.linalg.eigh, weighted_matrix(gram, weights, 5, job))
+    matrix = weighted_matrix(gram, weights, 5, job)
+    with threads.serial_blas() if threads.thread_count() == 1 else contextlib.nullcontext():
+        return dense.interruptible(np.linalg.eigh, matrix)
 
 
 def _by_spectrum(

@@ -107,7 +107,9 @@ class _Exact:
         core = dense.factorise_nearly(hessian)
         unexplained = curvature * residual
         typical = unexplained @ unexplained / (unexplained.sum() or 1.0)
-        outside = 1 / (self.penalty + typical) if residual.any() else 0.0
+        # A longer step would leave coefficients so large that their rounding swamps the objective.
+        floor = 1e-8 * hessian.diagonal()[:-1].sum()
+        outside = 1 / (self.penalty + typical + floor) if residual.any() else 0.0
 
         def newton_step(gradient: np.ndarray) -> np.ndarray:
             inside = dense.transposed_product(factor, gradient[:-1])
@@ -137,10 +139,12 @@ def solve_logistic(
     x[size] = intercepts
     with threads.serial_blas():
         objective = _Exact(gram, y, weights[rows], penalty, len(intercepts), fit_intercept)
-        x, *outcome = minimise(objective, x, settings.tol, settings.max_iter, settings.report)
+        x, iterations, converged = minimise(
+            objective, x, settings.tol, settings.max_iter, settings.report
+        )
     coefficients = np.zeros((len(weights), len(intercepts)))
     coefficients[rows] = x[size + 1 :]
-    return Fit(coefficients, x[size].copy(), *outcome)
+    return Fit(coefficients, x[size], iterations, converged, objective.cholesky.is_definite)
 
 
 class _OnLandmarks:
@@ -159,6 +163,7 @@ class _OnLandmarks:
         return self.problem.inverse(hessian, self.whiten, self.penalty)
 
 
+@threads.serial_blas()
 def solve_landmark_logistic(
     problem: LandmarkProblem, class_totals: np.ndarray, penalty: float, settings: Settings
 ) -> Fit:
@@ -166,5 +171,7 @@ def solve_landmark_logistic(
     intercepts = _first_intercepts(class_totals, problem.fit_intercept)
     x = np.vstack([np.zeros((problem.rank, len(intercepts))), intercepts])
     objective = _OnLandmarks(problem, penalty)
-    x, *outcome = minimise(objective, x, settings.tol, settings.max_iter, settings.report)
-    return Fit(x[:-1], x[-1], *outcome)
+    x, iterations, converged = minimise(
+        objective, x, settings.tol, settings.max_iter, settings.report
+    )
+    return Fit(x[:-1], x[-1], iterations, converged)

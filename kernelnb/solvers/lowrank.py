@@ -19,6 +19,8 @@ _CANDIDATES, _ROWS_PER_TASK = 160, 1024
 _EXPLAINED = 1e-12
 # A candidate must keep this share of its residual, given the others of its round.
 _NOVELTY = 0.2
+# Explaining a row by this share too much is more than rounding, even in float32.
+_INDEFINITE = 1e-3
 
 
 class PivotedCholesky:
@@ -26,6 +28,7 @@ class PivotedCholesky:
 
     `factor` is n x rank and exact on the rows `pivots`. `residual` is the diagonal of K - F Fᵀ.
     `weights` say how much each row counts, for the choice of pivots and in `trace_error`.
+    `is_definite` turns False if K shows that it is not positive semidefinite; F is then unreliable.
     """
 
     def __init__(
@@ -36,10 +39,12 @@ class PivotedCholesky:
     ) -> None:
         self.gram, self.random = gram, random
         self.weights = np.ones(gram.shape[0]) if weights is None else weights
-        self.residual = np.maximum(gram.diag(), 0.0)
+        self.residual = np.maximum(diagonal := gram.diag(), 0.0)
+        self.is_definite = bool(diagonal.min() >= -_INDEFINITE * diagonal.max())
         self.trace = self.trace_error
         self.pivots = np.zeros(0, np.int64)
-        self._floor = _EXPLAINED * self.residual
+        self._diagonal = self.residual.copy()
+        self._floor = _EXPLAINED * self._diagonal
         self._columns = np.empty((0, gram.shape[0]))
 
     @property
@@ -121,5 +126,9 @@ class PivotedCholesky:
         threads.run(update, threads.spans(len(self.residual), _ROWS_PER_TASK))
         new[:, pivots] = lower.T
         self.residual[pivots] = 0.0
+        # A negative residual shows how noisy the values are, and a smaller pivot would be noise.
+        overshoot = -(self.residual / np.where(self._diagonal > 0, self._diagonal, np.inf)).min()
+        self.is_definite &= bool(overshoot < _INDEFINITE)
+        self._floor = np.maximum(self._floor, min(overshoot, _INDEFINITE) * self._diagonal)
         self.residual[self.residual <= self._floor] = 0.0
         self.pivots = np.concatenate([self.pivots, pivots])

@@ -8,8 +8,13 @@ import numpy as np
 from kernelnb.solvers.conjugate import Operator, Report, Solution, report_error
 
 _MEMORY, _LINE_SEARCH_STEPS = 30, 40
+# Rounding has won after this many iterations that lower neither the objective nor the error.
+# Below the error `_ACCEPTABLE` that takes fewer, and it counts as convergence.
+_PATIENCE, _LATE_PATIENCE, _ACCEPTABLE = 50, 15, 1e-5
 # The Hessian counts as stale once the objective has fallen by this share.
 _STALE_DROP = 0.03
+# Below this share of the first value, as on separable data, errors are measured against it.
+_NEGLIGIBLE = 1e-3
 
 
 class Objective(Protocol):
@@ -63,7 +68,7 @@ def _search(
         new_value, gradient = objective.evaluate(x + length * direction)
         new_slope = _pair(gradient, direction)
         # Near the end rounding hides the fall in value, but the slope still tells.
-        is_level = new_value <= value * (1 + 1e-9) and new_slope <= -0.9 * slope
+        is_level = new_slope <= (-0.9 * slope if new_value <= value * (1 + 1e-6) else 0.0)
         if new_value <= value + 1e-4 * length * slope or is_level:
             return length * direction, new_value, gradient
         length *= np.clip(np.nan_to_num(slope / (slope - new_slope)), 0.1, 0.5)
@@ -75,7 +80,8 @@ def minimise(
 ) -> Solution:
     """Stops when the squared Newton decrement is `tol`² of the objective, which is positive."""
     value, gradient = objective.evaluate(x)
-    age, value_at_refresh = np.inf, np.inf
+    age, value_at_refresh, least = np.inf, np.inf, _NEGLIGIBLE * value
+    lowest_value, lowest_error, last_gain = np.inf, np.inf, 0
     for iteration in range(max_iter + 1):
         is_stale = value < (1 - _STALE_DROP) * value_at_refresh
         if age >= objective.refresh_cost * (1 if is_stale else 4):
@@ -83,9 +89,13 @@ def minimise(
             newton, age, value_at_refresh = inverse(gradient), 0, value
         direction = -corrections.apply(gradient, newton)
         slope = _pair(gradient, direction)
-        error = np.sqrt(abs(slope) / max(value, np.finfo(float).tiny))
+        error = np.sqrt(abs(slope) / max(value, least))
         report_error(report, error, tol)
-        if error <= tol or iteration == max_iter:
+        if value < (1 - 1e-6) * lowest_value or error < 0.9 * lowest_error:
+            lowest_value, lowest_error = min(value, lowest_value), min(error, lowest_error)
+            last_gain = iteration
+        patience = _LATE_PATIENCE if error <= _ACCEPTABLE else _PATIENCE
+        if error <= tol or iteration >= min(max_iter, last_gain + patience):
             break
         if slope < 0 and (found := _search(objective, x, value, direction, slope)):
             step, value, new_gradient = found
@@ -96,4 +106,4 @@ def minimise(
             age = np.inf
         else:
             break
-    return Solution(x, iteration, bool(error <= tol))
+    return Solution(x, iteration, bool(error <= max(tol, _ACCEPTABLE * (iteration < max_iter))))

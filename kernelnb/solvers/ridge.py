@@ -36,6 +36,7 @@ class Fit(NamedTuple):
     intercepts: np.ndarray
     iterations: int
     converged: bool
+    is_definite: bool = True
 
 
 class Settings(NamedTuple):
@@ -137,6 +138,7 @@ class _System:
         shares = 1 / self.penalties
         cholesky = PivotedCholesky(self.gram, np.random.default_rng(0), shares)
         highest = int(min(self.size, memory_limit() / (32 * self.size), 20_000))
+        cholesky.reserve(min(highest, self.size // 8, 2048))
         rank, last_cost = _FIRST_RANK, math.inf
         while True:
             cholesky.extend(min(rank, highest), report=lambda r: self.settings.report(0, rank=r))
@@ -169,7 +171,7 @@ def _solve(
     gram: Gram, b: np.ndarray, weights: np.ndarray, alpha: float, settings: Settings
 ) -> tuple[Solution, np.ndarray]:
     """The solution, and the part of b that a singular system cannot reach."""
-    if alpha > 4 * np.finfo(float).eps * (weights @ np.abs(gram.diag())):
+    if alpha > 4 * np.finfo(float).eps * (weights * np.abs(gram.diag())).sum():
         with contextlib.suppress(LinAlgError), threads.serial_blas():
             return _System(gram, weights, alpha, settings).solve(b), np.zeros(b.shape)
     x, unreached = solve_singular(gram, b, weights, alpha, settings.report)

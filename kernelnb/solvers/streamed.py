@@ -6,6 +6,7 @@ A pass keeps nothing for any row, so blocks of rows may live anywhere and be com
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
@@ -16,11 +17,11 @@ from kernelnb.engine import threads
 from kernelnb.engine.gram import Gram
 from kernelnb.engine.jit import compiled
 from kernelnb.solvers import blas, dense
-from kernelnb.solvers.conjugate import Operator, conjugate_gradients
+from kernelnb.solvers.conjugate import Operator, Solution, conjugate_gradients
 from kernelnb.solvers.ridge import Fit, Settings
 from kernelnb.solvers.symmetric import FLOPS_PER_CYCLE, FLOPS_PER_READ, results_of
 
-_TILE_ROWS, _SKETCH_ROWS = 256, 2048
+_TILE_VALUES, _SKETCH_ROWS = 1 << 18, 2048
 
 
 class Block(NamedTuple):
@@ -51,24 +52,20 @@ class Loss(Protocol):
         """One second derivative for each row, to stand for all outputs."""
 
 
-def _tiles(block: Block) -> list[slice]:
-    return threads.spans(len(block.weights), _TILE_ROWS)
+def _tile_height(gram: Gram) -> int:
+    return min(max(_TILE_VALUES // gram.shape[1], 256), _SKETCH_ROWS)
 
 
-def _gradient(block: Block, loss: Loss, x: np.ndarray, narrow: bool) -> np.ndarray:
+def _gradient(block: Block, loss: Loss, x: np.ndarray) -> np.ndarray:
     """The gradient of the loss, flattened, and then its value. Each tile is evaluated once."""
-    gram = block.gram.approximate() if narrow else block.gram
-    coefficients = x[:-1].astype(gram.dtype)
 
     def of_tile(part: slice) -> np.ndarray:
-        tile = gram.block(part)
-        value, slopes = loss.gradient(
-            tile @ coefficients + x[-1], block.y[part], block.weights[part]
-        )
-        by_landmark = tile.T @ slopes.astype(tile.dtype, copy=False)
-        return np.concatenate([by_landmark.ravel(), slopes.sum(axis=0), [value]])
+        tile = block.gram.block(part)
+        value, slopes = loss.gradient(tile @ x[:-1] + x[-1], block.y[part], block.weights[part])
+        return np.concatenate([(tile.T @ slopes).ravel(), slopes.sum(axis=0), [value]])
 
-    return sum(results_of(gram, of_tile, _tiles(block)), np.zeros(x.size + 1))
+    tiles = threads.spans(len(block.weights), _tile_height(block.gram))
+    return sum(results_of(block.gram, of_tile, tiles), np.zeros(x.size + 1))
 
 
 @compiled
@@ -93,30 +90,26 @@ def moments(
     groups with random signs (a CountSketch). Unlike a sample, that cannot miss a rare row.
     """
     size, width = block.gram.shape[0], block.gram.shape[1] + 1
-    out = np.zeros((width, width))
-    for chunk in threads.spans(size, _SKETCH_ROWS * merged):
-        height = -(-(chunk.stop - chunk.start) // merged)
-        signs = np.random.default_rng(block.start + chunk.start).choice(
-            [-1.0, 1.0], height * merged
-        )
-        sketch = np.zeros((height, width))
+    signs = np.random.default_rng(block.start).choice([-1.0, 1.0], size)
 
-        def fill(
-            part: slice,
-            chunk: slice = chunk,
-            sketch: np.ndarray = sketch,
-            signs: np.ndarray = signs,
-        ) -> None:
+    def sketch_of(chunk: slice) -> np.ndarray:
+        sketch = np.zeros((-(-(chunk.stop - chunk.start) // merged), width))
+
+        def fill(part: slice) -> None:
             for first in range(chunk.start + part.start, chunk.stop, len(sketch)):
                 rows = slice(first, min(first + part.stop - part.start, chunk.stop))
                 tile = block.gram.block(rows)
-                factors = np.sqrt(curvature(tile, block.weights[rows]))
-                _add_rows(tile, factors * signs[first - chunk.start :][: len(tile)], sketch[part])
+                factors = signs[rows] * np.sqrt(curvature(tile, block.weights[rows]))
+                _add_rows(tile, factors, sketch[part])
             if root is not None:
                 blas.solve_lower(root, sketch[part, :-1].T)
 
-        list(results_of(block.gram, fill, threads.spans(height, _TILE_ROWS)))
-        dense.add_gram(out, sketch)
+        list(results_of(block.gram, fill, threads.spans(len(sketch), _tile_height(block.gram))))
+        return sketch
+
+    out = np.zeros((width, width))
+    for chunk in threads.spans(size, _SKETCH_ROWS * merged):
+        dense.add_gram(out, sketch_of(chunk))
     return out
 
 
@@ -136,9 +129,12 @@ class LandmarkProblem:
         self.flops_per_value = FLOPS_PER_CYCLE * cost + FLOPS_PER_READ
         # The rounding error of Σ w k kᵀ, as the features L⁻¹ k would see it.
         probes = np.random.default_rng(0).standard_normal((self.rank, 4))
-        blas.solve_lower(root, probes)
+        with threads.serial_blas():
+            blas.solve_lower(root, probes)
         largest = np.einsum("ij,ij->i", root, root).max()
-        self.noise = np.finfo(float).eps * weight * largest**2 * np.square(probes).sum() / 4
+        with np.errstate(over="ignore"):
+            self.least_penalty = np.finfo(float).eps * weight * largest
+            self.noise = self.least_penalty * largest * np.square(probes).sum() / 4
 
     @functools.cached_property
     def _landmark_matrix(self) -> np.ndarray:
@@ -148,10 +144,10 @@ class LandmarkProblem:
         return out
 
     def evaluate(
-        self, loss: Loss, x: np.ndarray, penalty: float | np.ndarray, narrow: bool = False
+        self, loss: Loss, x: np.ndarray, penalty: float | np.ndarray
     ) -> tuple[float, np.ndarray]:
         """The objective and its gradient, from one pass."""
-        total = self.rows.total(functools.partial(_gradient, loss=loss, x=x, narrow=narrow))
+        total = self.rows.total(functools.partial(_gradient, loss=loss, x=x))
         gradient, slopes = total[:-1].reshape(x.shape), dense.transposed_product(self.root, x[:-1])
         gradient[:-1] += dense.product(self.root, penalty * slopes)
         gradient[-1] *= self.fit_intercept
@@ -205,6 +201,27 @@ class _Squares:
         return weights
 
 
+def _iterate(
+    problem: LandmarkProblem,
+    hessian: np.ndarray,
+    whitened: bool,
+    alpha: float,
+    b: np.ndarray,
+    settings: Settings,
+) -> Solution | None:
+    """None if the iteration breaks down."""
+    with contextlib.suppress(np.linalg.LinAlgError):
+        return conjugate_gradients(
+            lambda v: problem.evaluate(_Squares(), v, alpha)[1],
+            problem.inverse(hessian, whitened, alpha),
+            b,
+            settings.tol,
+            settings.max_iter,
+            settings.report,
+        )
+    return None
+
+
 def _rows_to_merge(problem: LandmarkProblem, whiten: bool, tol: float) -> int:
     """A sketch of s rows leaves √(m/s) of the error after a pass: fewer rows, more passes."""
     size, rank = problem.rows.size, problem.rank
@@ -215,6 +232,7 @@ def _rows_to_merge(problem: LandmarkProblem, whiten: bool, tol: float) -> int:
     return int(merged[flops.argmin()]) if len(flops) and flops.min() < exact else 1
 
 
+@threads.serial_blas()
 def solve_landmark_ridge(
     problem: LandmarkProblem, means: np.ndarray, alphas: np.ndarray, settings: Settings
 ) -> Fit:
@@ -228,14 +246,15 @@ def solve_landmark_ridge(
     iterations, converged = 0, True
     for alpha in np.unique(alphas):
         outputs = np.flatnonzero(alphas == alpha)
-        solution = conjugate_gradients(
-            lambda v, alpha=alpha: problem.evaluate(_Squares(), v, alpha)[1],  # type: ignore[misc]
-            problem.inverse(hessian, whiten, alpha),
-            b[:, outputs] / sizes[outputs],
-            settings.tol,
-            settings.max_iter,
-            settings.report,
-        )
+        right, penalty = b[:, outputs] / sizes[outputs], alpha
+        while not (solution := _iterate(problem, hessian, whiten, penalty, right, settings)):
+            # The equations are singular to rounding, and only a larger penalty can mend that.
+            penalty, converged = (
+                max(100 * penalty, problem.least_penalty),
+                converged and not penalty,
+            )
+            if not penalty < 1e20 * problem.least_penalty:
+                raise ValueError("Products of kernel values overflow on this data. Scale the data.")
         x[:, outputs] = solution.x * sizes[outputs]
         iterations += solution.iterations
         converged &= solution.converged

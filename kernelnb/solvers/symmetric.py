@@ -13,6 +13,8 @@ from kernelnb.engine.tiled import LinearGram
 
 # Solvers weigh their choices in the flops that a float64 matrix product does in the same time.
 FLOPS_PER_CYCLE, FLOPS_PER_READ = 17.0, 30.0
+# A linear product reads each row twice, and is bound by memory.
+_FLOPS_PER_LINEAR_CYCLE = 1000.0
 _TILE_HEIGHT, _TILE_WIDTH = 256, 2048
 # Tiles are kept whatever the kernel up to this many bytes, and beyond it above this many cycles.
 _ALWAYS_KEPT, _WORTH_KEEPING = 4e8, 9.0
@@ -62,6 +64,8 @@ class SymmetricProduct:
 
     def flops(self, outputs: int) -> float:
         """The cost of one product after the first."""
+        if isinstance(self.gram, LinearGram):
+            return _FLOPS_PER_LINEAR_CYCLE * self.gram.shape[0] * self.gram.cost * outputs
         evaluation = 0.0 if self._keeps else FLOPS_PER_CYCLE * self.gram.cost
         return self.gram.shape[0] ** 2 / 2 * (evaluation + FLOPS_PER_READ + 4 * outputs)
 

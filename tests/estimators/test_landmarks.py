@@ -1,0 +1,132 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression, Ridge
+
+import kernelnb as kn
+from kernelnb.estimators.base import InvalidKernelWarning
+
+MODELS = [kn.KernelRidge(0.1, kernel="rbf", gamma="scale"), kn.KernelLogisticRegression(5)]
+
+
+def problem(rng, size, width=4):
+    X = rng.normal(size=(size, width))
+    return X, (np.sin(2 * X[:, 0]) + X[:, 1] * rng.random(size) > 0).astype(int)
+
+
+def scores(model, X):
+    return getattr(model, "decision_function", model.predict)(X)
+
+
+def features(model, X):
+    values, vectors = np.linalg.eigh(model.kernel_(model.X_fit_))
+    return model.kernel_(X, model.X_fit_) @ vectors / np.sqrt(values)
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("gamma", [0.01, 1.0])
+def test_full_rank_equals_the_exact_model(rng, model, gamma):
+    X, y = problem(rng, 330)
+    X[:30], weights = X[30:60], rng.integers(0, 3, 300)
+    exact = clone(model).set_params(gamma=gamma, fit_intercept=True).fit(X[:300], y[:300], weights)
+    full = clone(exact).set_params(rank=300, random_state=0).fit(X[:300], y[:300], weights)
+    assert_allclose(scores(full, X), scores(exact, X), atol=1e-6)
+    assert full.trace_error_ == 0 and weights[full.landmark_indices_].all()
+
+
+@pytest.mark.parametrize(("gamma", "alpha"), [(0.3, 1.0), (0.01, 1e-5)])
+def test_sketched_ridge_is_ridge_on_the_landmark_features(rng, monkeypatch, gamma, alpha):
+    # Sketching pays only from about a thousand landmarks.
+    monkeypatch.setattr("kernelnb.solvers.streamed._rows_to_merge", lambda *_: 7)
+    X, y = problem(rng, 35_000, 6)
+    weights = rng.random(len(y))
+    model = kn.KernelRidge(alpha, kernel="rbf", gamma=gamma, fit_intercept=True, rank=150)
+    model.set_params(random_state=0).fit(X, y, weights)
+    table = features(model, X)
+    expected = Ridge(alpha).fit(table, y, weights).predict(table)
+    assert 1 < model.n_iter_ < 20
+    assert np.std(model.predict(X) - expected) < 1e-5
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_sketched_logistic_is_logistic_on_the_landmark_features(rng, classes):
+    X, y = problem(rng, 6000)
+    y += (classes - 2) * (X[:, 2] > 0.5)
+    model = kn.KernelLogisticRegression(5, rank=60, random_state=0).fit(X, y)
+    table = features(model, X)
+    expected = LogisticRegression(C=5, solver="newton-cholesky", tol=1e-10).fit(table, y)
+    assert_allclose(model.predict_proba(X), expected.predict_proba(table), atol=3e-4)
+    assert (model.X_fit_ == X[model.landmark_indices_]).all() and 0 < model.trace_error_ < 1
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("dtype", ["i1", "f4", ">f8"])
+def test_memory_maps_are_read_in_place(rng, tmp_path, monkeypatch, model, dtype):
+    monkeypatch.setattr("kernelnb.estimators.landmarks._MOST_ROWS", 1024)
+    X, y = problem(rng, 12_000, 80)
+    X = np.round(10 * X)
+    np.save(tmp_path / "X.npy", X.astype(dtype))
+    model = clone(model).set_params(rank=20, random_state=0, tol=1e-3)
+    expected = scores(clone(model).fit(X, y), X)
+    mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
+    tracemalloc.start()
+    try:
+        actual = scores(model.fit(mapped, y), mapped)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < X.nbytes / 2
+    assert_allclose(actual, expected, atol=1e-6)
+
+
+def test_a_costly_kernel_is_not_evaluated_in_every_pass(rng):
+    X, y = problem(rng, 5000)
+    counts = []
+
+    def kernel(A, B):
+        counts.append(len(A) * len(B))
+        return kn.RBF(0.5)(A, B)
+
+    model = kn.KernelLogisticRegression(kernel=kernel, rank=50, random_state=0).fit(X, y)
+    assert model.n_iter_ > 4 and sum(counts) < 2 * 5000 * 50
+
+
+def test_a_kernel_that_is_zero_leaves_the_intercept():
+    X, y = np.zeros((8, 2)), np.arange(8) // 6
+    for rank in None, 3:
+        assert_allclose(kn.KernelRidge(fit_intercept=True, rank=rank).fit(X, y).predict(X), 0.25)
+        model = kn.KernelLogisticRegression(kernel="linear", rank=rank).fit(X, y)
+        assert_allclose(model.predict_proba(X)[:, 1], 0.25)
+
+
+def test_an_intercept_that_the_landmarks_span_needs_no_penalty(rng):
+    X, y = np.ones((2000, 8)), rng.normal(2, 1, 2000)
+    model = kn.KernelRidge(0, kernel="rbf", fit_intercept=True, rank=30).fit(X, y)
+    assert_allclose(model.predict(X[:1]), y.mean())
+
+
+@pytest.mark.parametrize(("model", "rank"), [(MODELS[0], 50), (MODELS[1], 50), (MODELS[1], None)])
+def test_an_indefinite_kernel_is_reported(rng, model, rank):
+    X, y = problem(rng, 200)
+    with pytest.warns(InvalidKernelWarning, match="not positive semidefinite"):
+        model = clone(model).set_params(kernel="sigmoid", rank=rank).fit(X, y)
+    assert np.isfinite(scores(model, X)).all()
+
+
+def test_an_exact_refit_forgets_the_landmarks(rng):
+    X, y = problem(rng, 50)
+    model = kn.KernelRidge(rank=3).fit(X, y).set_params(rank=None).fit(X, y)
+    assert not hasattr(model, "landmark_indices_") and model.dual_coef_.shape == (50,)
+
+
+def test_a_penalty_lost_in_rounding_warns_and_still_fits(data_file, rng):
+    with np.load(data_file("california_housing.npz")) as data:
+        rows = rng.permutation(len(data["y"]))[:2000]
+        X, y = data["X"][rows], data["y"][rows]
+    with pytest.warns(ConvergenceWarning, match="scale the data"):
+        model = kn.KernelRidge(kernel="poly", rank=300, random_state=0).fit(X, y)
+    assert model.score(X, y) > 0.5

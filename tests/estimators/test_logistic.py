@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import kernelnb as kn
+
+pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+
+
+def problem(rng, size, classes, width=3):
+    X = rng.normal(size=(size, width))
+    scores = 2 * np.sin(X @ rng.normal(size=(width, classes))) + rng.gumbel(size=(size, classes))
+    return X, scores.argmax(axis=1)
+
+
+@parametrize_with_checks([kn.KernelLogisticRegression(), kn.KernelLogisticRegression(rank=300)])
+def test_estimator_contract(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("rank", [None, 50])
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize(
+    "settings", [{"C": 0.05}, {"C": 20.0, "fit_intercept": False}, {"class_weight": "balanced"}]
+)
+def test_equals_the_linear_model_on_explicit_features(rng, classes, settings, rank):
+    X, y = problem(rng, 200, classes)
+    kernel, weights, labels = kn.Polynomial(2), rng.integers(0, 3, 200), np.array(list("dcba"))[y]
+    ours = kn.KernelLogisticRegression(kernel=kernel, rank=rank, **settings).fit(X, labels, weights)
+    features = kernel.feature_map(X)
+    theirs = LogisticRegression(solver="newton-cg", tol=1e-12, **settings)
+    theirs.fit(features, labels, weights)
+    for method in "predict_proba", "predict_log_proba", "decision_function":
+        assert_allclose(getattr(ours, method)(X), getattr(theirs, method)(features), atol=2e-6)
+    assert (ours.predict(X) == theirs.predict(features)).all()
+
+
+@pytest.mark.parametrize(("classes", "gamma", "C"), [(2, 0.3, 10), (3, 0.3, 1), (3, 5.0, 100)])
+def test_large_exact_fit_is_stationary(rng, classes, gamma, C):
+    X, y = problem(rng, 1500, classes, 6)
+    model = kn.KernelLogisticRegression(C, gamma=gamma).fit(X, y)
+    errors = np.eye(classes)[y] - model.predict_proba(X)
+    assert_allclose(model.dual_coef_ / C, errors[:, classes == 2 :], atol=1e-5)
+    assert_allclose(errors.sum(axis=0), 0, atol=1e-5)
+
+
+@pytest.mark.parametrize("rank", [None, 30])
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_separable_data_with_almost_no_penalty(rng, kernel, classes, rank):
+    y = np.arange(400) % classes
+    X = 10 * np.eye(3)[y] + rng.normal(size=(400, 3))
+    model = kn.KernelLogisticRegression(1e10, kernel=kernel, rank=rank, random_state=0).fit(X, y)
+    assert model.predict_proba(X)[np.arange(400), y].min() > 1 - 1e-6
+    assert np.isfinite(model.predict_log_proba(100 * X)).all()
+
+
+def test_a_callable_is_evaluated_once(rng):
+    X, y = problem(rng, 600, 2)
+    counts = []
+
+    def kernel(A, B):
+        counts.append(len(A) * len(B))
+        return kn.RBF(0.5)(A, B)
+
+    model = kn.KernelLogisticRegression(100, kernel=kernel).fit(X, y)
+    assert model.n_iter_ > 5 and sum(counts) <= 600**2
+
+
+def test_strings_and_functions():
+    texts, y = ["the cat sat", "a cat sits", "stock prices", "the stock fell"], list("aabb")
+    model = kn.KernelLogisticRegression(10, kernel=kn.Subsequence(3)).fit(texts, y)
+    new = ["cats", "stocks"]
+    assert model.predict(new).tolist() == ["a", "b"]
+    (function,) = model.functions_
+    assert_allclose(function(new) + model.intercept_, model.decision_function(new))
+
+
+def test_stopping_early_warns_and_a_failed_refit_changes_nothing(rng):
+    X, y = problem(rng, 100, 2)
+    with pytest.warns(ConvergenceWarning):
+        model = kn.KernelLogisticRegression(max_iter=1).fit(X, y)
+    before = model.predict_proba(X)
+    with pytest.raises(ValueError, match="1 class"):
+        model.fit(X[:, :2], 0 * y)
+    assert (model.predict_proba(X) == before).all()
