@@ -7,12 +7,14 @@ import importlib
 import io
 import json
 import sys
+import traceback
 from collections.abc import Sequence
 
 from kernelnb import __version__, verify
 
 # Bad usage exits with 2, which is argparse's own code.
 EXIT_CODES = {"valid": 0, "invalid": 1, "unknown": 3}
+_CRASHED = 4
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -22,7 +24,7 @@ def _parser() -> argparse.ArgumentParser:
     command = commands.add_parser(
         "verify",
         help="prove a formula a valid kernel, or refute it",
-        epilog="Exit codes: 0 valid, 1 invalid, 2 bad usage, 3 unknown.",
+        epilog="Exit codes: 0 valid, 1 invalid, 2 bad usage, 3 unknown, 4 internal error.",
     )
     command.add_argument("formula", help='for example "exp(-norm(x-z)**2)"')
     command.add_argument("--dim", type=int, metavar="N", help="default: every dimension")
@@ -43,6 +45,14 @@ def _protected(word: str) -> str:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    try:
+        return _run(arguments)
+    except Exception:  # Python's own code for a crash would read as "invalid"
+        traceback.print_exc()
+        return _CRASHED
+
+
+def _run(arguments: Sequence[str] | None) -> int:
     parser = _parser()
     words = sys.argv[1:] if arguments is None else arguments
     options = parser.parse_args([_protected(word) for word in words])

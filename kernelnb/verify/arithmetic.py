@@ -136,6 +136,13 @@ def _whole_power(base: Any, exponent: int) -> Any:
     return base**exponent
 
 
+def _is_between_integers(low: Any, high: Any) -> bool:
+    if not -_MAX_ARGUMENT < low < _MAX_ARGUMENT:
+        return False
+    below = int(low) - (1 if low < 0 else 0)
+    return bool(below < low and high < below + 1)
+
+
 class Exact:
     """Fractions for as long as values are rational, then intervals that contain them."""
 
@@ -168,7 +175,7 @@ class Exact:
         if is_rational and exponent.denominator == 1:
             return _whole_power(base, exponent.numerator)
         (low, high), (least, most) = ends(base), ends(exponent)
-        if high < 0 and is_rational:
+        if high < 0 and (is_rational or _is_between_integers(least, most)):
             raise Undefined("a fractional power of a negative number")
         if low == high == 0 and most < 0:
             raise Undefined("a division by zero")

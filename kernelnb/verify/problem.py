@@ -55,6 +55,10 @@ class Problem:
         return [each.constant for each in self.operations if each.name == "statistic"]
 
     def run(self, arithmetic: Any, measure: Callable[[Statistic], Any]) -> Any:
+        return self.results(arithmetic, measure)[-1]
+
+    def results(self, arithmetic: Any, measure: Callable[[Statistic], Any]) -> list[Any]:
+        """The value of each operation. The last is the kernel's."""
         results: list[Any] = []
         for name, inputs, constant in self.operations:
             if name == "statistic":
@@ -63,7 +67,7 @@ class Problem:
                 results.append(arithmetic.number(constant))
             else:
                 results.append(getattr(arithmetic, name)(*(results[n] for n in inputs)))
-        return results[-1]
+        return results
 
 
 def measure(

@@ -74,7 +74,7 @@ class Proof:
     def proves(self, problem: Problem) -> bool:
         space = Space(problem, self.in_coordinates)
         try:
-            kernel = translate(problem, space)
+            kernel = translate(problem, space)[-1]
             for variable in self.variables:
                 require(variable.view < len(space.views))
                 space.symbol(*variable)

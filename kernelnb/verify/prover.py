@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import sympy
+from sympy import Mul
 
 from kernelnb.verify import shapes
 from kernelnb.verify.guesses import distance_guesses, kernel_guesses
@@ -34,7 +35,8 @@ def search(problem: Problem, seconds: float, max_effort: int) -> Proof | str:
     for in_coordinates in (False, True):
         space = Space(problem, in_coordinates)
         try:
-            attempts.setdefault(translate(problem, space), Prover(space, deadline))
+            results = translate(problem, space)
+            attempts.setdefault(results[-1], Prover(space, _as_written(problem, results), deadline))
         except Rejected as rejection:
             obstacles.append(f"{rejection} is not shown to be defined on the whole domain")
     with contextlib.suppress(TimeoutError):
@@ -50,11 +52,23 @@ def search(problem: Problem, seconds: float, max_effort: int) -> Proof | str:
     return obstacles[0]
 
 
+def _as_written(problem: Problem, results: list[Any]) -> dict[Any, list[Move]]:
+    """The sums and products that the kernel was built from, which SymPy has since merged."""
+    written: dict[Any, list[Move]] = {}
+    for (name, inputs, _), result in zip(problem.operations, results, strict=True):
+        goals = [(PSD, results[n]) for n in inputs]
+        if name in ("add", "mul"):
+            written.setdefault(result, []).append(("sum" if name == "add" else "product", goals))
+        elif name == "pow" and goals[1][1].is_Integer and goals[1][1] > 1:
+            written.setdefault(result, []).append(("power", goals[:1], goals[1][1]))
+    return written
+
+
 class Prover:
     """`effort` is the number of speculative moves that a branch of the search may still make."""
 
-    def __init__(self, space: Space, deadline: float) -> None:
-        self.space, self.deadline = space, deadline
+    def __init__(self, space: Space, written: dict[Any, list[Move]], deadline: float) -> None:
+        self.space, self.written, self.deadline = space, written, deadline
         self.shown: dict[Any, Step] = {}
         self.tried: dict[Any, float] = {}
         self.follows: dict[Step, bool] = {}
@@ -101,6 +115,8 @@ class Prover:
         return step if self.follows[step] else None
 
     def _moves(self, claim: str, e: Any, effort: int) -> Iterator[tuple[Move, int]]:
+        if effort and claim == PSD:
+            yield from ((move, effort) for move in self._written_moves(e))
         plain = kernel_moves(self.space, e) if claim == PSD else distance_moves(self.space, e)
         yield from ((move, effort) for move in plain)
         if effort and self.space.rows(e) == "xz":
@@ -111,6 +127,14 @@ class Prover:
             rewritten = ((None, [(claim, form)]) for form in others)
             for move in itertools.chain(guesses, rewritten, self._groupings(claim, e)):
                 yield move, effort - 1
+
+    def _written_moves(self, e: Any) -> Iterator[Move]:
+        yield from self.written.get(e, ())
+        factors = set(e.args) if e.is_Mul else set()
+        for part in reversed(self.written):
+            varying = {factor for factor in Mul.make_args(part) if not factor.is_number}
+            if len(varying) > 1 and varying <= factors and part != e:
+                yield "product", [(PSD, part), (PSD, e / part)]
 
     def _groupings(self, claim: str, e: Any) -> Iterator[Move]:
         """Parts that fail alone may pass together, or with the help of some that pass."""

@@ -30,6 +30,7 @@ _STATISTICS = (
 # Only these encodings are known to have explicit features; a user's callable is encoded too.
 _TRUSTED_ENCODINGS = "kernelnb.kernels.discrete"
 _EXTRA_DIMENSIONS = (0, 1, 2, 3, 7, 31)
+_MAX_WIDTH = 10_000  # beyond it, points are too large to search or to print
 
 
 class Opaque(Exception):
@@ -84,10 +85,10 @@ def _operations(trace: Trace) -> tuple[Operation, ...]:
 
 
 def _leaf(node: Any, rows: str, trace: Trace) -> Operation:
-    if node.is_Rational or node.is_Float:
-        return Operation(
-            "number", constant=Fraction(str(node if node.is_Rational else float(node)))
-        )
+    if node.is_Rational:
+        return Operation("number", constant=Fraction(node.p, node.q))
+    if node.is_Float:
+        return Operation("number", constant=Fraction(repr(float(node))))
     if type(node) not in _STATISTICS:
         raise Opaque(str(node))
     view, *column = map(int, node.args)
@@ -119,7 +120,7 @@ def _is_exact(step: views.Step) -> bool:
 
 def _layouts(trace: Trace, statistics: list[Statistic], dim: int | None) -> dict[int, Layout]:
     steps = [step for view in trace.views for step in view]
-    if not all(map(_is_exact, steps)):
+    if not all(map(_is_exact, steps)) or (dim or 0) > _MAX_WIDTH:
         return {}
     if dim is not None:
         return {dim: _layout(trace, statistics, dim)}
@@ -131,7 +132,7 @@ def _layouts(trace: Trace, statistics: list[Statistic], dim: int | None) -> dict
         elif isinstance(step.value, slice):
             widths |= {abs(end or 0) for end in (step.value.start, step.value.stop)}
     layouts: dict[int, Layout] = {}
-    for width in sorted(widths - {0}):
+    for width in sorted(width for width in widths if 0 < width <= _MAX_WIDTH):
         if not layouts or width - min(layouts) in _EXTRA_DIMENSIONS:
             with contextlib.suppress(ValueError):
                 layouts[width] = _layout(trace, statistics, width)

@@ -149,7 +149,9 @@ def profiles(space: Space, e: Any) -> Iterator[tuple[Any, Any]]:
     squares = [space.distances(e), [(x - space.swapped(x)) ** 2 for x in coordinates]]
     roots = [part.args[0] ** 2 for part in sympy.ordered(e.atoms(Abs))]
     inner = _inner_parts(space, e)
-    for g in dict.fromkeys([*squares[0], *roots, Add(*squares[1]), *inner]):
+    terms = (term.as_coeff_Mul()[1] for part in inner for term in Add.make_args(part))
+    powers = [term for term in terms if term.is_Pow and not term.exp.is_Integer]
+    for g in dict.fromkeys([*powers, *squares[0], *roots, Add(*squares[1]), *inner]):
         if space.rows(g) == "xz" and g.free_symbols == e.free_symbols:
             for f in (_along_an_axis(space, e, g), e.subs(g, T)):
                 if f is not None and f.free_symbols == {T} and not f.has(sympy.nan, sympy.zoo):

@@ -36,6 +36,12 @@ def _find_sign(space: Space, e: Any, strict: bool) -> bool:
         return True
     if not ranges:
         return halfline.holds(sympy.expand(e), strict)
+    if len(ranges) == 1 and (polynomial := _cleared(e)) is not None:
+        (variable,) = ranges
+        if halfline.is_positive(polynomial, variable, strict):
+            return True
+        if not (strict and variable.is_positive):  # otherwise it may just vanish at 0
+            return False
     if (e.is_positive if strict else e.is_nonnegative) or _by_parts(space, e, strict):
         return True
     if e.is_Add and len(ranges) == 1:
@@ -49,6 +55,17 @@ def _find_sign(space: Space, e: Any, strict: bool) -> bool:
         rewritings += (in_exponentials,)  # type: ignore[assignment]
     forms = (rewriting(e) for rewriting in rewritings)
     return any(_has_sign(space, form, strict) and is_defined(space, form) for form in forms)
+
+
+def _cleared(e: Any) -> Any:
+    """A polynomial with the sign of e, if e is a rational function over ℚ on the half-line."""
+    (variable,) = e.free_symbols
+    if not e.is_rational_function():
+        return None
+    top, bottom = (part.as_poly(variable) for part in sympy.together(e).as_numer_denom())
+    product = top * bottom
+    is_plain = variable.is_nonnegative and product.domain in (sympy.ZZ, sympy.QQ)
+    return product.as_expr() if is_plain and product.degree() > 0 else None
 
 
 def _by_parts(space: Space, e: Any, strict: bool) -> bool:
@@ -134,8 +151,8 @@ def is_smooth(space: Space, e: Any) -> bool:
     )
 
 
-def translate(problem: Problem, space: Space) -> Any:
-    """The kernel in the space's variables, if it is defined everywhere.
+def translate(problem: Problem, space: Space) -> list[Any]:
+    """Each operation's result in the space's variables, if all are defined everywhere.
 
     Each root, divisor and logarithm is checked before SymPy can simplify it away.
     """
@@ -151,4 +168,4 @@ def translate(problem: Problem, space: Space) -> Any:
             require(positive(space, value), sympy.log(value, evaluate=False))
             return sympy.log(value)
 
-    return problem.run(Guarded, space.value)
+    return problem.results(Guarded, space.value)

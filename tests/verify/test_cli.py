@@ -63,3 +63,9 @@ def test_warmup_prints_the_folder(monkeypatch, capsys):
     )
     assert main(["warmup"]) == 0
     assert capsys.readouterr().out == "here\n"
+
+
+def test_a_crash_is_no_verdict(monkeypatch, capsys):
+    monkeypatch.setattr("kernelnb.verify.decision.read", None)
+    assert main(["verify", "1"]) == 4
+    assert "TypeError" in capsys.readouterr().err
