@@ -21,6 +21,7 @@ from typing import Any
 _START = "import sys; sys.path[:] = sys.argv[1:]; from kernelnb.verify.budget import serve; serve()"
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _LONGEST_WAIT = 10**6
+_MAX_BYTES = 4 * 2**30  # a stall in SymPy can also fill the memory
 # By process id, since a forked child must not talk to its parent's workers.
 _idle: dict[int, list[Any]] = {}
 
@@ -96,6 +97,10 @@ def serve() -> None:
     """The worker's loop."""
     requests, replies, sys.stdout = sys.stdin.buffer, sys.stdout.buffer, sys.stderr
     sys.setrecursionlimit(5000)
+    with contextlib.suppress(ImportError, ValueError, OSError):  # not every system has limits
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_AS, (_MAX_BYTES, _MAX_BYTES))
     while requests.peek(1):  # type: ignore[union-attr]
         seconds, function, arguments = pickle.load(requests)
         # Should the parent die first, this watchdog ends the process; it needs no GIL.

@@ -33,7 +33,7 @@ def tidy(expression: Any) -> Any:
 
 
 def factored(expression: Any) -> Any:
-    """`sympy.factor`, kept from treating a ** 2.1 as a polynomial of degree 21 in a ** 0.1."""
+    """`sympy.factor`, kept from reading a ** 2.1 or exp(2.1 a) as a polynomial of degree 21."""
     if expression.is_number:
         return expression
     masks: dict[Any, Any] = {}
@@ -43,6 +43,11 @@ def factored(expression: Any) -> Any:
             whole = int(power.exp)  # towards 0, so that no new divisor appears
             part = power.exp - whole
             masked[power] = power.base**whole * masks.setdefault(power.base**part, sympy.Dummy())
+    for power in sympy.ordered(expression.atoms(sympy.Pow, exp) - masked.keys()):
+        exponent = power.exp
+        rates = (term.as_coeff_Mul()[0] for term in sympy.Add.make_args(sympy.expand_mul(exponent)))
+        if not exponent.is_Rational and max(abs(c.p) for c in rates) > _MAX_ROOT_DEGREE:
+            masked[power] = masks.setdefault(power, sympy.Dummy())
     result = sympy.factor(expression.xreplace(masked))
     return result.xreplace({mask: root for root, mask in masks.items()})
 

@@ -10,7 +10,7 @@ import sympy
 
 from kernelnb.verify.arithmetic import Exact, box, ends, evaluate, intervals
 
-_MAX_CHAIN, _MAX_BOXES = 40, 600
+_MAX_CHAIN, _MAX_BOXES, _MAX_DEGREE = 40, 600, 300
 
 
 def exponential_terms(f: Any, t: Any) -> list[tuple[Any, Any, Any]] | None:
@@ -48,6 +48,8 @@ def is_positive(f: Any, t: Any, strict: bool) -> bool:
     unit = abs(sympy.gcd_list(powers))  # t ** unit runs over the same half-line as t
     rates = [exponent.xreplace({t: t ** (1 / unit)}) / t for _, _, exponent in terms]
     if not all(rate.is_number and rate.is_real for rate in rates):
+        return False
+    if max(n for _, n, _ in terms) / unit > _MAX_DEGREE:
         return False
     pairs = zip(terms, rates, strict=True)
     f = sympy.Add(*(c * t ** (n / unit) * sympy.exp(rate * t) for (c, n, _), rate in pairs))

@@ -10,7 +10,9 @@ from sympy import Add, Mul
 
 from kernelnb.verify import shapes
 from kernelnb.verify.arithmetic import Quotient
+from kernelnb.verify.forms import factored, tidy
 from kernelnb.verify.rules import CND, PSD
+from kernelnb.verify.signs import positive
 from kernelnb.verify.space import S, Space, T
 
 # A rule's name, its subgoals as pairs of a claim and an expression, and its data.
@@ -27,7 +29,7 @@ def kernel_moves(space: Space, e: Any) -> Iterator[Move]:
     elif e.is_Mul:
         constant, x, z, both = shapes.by_rows(space, e.args, Mul)
         if x != 1:
-            ratio = 1 if space.swapped(x) == z else sympy.simplify(z / space.swapped(x))
+            ratio = 1 if space.swapped(x) == z else factored(tidy(z / space.swapped(x)))
             if not space.rows(constant * ratio):
                 yield "f(x) k f(z)", [(PSD, constant * ratio * both)], x
         yield "product", [(PSD, factor) for factor in e.args]
@@ -61,7 +63,7 @@ def _power_moves(space: Space, base: Any, exponent: Any) -> Iterator[Move]:
         yield "minimum", [], f, exponent
     if exponent.is_number and exponent.is_negative:
         yield "negative power", [(CND, base)], exponent
-    if base.is_positive and not (exponent.is_Integer and exponent > 0):
+    if not (exponent.is_Integer and exponent > 0) and positive(space, base):
         yield "Schoenberg", [(CND, -exponent * sympy.log(base))]
 
 
@@ -82,8 +84,9 @@ def distance_moves(space: Space, e: Any) -> Iterator[Move]:
     elif isinstance(e, sympy.log):
         yield "logarithm", [(CND, e.args[0])]
         offset, wave = e.args[0].as_coeff_Add()
+        scale, wave = wave.as_coeff_Mul()
         if isinstance(wave, sympy.cosh):
-            yield "log cosh", [(CND, wave.args[0] ** 2)], offset
+            yield "log cosh", [(CND, wave.args[0] ** 2)], offset, scale
     elif e.as_base_exp()[1].is_number:
         base, exponent = e.as_base_exp()
         if exponent == 2 and (f := shapes.half_of_difference(space, base)) is not None:

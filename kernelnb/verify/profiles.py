@@ -13,7 +13,7 @@ from kernelnb.verify.halfline import exponential_terms
 from kernelnb.verify.signs import is_defined, is_smooth, nonnegative, positive
 from kernelnb.verify.space import R, S, Space, T, require
 
-_MAX_ORDER = 200
+_MAX_ORDER, _MAX_ROOT = 200, 10
 
 
 def has_nonnegative_series(space: Space, f: Any) -> bool:
@@ -145,6 +145,7 @@ def is_mixture_of_hats(space: Space, f: Any, dim: int, support: Any, descents: i
     root = sympy.lcm_list(
         [p.exp.q for p in f.atoms(sympy.Pow) if p.base == R and p.exp.is_Rational]
     )
+    root = root if root <= _MAX_ROOT else 1
     inside = support * (T / (1 + T)) ** root if bounded else T
     if bounded:
         floor = sympy.expand(_branch(space, f, support * (1 + T) ** root))

@@ -13,7 +13,7 @@ import sympy
 
 from kernelnb.verify import profiles
 from kernelnb.verify.arithmetic import Quotient
-from kernelnb.verify.forms import same
+from kernelnb.verify.forms import factored, same
 from kernelnb.verify.signs import is_defined, is_smooth, nonnegative, positive
 from kernelnb.verify.space import INNER_PRODUCTS, R, S, Space, T, require
 
@@ -157,7 +157,7 @@ def _negative_power(space: Space, g: Any, exponent: Any) -> Any:
 @_rule("quotient with 0/0 as 0", PSD, (PSD, CND))
 def _quotient(space: Space, k: Any, g: Any) -> Any:
     """The limit of k / (g + ε): where g is 0 so is its diagonal, and with it k."""
-    ratio = sympy.cancel(space.diagonal(g) / space.diagonal(k))
+    ratio = factored(space.diagonal(g) / space.diagonal(k))
     require(ratio.is_number and positive(space, ratio))
     return Quotient(k, g)
 
@@ -274,11 +274,11 @@ def _logarithm(space: Space, g: Any) -> Any:
 
 
 @_rule("log cosh", CND, (CND,))
-def _log_cosh(space: Space, g: Any, c: Any) -> Any:
-    """c + cosh √t is a positive multiple of a product of factors 1 + t / aₙ, with aₙ > 0."""
-    require(c.is_Rational and -1 < c <= 1)
+def _log_cosh(space: Space, g: Any, c: Any, b: Any) -> Any:
+    """c + b cosh √t is a positive multiple of a product of factors 1 + t / aₙ, with aₙ > 0."""
+    require(c.is_Rational and b.is_Rational and -b < c <= b)
     require(_bounded_below(nonnegative, space, g))
-    return sympy.log(c + sympy.cosh(sympy.sqrt(g)))
+    return sympy.log(c + b * sympy.cosh(sympy.sqrt(g)))
 
 
 @_rule("Bernstein function", CND, (CND, PSD))

@@ -101,6 +101,7 @@ def rewritings(space: Space, e: Any) -> Iterator[Any]:
     yield forms.without_signs(e)
     yield sympy.powsimp(e)
     yield forms.tidy(e)
+    yield sympy.expand_power_exp(forms.tidy(e))
     yield sympy.factor_terms(e)
     yield _as_fourier_sum(forms.without_signs(e))
     yield _collected(space, e)
