@@ -54,7 +54,7 @@ def tables(results):
         for kind, target in (("fit", 5), ("predict", 3)):
             if ratios := [job["ratio"] for job in own if f"::test_{kind}[" in job["test"]]:
                 mean = times(statistics.geometric_mean(ratios))
-                yield f"\nGeometric mean of the {len(ratios)} main `{kind}` jobs: {mean} (target {target}x)."
+                yield f"\nMain `{kind}` jobs: geometric mean {mean}, target {target}x."
 
 
 def chart(results):
@@ -82,7 +82,7 @@ def main(path):
     page = DOCS / "performance.md"
     lines = [
         page.read_text(encoding="utf-8").partition(MARKER)[0] + MARKER,
-        f"\nMeasured on {machine['cpu']['brand_raw']} (family {machine['cpu'].get('family')}), with "
+        f"\nHardware: {machine['cpu']['brand_raw']} (family {machine['cpu'].get('family')}), with "
         f"{machine['threads']} threads, Python {machine['python_version']}, {versions}.",
         "\n![Each job's ratio to its fastest peer](performance.png)",
         *tables(results),

@@ -15,10 +15,10 @@ def signature(function):
 
 
 def members(cls):
-    """Public methods and properties that kernelnb defines. Those of all kernels are under `Kernel`."""
+    """The public members that kernelnb defines. Those of all kernels are under `Kernel`."""
     for name, member in inspect.getmembers(cls):
         function = member.fget if isinstance(member, property) else member
-        is_ours = inspect.isroutine(function) and (function.__module__ or "").startswith("kernelnb")
+        is_ours = inspect.isfunction(function) and function.__module__.startswith("kernelnb")
         inherited = cls is not kn.Kernel and hasattr(kn.Kernel, name)
         if is_ours and not name.startswith("_") and not inherited and function.__doc__:
             call = "" if isinstance(member, property) else signature(function)

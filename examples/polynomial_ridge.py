@@ -14,7 +14,5 @@ for degree, verdict in ((2, "underfits"), (3, "fits"), (10, "overfits")):
     model = kn.KernelRidge(1e-4, kernel=kn.Polynomial(degree, gamma=0.2)).fit(x[:, None], y)
     inside = np.abs(model.predict(x[:, None]) - y).mean()
     errors[degree] = np.abs(model.predict(beyond[:, None]) - cubic(beyond)).mean()
-    print(
-        f"degree {degree:2} {verdict:9}  error in training {inside:.2f}, beyond {errors[degree]:.2f}"
-    )
+    print(f"degree {degree:2} {verdict:9}  error inside {inside:.2f}, beyond {errors[degree]:.2f}")
 assert min(errors, key=errors.get) == 3

@@ -24,4 +24,5 @@ def warmup() -> Path:
                 model.fit(data, labels)
                 (model.predict if hasattr(model, "predict") else model.transform)(data)
         kn.SVC().fit(X, labels > 0)
+        kn.KernelRidge(rank=8).fit(X, labels)
     return jit.writable_cache_folder()

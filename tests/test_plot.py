@@ -135,4 +135,4 @@ def test_matplotlib_is_needed_only_to_draw():
         "kn.plot.ProfileDisplay([0], [[1]], ['k']).plot()"
     )
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert "pip install 'kernelnb[plot]'" in run.stderr.splitlines()[-1]
+    assert "the extra 'plot'" in run.stderr.splitlines()[-1]

@@ -90,7 +90,7 @@ def _sums(block: Any, start: int, columns: tuple[np.ndarray], origin: float) -> 
     if not weights.any():
         return np.zeros(3)
     shift = np.average(data.mean(axis=1, dtype=np.float64), weights=weights) - origin
-    return weights.sum() * np.array([1, shift, spelling._variance(data, weights) + shift**2])
+    return weights.sum() * np.array([1, shift, spelling.variance(data, weights) + shift**2])
 
 
 def _deviation(data: DaskData, weights: np.ndarray | None) -> float:

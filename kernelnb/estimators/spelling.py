@@ -63,7 +63,7 @@ def reads_of(kernel: Any) -> Reads:
     return Reads.VECTORS
 
 
-def _variance(data: Data, weights: np.ndarray | None) -> float:
+def variance(data: Data, weights: np.ndarray | None) -> float:
     """The variance of all entries, with each row counted by its weight."""
     size, width = data.shape
     shares = (np.full(size, 1 / size) if weights is None else weights / weights.sum()) / width
@@ -86,10 +86,10 @@ def resolve_gamma(estimator: Any, data: Data, weights: np.ndarray | None) -> flo
         return 1.0
     if gamma == "scale" and estimator.kernel not in _IGNORES_GAMMA:
         with np.errstate(over="ignore"):
-            variance = _variance(data, weights)
-        if not np.isfinite(variance):
+            spread = variance(data, weights)
+        if not np.isfinite(spread):
             raise ValueError("The variance of X overflows, so gamma='scale' has no value. Scale X.")
-        return float(1 / (data.shape[1] * variance)) if variance else 1.0
+        return float(1 / (data.shape[1] * spread)) if spread else 1.0
     return gamma if isinstance(gamma, float) else 1 / data.shape[1]
 
 

@@ -17,7 +17,7 @@ def pyplot() -> Any:
     try:
         from matplotlib import pyplot
     except ImportError as error:
-        raise ImportError("Pictures need matplotlib: pip install 'kernelnb[plot]'.") from error
+        raise ImportError("Pictures need matplotlib, which the extra 'plot' installs.") from error
     return pyplot
 
 

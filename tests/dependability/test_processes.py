@@ -52,7 +52,7 @@ def test_ctrl_c_stops_every_long_job_and_leaves_the_library_usable():
             try:
                 print("started", flush=True)
                 while True:
-                    eval(job)
+                    eval(compile(job, "job", "eval"))
             except KeyboardInterrupt:
                 print("stopped", flush=True)
     """
@@ -85,7 +85,7 @@ def test_a_failure_cancels_the_other_tasks():
 
 def test_many_python_threads(rng):
     X = rng.normal(size=(900, 6))
-    y = (X[:, 0] > 0).astype(int)
+    y = np.digitize(X[:, 0], [-0.5, 0.5])
     shared = kn.SVC().fit(X, y)
     job = lambda name: np.c_[outputs(make(name).fit(X, y), X), outputs(shared, X)]
     with ThreadPoolExecutor(6) as pool:
