@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks import datasets
+from benchmarks import datasets, report
 from kernelnb.engine.threads import thread_count
 
 PACKAGES = "kernelnb numba numpy scipy scikit-learn scikit-learn-intelex strkernels pykeops"
@@ -42,9 +42,10 @@ def optional(module):
 
 
 def timed(function):
+    """A result that was made in another process carries the time that it took there."""
     started = time.perf_counter()
     result = function()
-    return time.perf_counter() - started, result
+    return getattr(result, "own_seconds", time.perf_counter() - started), result
 
 
 def _rounds(seconds):
@@ -106,5 +107,6 @@ def race(benchmark):
             target=target,
             note=note(result, seconds) if note else "",
         )
+        print(report.row(benchmark.extra_info))
 
     return run

@@ -1,6 +1,9 @@
 """The other estimators. Where scikit-learn has no kernel version, the job names its baseline."""
 
 import functools
+import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -15,6 +18,22 @@ import kernelnb as kn
 from benchmarks import datasets
 from benchmarks.answers import close, predicts_alike, same_labels, scores_as_well
 from benchmarks.conftest import peak_megabytes
+from kernelnb.engine.host import FEATURES
+
+
+FIT_AND_TIME = """
+import pickle, sys, time
+fit = pickle.load(sys.stdin.buffer)
+started = time.perf_counter()
+model = fit()
+model.own_seconds = time.perf_counter() - started
+pickle.dump(model, sys.stdout.buffer)
+"""
+
+
+def in_new_process(fit):
+    command = [sys.executable, "-c", FIT_AND_TIME]
+    return pickle.loads(subprocess.check_output(command, input=pickle.dumps(fit)))
 
 
 def features(gamma, size):
@@ -32,12 +51,16 @@ def features(gamma, size):
         (16_512, 2, 0.001, 1.5),
     ],
 )
-def test_ridge(race, size, gamma, alpha, target):
+def test_ridge(race, size, gamma, alpha, target, monkeypatch):
     X, y, X_test, _ = datasets.load("housing", size)
     ours, theirs = (
         functools.partial(kind(kernel="rbf", gamma=gamma, alpha=alpha).fit, X, y)
         for kind in (kn.KernelRidge, KernelRidge)
     )
+    if len(X) > 12_000 and "+avx512f" in FEATURES:
+        # At this size SciPy's OpenBLAS crashes in its AVX-512 kernels, so the peer gets AVX2 ones.
+        monkeypatch.setenv("OPENBLAS_CORETYPE", "Haswell")
+        theirs = functools.partial(in_new_process, theirs)
     race(
         f"KernelRidge(gamma={gamma:g}, alpha={alpha:g}), {size:,} housing rows",
         ours,

@@ -65,6 +65,11 @@ def _distances(
 
 
 @traced
+def _load_rows(registers: Memory, at: Lanes) -> list[Lanes]:
+    return [registers.load(at + row * registers.strip, registers.strip) for row in range(_ROWS_AT_ONCE)]
+
+
+@traced
 def _store_rows(registers: Memory, target: Lanes, sums: tuple[Lanes, ...]) -> None:
     for row, total in enumerate(sums):
         registers.store(target + row * registers.strip, total)
@@ -72,8 +77,9 @@ def _store_rows(registers: Memory, target: Lanes, sums: tuple[Lanes, ...]) -> No
 
 @subroutine
 def fill_dense(
-    source: Any, rows: np.ndarray, panels: np.ndarray, registers: np.ndarray, target: int
+    source: Any, rows: np.ndarray, panels: np.ndarray, registers: np.ndarray, target: int, dots: int
 ) -> None:
+    """Unless `dots` is negative, the registers hold the rows' dot products there."""
     values, totals = attach(source.left.values, panels), attach(source.left.totals, panels)
     weights, width, panel = attach(source.weights, panels), source.width, source.panel
     lanes, zero = strip_lanes(panels), splat_strip(panels, 0)
@@ -82,7 +88,10 @@ def fill_dense(
         variant = PLAIN_DOT if len(totals) else source.variant
         while True:
             sums = (zero, zero, zero, zero)
-            for column in range(width):
+            is_known = dots >= 0 and variant != source.variant
+            if is_known:
+                sums = _load_rows(registers, dots + first * lanes)
+            for column in range(0 if is_known else width):
                 weight, z = weights[np.uint64(column)], load_strip(panels, panel + column * lanes)
                 sums = _add_column(variant, sums, values, four, width, column, weight, z)
             if variant == source.variant:

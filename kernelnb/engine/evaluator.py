@@ -13,6 +13,7 @@ from numba.core import cgutils
 from kernelnb.engine.dense import fill_dense, pack_dense
 from kernelnb.engine.jit import compiled, subroutine
 from kernelnb.engine.lanes import FLOATS, Lanes, fma, switch
+from kernelnb.engine.mirror import mirror_flat
 from kernelnb.engine.operations import LOAD, OPERATIONS, Operation
 from kernelnb.engine.simd import (
     ALIGNMENT,
@@ -102,17 +103,19 @@ def sweep(
     scratch: np.ndarray,
     slots: np.ndarray,
     strip_rows: np.ndarray,
-    first_row: int,
+    corner: tuple[int, int],
     out: np.ndarray,
     out_stride: int,
+    symmetric: bool,
     factors: np.ndarray,
     sums: np.ndarray,
 ) -> bool:
     """Evaluate the left rows against the right rows, and tell whether all values were finite.
 
-    With `factors` of no columns, values go to `out`. Otherwise their combinations, over the left
-    rows, are added to `sums`, laid out as [strip][column of factors][lane]. `scratch` holds the
-    registers, then the panels. `first_row` places the left rows within stored blocks.
+    With `factors` of no columns, values go to `out`, from the row and column `corner` on; if it is
+    `symmetric`, those above its diagonal are mirrored in place of being computed. Otherwise their
+    combinations over the left rows are added to `sums`, laid out as [strip][factors' column][lane].
+    `scratch` holds the registers, then the panels.
     """
     lanes, poison, outputs = strip_lanes(scratch), splat_strip(scratch, 0), factors.shape[1]
     for n in range(len(constants)):
@@ -128,7 +131,9 @@ def sweep(
                 pack_dense(source, strip_rows, scratch)
             elif source.layout == SPARSE:
                 pack_sparse(source, strip_rows, scratch, slots)
-        for top in range(0, len(left_rows), TILE_ROWS):
+        column = corner[1] + left_edge
+        first = column - corner[0] if symmetric and column > corner[0] else 0
+        for top in range(first, len(left_rows), TILE_ROWS):
             rows = left_rows[top : top + TILE_ROWS]
             for step in range(len(code)):
                 if code[step, 0] != LOAD:
@@ -136,12 +141,11 @@ def sweep(
                     continue
                 source, target = sources[code[step, 2]], code[step, 1] * lanes
                 if source.layout == DENSE:
-                    fill_dense(source, rows, scratch, scratch, target)
+                    fill_dense(source, rows, scratch, scratch, target, code[step, 4] * lanes)
                 elif source.layout == SPARSE:
                     fill_sparse(source, rows, strip_rows, scratch, slots, scratch, target)
                 else:
-                    corner = (first_row + top, left_edge)
-                    _fill_given(source, rows, corner, scratch, scratch, target)
+                    _fill_given(source, rows, (corner[0] + top, column), scratch, scratch, target)
             for output in range(outputs):
                 total = splat_strip(scratch, 0)
                 for row in range(len(rows)):
@@ -149,7 +153,7 @@ def sweep(
                     total = _add_scaled(total, scratch, result + row * lanes, factors, factor)
                 _accumulate(sums, left_edge * outputs + output * lanes, total)
             for row in range(0 if outputs else len(rows)):
-                at, to = result + row * lanes, (top + row) * out_stride + left_edge
+                at, to = result + row * lanes, (corner[0] + top + row) * out_stride + column
                 if width == lanes:
                     poison = _copy_strip(scratch, at, out, to, poison)
                     continue
@@ -157,4 +161,7 @@ def sweep(
                     out[to + lane] = scratch[at + lane]
                     if not np.isfinite(scratch[at + lane]):
                         return False
+        if symmetric:
+            bottom = corner[0] + len(left_rows)
+            mirror_flat(out, out_stride, corner[0] + first, bottom, column, column + width)
     return _is_clean(poison)

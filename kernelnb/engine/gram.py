@@ -16,6 +16,7 @@ Rows = np.ndarray | slice | None
 
 # Operators that compute blocks by their own means are asked for at most this many rows a side.
 BLOCK_SIDE = 1024
+_SMALL_BLOCK = 1 << 14
 
 
 class KernelOverflowError(ValueError):
@@ -36,7 +37,7 @@ def indices(rows: Rows, size: int) -> np.ndarray:
     """A selection as int64 indices, checked here because compiled code trusts them."""
     if rows is None or isinstance(rows, slice):
         return np.arange(*(rows or slice(None)).indices(size))
-    rows = np.require(rows, np.int64, ["C", "W"])
+    rows = np.array(rows, np.int64)
     if len(rows) and rows.view(np.uint64).max() >= size:
         raise IndexError(f"Row indices must lie between 0 and {size - 1}.")
     return rows
@@ -91,6 +92,8 @@ class Gram(abc.ABC):
         return self
 
     def _allocate(self, height: int, width: int) -> np.ndarray:
+        if height * width < _SMALL_BLOCK:
+            return np.empty((height, width), self.dtype)
         require_memory(
             height * width * self.dtype.itemsize,
             f"A {height:,} x {width:,} kernel matrix",
@@ -105,14 +108,15 @@ class Gram(abc.ABC):
     def _fill_square(self, rows: np.ndarray, out: np.ndarray) -> None:
         for band in threads.spans(len(rows), BLOCK_SIDE // 4):
             out[band, : band.stop] = self.block(rows[band], rows[: band.stop])
-            mirror(out, band.start, band.stop, 0, band.stop)
+            mirror(out, band)
 
     def _multiply(self, v: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         product = np.zeros((len(rows), v.shape[1]))
         width = BLOCK_SIDE**2 // min(len(rows), BLOCK_SIDE)
         for band in threads.spans(len(rows), BLOCK_SIDE):
             for part in threads.spans(len(columns), width):
-                block = self.block(rows[band], columns[part])
+                block = self._allocate(band.stop - band.start, part.stop - part.start)
+                self._fill(rows[band], columns[part], block)
                 # einsum, unlike BLAS, wakes no spinning threads to compete with the pool.
                 product[band] += np.einsum("ij,kj->ik", block, np.ascontiguousarray(v[part].T))
         return product

@@ -7,7 +7,7 @@ that need a pair of rows become instructions for the compiled evaluator.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,7 +31,9 @@ class Step(NamedTuple):
 
 
 class _Lowering:
-    def __init__(self) -> None:
+    def __init__(self, dots: Collection[sympy.Expr] = ()) -> None:
+        """A squared distance takes as its input the one of `dots` that is on the same view."""
+        self.dots = dots
         self.steps: list[Step] = []
         self.numbers: dict[Step, int] = {}
         self.lowered: dict[tuple[sympy.Expr, int], int] = {}
@@ -76,7 +78,9 @@ class _Lowering:
             is_distance = hasattr(expression, "statistic") and expression.statistic.is_distance
             if is_distance and rows != PAIR:
                 return self.number(0.0)
-            return self.emit(Step("leaf", rows, payload=expression))
+            dot = isinstance(expression, symbols.SquaredDistance) and symbols.Dot(*arguments)
+            dots = (self.lower(dot, PAIR),) if dot in self.dots else ()
+            return self.emit(Step("leaf", rows, dots, expression))
         if isinstance(expression, symbols.OnDiagonal):
             own_row = X if expression.row == "x" else Z
             return self.lower(arguments[0], own_row if rows == PAIR else rows)
@@ -129,6 +133,9 @@ class Program:
 
     def __init__(self, expression: sympy.Expr) -> None:
         lowering = _Lowering()
+        lowering.lower(expression, PAIR)
+        per_pair = (step.payload for step in lowering.steps if step.needs == PAIR)
+        lowering = _Lowering({leaf for leaf in per_pair if isinstance(leaf, symbols.Dot)})
         self.result = lowering.lower(expression, PAIR)
         if lowering.steps[self.result].needs != PAIR:
             self.result = lowering.emit(Step("add", PAIR, (self.result, lowering.number(0.0))))
@@ -162,13 +169,15 @@ class Program:
             return places[n][0]
 
         def load(n: int) -> None:
-            code.append((LOAD, place(n), len(self.sources), 0, 0, 0))
+            dots = next((places[i][0] for i in self.steps[n].inputs if self.steps[n].name == "leaf"), -1)
+            code.append((LOAD, place(n), len(self.sources), 0, dots, 0))
             self.sources.append(n)
 
         for n in per_pair:
             name, _, inputs, _ = self.steps[n]
             if name == "leaf":
                 load(n)
+                free.extend(places[i][0] for i in inputs if last_use[i] == n)
                 continue
             for operand in inputs:
                 if operand not in places:

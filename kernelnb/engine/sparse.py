@@ -19,9 +19,12 @@ from kernelnb.engine.sources import attach
 from kernelnb.engine.statistics import PLAIN_DOT, PLAIN_SQUARED_DISTANCE, add_terms, from_overlap
 
 
-def sparse_scratch(width: int, used_columns: int, lanes: int) -> tuple[int, int]:
-    """The sizes of a source's panel and slots: the map, a count, and each slot's column."""
-    return (used_columns + 2) * lanes, width + 1 + used_columns
+def sparse_scratch(width: int, used: int, lanes: int) -> tuple[int, int]:
+    """The sizes of a source's panel and slots, if a strip of rows has at most `used` columns.
+
+    The slots hold the map, a count, and each slot's column.
+    """
+    return (used + 2) * lanes, width + 1 + used
 
 
 @subroutine
@@ -132,7 +135,7 @@ def fill_sparse(
     columns, starts = attach(source.left.columns, slots), attach(source.left.starts, rows)
     weights, variant, lanes = attach(source.weights, panels), source.variant, strip_lanes(panels)
     strips, slot_of = source.panel + lanes, source.slots
-    same_data = source.left.values.address == source.right.values.address
+    same_data = source.left.totals.address == source.right.totals.address
     factor = -2 if variant == PLAIN_SQUARED_DISTANCE else 1
     for position in range(len(rows)):
         row, overlap = rows[position], splat_strip(panels, 0)

@@ -1,12 +1,13 @@
 """The pair statistics on vectors. Each is a sum over columns of one term."""
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernelnb.engine.lanes import Lanes, fma, maximum, minimum, switch
+from kernelnb.engine.lanes import INT32, Lanes, fma, maximum, minimum, switch
 
 
 class Statistic(NamedTuple):
@@ -34,10 +35,26 @@ L1_DISTANCE = Statistic(lambda total, x, z: total + abs(z - x), 1, True, cost=2)
 CHI_SQUARED = Statistic(_add_chi_squared, 1, True, needs_nonnegative=True, cost=10)
 MINIMUM_SUM = Statistic(lambda total, x, z: total + minimum(x, z), 1, False, True, cost=2)
 
+
+
+def _count_bits(combine: Callable[[Lanes, Lanes], Lanes]) -> Callable[..., Lanes]:
+    def add_term(total: Lanes, x: Lanes, z: Lanes) -> Lanes:
+        count = combine(x.reinterpreted(), z.reinterpreted()).call("ctpop")
+        return total + count.converted(INT32)  # few processors convert 64-bit integers quickly
+
+    return add_term
+
+
+# On zeros and ones, every distance counts differing bits and every other statistic shared ones.
+# These two read rows whose bits are packed into words of a float's width.
+SHARED_BITS = Statistic(_count_bits(operator.and_), 1, False, cost=3)
+DIFFERING_BITS = Statistic(_count_bits(operator.xor), 1, True, cost=3)
+
 # Distances can weight their columns. Scaling the data instead would round away small differences.
 VARIANTS = [
     *((each, False) for each in (DOT, SQUARED_DISTANCE, L1_DISTANCE, CHI_SQUARED, MINIMUM_SUM)),
     *((each, True) for each in (SQUARED_DISTANCE, L1_DISTANCE, CHI_SQUARED)),
+    *((each, False) for each in (SHARED_BITS, DIFFERING_BITS)),
 ]
 PLAIN_DOT = VARIANTS.index((DOT, False))
 PLAIN_SQUARED_DISTANCE = VARIANTS.index((SQUARED_DISTANCE, False))

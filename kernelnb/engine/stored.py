@@ -62,7 +62,7 @@ class MatrixGram(Gram):
         out, factors = np.zeros(len(columns)), np.array(factors, np.float64)
         threads.run(
             lambda part: _combine_rows(self.matrix, rows, factors, columns[part], out[part]),
-            threads.spans(len(columns), max(1024, _VALUES_PER_TASK // len(rows))),
+            threads.spans(len(columns), max(1024, _VALUES_PER_TASK // (1 + len(rows)) * 4)),
         )
         return out
 

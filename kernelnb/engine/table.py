@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,8 @@ from kernelnb.engine.sparse import sparse_scratch
 from kernelnb.engine.statistics import (
     CANCELLATION,
     CHI_SQUARED,
+    DIFFERING_BITS,
+    SHARED_BITS,
     PLAIN_SQUARED_DISTANCE,
     VARIANTS,
     Statistic,
@@ -46,12 +49,13 @@ class SourceTable:
         self.discrete: dict[int, Gram] = {}
         self._arrays: list[np.ndarray] = []
         self._entries: list[tuple[Any, ...]] = []
+        self.has_long_sparse_rows = False
         self._work = program.cost + 4.0
         # Narrowing is for data in float64, so an overflow here only ends the steering.
         with np.errstate(all="ignore"):
             self.constants = np.array([x.values[n] for n in program.constants], dtype)
             for n in program.sources:
-                _, needs, _, leaf = program.steps[n]
+                _, needs, dots, leaf = program.steps[n]
                 if needs != PAIR:
                     self._add_row_value(needs == X, (x if needs == X else z).values[n])
                     continue
@@ -60,13 +64,15 @@ class SourceTable:
                     self.discrete[len(self._entries)] = left.gram(right)
                     self._add(STORED, 0, side(), side())
                 else:
-                    self._add_statistic(leaf.statistic, left, right)
+                    self._add_statistic(leaf.statistic, left, right, bool(dots))
         self.direct = np.array(self._entries, SOURCE)
-        flipped = {LEFT_VALUE: RIGHT_VALUE, RIGHT_VALUE: LEFT_VALUE}
-        self.transposed = np.array(
-            [(flipped.get(e[0], e[0]), *e[1:-2], e[-1], e[-2]) for e in self._entries], SOURCE
-        )
         self.cost = self._work * dtype.itemsize / REGISTER_BYTES
+
+    @functools.cached_property
+    def transposed(self) -> np.ndarray:
+        flipped = {LEFT_VALUE: RIGHT_VALUE, RIGHT_VALUE: LEFT_VALUE}
+        entries = [(flipped.get(e[0], e[0]), *e[1:-2], e[-1], e[-2]) for e in self._entries]
+        return np.array(entries, SOURCE)
 
     def _keep(self, array: np.ndarray, dtype: Any = None) -> np.ndarray:
         self._arrays.append(np.ascontiguousarray(array, dtype or self.dtype))
@@ -95,25 +101,32 @@ class SourceTable:
         entry = side(self._keep(values))
         self._add(LEFT_VALUE if of_x else RIGHT_VALUE, 1, entry, entry)
 
-    def _add_statistic(self, statistic: Statistic, x: Vectors, z: Vectors) -> None:
+    def _add_statistic(self, statistic: Statistic, x: Vectors, z: Vectors, has_dots: bool) -> None:
         if x.shape[1] != z.shape[1]:
             raise ValueError(f"X has {x.shape[1]} columns, but Z has {z.shape[1]}.")
-        variant = VARIANTS.index((statistic, x.weights is not None))
-        is_sparse = prefer_sparse(x, z)
-        if is_sparse:
+        width, is_sparse, layout, scratch = x.shape[1], prefer_sparse(x, z), DENSE, None
+        terms = 2 * max(each.nonzeros / each.shape[0] for each in (x, z)) + 8 if is_sparse else width
+        words = -(-width // 64) * 8 // self.dtype.itemsize
+        packs = x.weights is None and 4 * words < terms and width >= 16 and z.is_binary and x.is_binary
+        if packs:
+            statistic, width, terms = DIFFERING_BITS if statistic.is_distance else SHARED_BITS, words, words
+        elif is_sparse:
             x, z = without_unused_columns(x, z)
-        width, both = x.shape[1], [x] if x is z else [x, z]
-        weights = self._keep(np.ones(width, self.dtype) if x.weights is None else x.weights)
-        if is_sparse:
-            sides = [self._sparse_side(statistic, each) for each in both]
-            used = max(min(v.longest_row * self.lanes, len(v.compressed[0])) for v in both)
-            scratch = sparse_scratch(width, min(used, width), self.lanes)
-            self._add(SPARSE, width, sides[0], sides[-1], variant, weights, scratch)
-            terms = 2 * max(each.nonzeros / max(each.shape[0], 1) for each in both) + 8
+            width = x.shape[1]
+        variant, both = VARIANTS.index((statistic, x.weights is not None)), [x] if x is z else [x, z]
+        if packs:
+            sides = [side(self._keep(each.bits.view(self.dtype))) for each in both]
+        elif is_sparse:
+            layout, sides = SPARSE, [self._sparse_side(statistic, each) for each in both]
+            longest = max(each.longest_row for each in both)
+            used = min(width, longest * self.lanes, max(len(each.compressed[0]) for each in both))
+            scratch = sparse_scratch(width, used, self.lanes)
+            self.has_long_sparse_rows |= terms > 64
         else:
-            sides = self._dense_sides(statistic, variant, both)
-            self._add(DENSE, width, sides[0], sides[-1], variant, weights)
-            terms = width
+            sides, expands = self._dense_sides(statistic, variant, both, has_dots)
+            terms = 4 if expands and has_dots else terms
+        weights = self._keep(np.ones(width, self.dtype) if x.weights is None else x.weights)
+        self._add(layout, width, sides[0], sides[-1], variant, weights, scratch)
         self._work += terms * statistic.cost
 
     def _sparse_side(self, statistic: Statistic, vectors: Vectors) -> Any:
@@ -125,8 +138,9 @@ class SourceTable:
             self._keep(vectors.totals(statistic.power)),
         )
 
-    def _dense_sides(self, statistic: Statistic, variant: int, both: list[Vectors]) -> list[Any]:
-        narrows = both[0].matrix.dtype.itemsize > self.dtype.itemsize
+    def _dense_sides(self, statistic: Statistic, variant: int, both: list[Vectors], has_dots: bool) -> tuple[list[Any], bool]:
+        """The sides, and whether a squared distance will be tried through dot products."""
+        narrows = both[0].matrix.dtype.itemsize > self.dtype.itemsize and not has_dots
         if narrows and statistic.is_distance and statistic is not CHI_SQUARED:
             # These distances ignore a shift, and centred rows lose less in float32.
             centre = both[0].sample.mean(axis=0)
@@ -134,16 +148,17 @@ class SourceTable:
                 Vectors(np.subtract(v.dense, centre, out=np.empty(v.shape, self.dtype)))
                 for v in both
             ]
-        expands = variant == PLAIN_SQUARED_DISTANCE and _expansion_pays(both, self.dtype)
+        is_wide = both[0].shape[1] >= (6 if has_dots else 20)
+        expands = variant == PLAIN_SQUARED_DISTANCE and is_wide and _expansion_pays(both, self.dtype)
         return [
             side(self._keep(v.dense), None, None, self._keep(v.totals(2)) if expands else None)
             for v in both
-        ]
+        ], expands
 
 
 def _expansion_pays(both: list[Vectors], dtype: np.dtype) -> bool:
-    """Whether rows are wide and many, and a sample of their distances does not cancel."""
-    if both[0].shape[1] < 24 or min(each.shape[0] for each in both) < 512:
+    """Whether rows are many, and a sample of their distances does not cancel."""
+    if min(each.shape[0] for each in both) < 512:
         return False
     x, z = both[0].sample[:64], both[-1].sample[::-1][:64]
     floor = CANCELLATION[8 * dtype.itemsize] * (x * x + z * z).sum(axis=1)

@@ -12,17 +12,18 @@ from kernelnb.engine import symbols, threads
 from kernelnb.engine.bound import Bound
 from kernelnb.engine.evaluator import sweep
 from kernelnb.engine.gram import BLOCK_SIDE, Gram, KernelOverflowError
-from kernelnb.engine.mirror import mirror
 from kernelnb.engine.simd import aligned
 from kernelnb.engine.sources import TILE_ROWS, side
 from kernelnb.engine.table import SourceTable
 
 # In cycles: a task must outweigh handing it to a thread, and end soon enough for Ctrl-C.
 _SHORTEST_TASK, _LONGEST_TASK = 4e5, 1e8
-# Rows that share each packed panel, and columns that are mirrored while still in cache.
-_BAND, _MIRRORED_COLUMNS = 128, 1024
+# Rows that share each packed panel; a multiple of any strip, as mirroring needs.
+_BAND = 128
 # Below this many rows, a product wastes fewer lanes with those rows on the left.
 _FEWEST_ROWS_IN_LANES = 8
+# A larger block is filled band by band even on one thread, which is kinder to memory.
+_CACHED_VALUES = 1 << 22
 _NO_SUMS = np.zeros(0)
 
 
@@ -44,24 +45,30 @@ class TiledGram(Gram):
     def _narrow(self) -> Gram:
         return type(self)(self.x, self.z, np.float32)
 
-    def _sweeper(self, sources: np.ndarray) -> Any:
-        """The evaluator with scratch space of its own, for one thread."""
+    def _sweep(self, sources: np.ndarray, left: np.ndarray, right: np.ndarray, *to: Any) -> None:
         table = self.table
         scratch, slots = aligned(table.scratch_size, self.dtype), np.zeros(table.slots_size, "i4")
-        strip_rows = np.empty(table.lanes, np.int64)
-        program = self.x.program.code, table.constants, sources
+        program, strip_rows = (self.x.program.code, table.constants), np.empty(table.lanes, "i8")
+        if not sweep(*program, sources, left, right, scratch, slots, strip_rows, *to):
+            raise KernelOverflowError
 
-        def run(left: np.ndarray, right: np.ndarray, *destination: Any) -> None:
-            threads.checkpoint()
-            if not sweep(*program, left, right, scratch, slots, strip_rows, *destination):
-                raise KernelOverflowError
-
-        return run
+    def _task_cycles(self, total: float) -> float:
+        """Tasks begin on whole strips and tiles, so how many there are changes no value."""
+        count = threads.thread_count()
+        return min(max(total / (8 * count), _SHORTEST_TASK) if count > 1 else total, _LONGEST_TASK)
 
     def _fill(self, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
-        if not self.table.discrete:
-            self._fill_bands(self.table.direct, rows, columns, out)
-            return
+        if self.table.discrete:
+            self._fill_with_blocks(rows, columns, out)
+        elif len(rows) < _FEWEST_ROWS_IN_LANES < len(columns) and self.table.has_long_sparse_rows:
+            # Packing many long rows costs more than the lanes that a few rows leave idle.
+            flipped = np.empty((len(columns), len(rows)), self.dtype)
+            self._fill_tasks(self.table.transposed, columns, rows, flipped)
+            out[:] = flipped.T
+        else:
+            self._fill_tasks(self.table.direct, rows, columns, out)
+
+    def _fill_with_blocks(self, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
         for band in threads.spans(len(rows), max(1, 4 * BLOCK_SIDE**2 // len(columns))):
             sources, blocks = self.table.direct.copy(), []
             for position, gram in self.table.discrete.items():
@@ -69,52 +76,41 @@ class TiledGram(Gram):
                 blocks[-1][: out[band].size] = gram.block(rows[band], columns).ravel()
                 sources[position]["left"] = side(blocks[-1])
                 sources[position]["width"] = len(columns)
-            self._fill_bands(sources, rows[band], columns, out[band])
-
-    def _fill_bands(
-        self, sources: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndarray
-    ) -> None:
-        cost, flat, width = self.table.cost, out.reshape(-1), len(columns)
-        height = max(self._band_height(), _round_up(_SHORTEST_TASK / (cost * width), TILE_ROWS))
-        step = _round_up(self._task_size(len(rows), width, height), self.table.lanes)
-        parts = [slice(0, width)] if self.table.discrete else threads.spans(width, step)
-
-        def fill(task: tuple[slice, slice]) -> None:
-            band, part = task
-            target = flat[band.start * width + part.start :]
-            self._sweeper(sources)(
-                rows[band], columns[part], band.start, target, width, self._no_factors, _NO_SUMS
-            )
-
-        threads.run(fill, [(band, p) for band in threads.spans(len(rows), height) for p in parts])
-
-    def _band_height(self) -> int:
-        return _BAND if self.table.cost < 16 else 2 * _BAND
-
-    def _task_size(self, rows: int, columns: int, height: int) -> float:
-        """Columns per task: all that fit the longest task, or fewer if bands alone are too few."""
-        per_column = self.table.cost * (min(rows, height) + TILE_ROWS)
-        shared = columns if rows >= 8 * height else max(columns / 8, _SHORTEST_TASK / per_column)
-        return min(shared, _LONGEST_TASK / per_column)
+            self._fill_tasks(sources, rows[band], columns, out[band])
 
     def _fill_square(self, rows: np.ndarray, out: np.ndarray) -> None:
         if self.table.discrete:
             super()._fill_square(rows, out)
-            return
-        flat, size, height = out.reshape(-1), len(rows), self._band_height()
-        step = _round_up(min(_MIRRORED_COLUMNS, _LONGEST_TASK / (self.cost * height)), 64)
+        else:
+            self._fill_tasks(self.table.direct, rows, rows, out, symmetric=True)
 
-        def fill(bands: list[slice]) -> None:
-            run = self._sweeper(self.table.direct)
-            for band in bands:
-                for part in threads.spans(band.stop, step):
-                    target = flat[band.start * size + part.start :]
-                    run(rows[band], rows[part], 0, target, size, self._no_factors, _NO_SUMS)
-                    mirror(out, band.start, band.stop, part.start, part.stop)
+    def _fill_tasks(
+        self,
+        sources: np.ndarray,
+        rows: np.ndarray,
+        columns: np.ndarray,
+        out: np.ndarray,
+        symmetric: bool = False,
+    ) -> None:
+        cost, flat, (height, width) = self.table.cost, out.reshape(-1), out.shape
+        total = cost * (height + TILE_ROWS) * width / (1 + symmetric)
+        cycles, tasks = self._task_cycles(total), [(slice(0, height), slice(0, width))]
+        if total > cycles or out.size > _CACHED_VALUES:
+            tall = _BAND if cost < 16 else 2 * _BAND
+            tall = tall * math.ceil(_SHORTEST_TASK / (cost * tall * width))
+            step = _round_up(cycles / (cost * (min(tall, height) + TILE_ROWS)), _BAND)
+            tasks = [
+                (band, part)
+                for band in threads.spans(height, tall)
+                for part in threads.spans(band.stop if symmetric else width, step)
+            ]
 
-        bands = threads.spans(size, height)
-        small = self.cost * size * size < 4 * _SHORTEST_TASK
-        threads.run(fill, [bands] if small else [[band] for band in bands])
+        def fill(task: tuple[slice, slice]) -> None:
+            band, part = task
+            place = (band.start, part.start), flat, width, symmetric
+            self._sweep(sources, rows[band], columns[part], *place, self._no_factors, _NO_SUMS)
+
+        threads.run(fill, tasks)
 
     def _multiply(self, v: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         if self.table.discrete or len(rows) < _FEWEST_ROWS_IN_LANES:
@@ -125,16 +121,15 @@ class TiledGram(Gram):
         sums = np.zeros(_round_up(len(rows), lanes) * outputs)
         per_value = self.cost + outputs * self.dtype.itemsize / 48
         per_row = per_value * (len(columns) + TILE_ROWS)
-        share = min(max(len(rows) / 16, _SHORTEST_TASK / per_row), _LONGEST_TASK / per_row)
-        step = _round_up(share, lanes)
-        parts = threads.spans(
-            len(columns), _round_up(_LONGEST_TASK / (per_value * step), TILE_ROWS)
-        )
+        step = _round_up(self._task_cycles(per_row * len(rows)) / per_row, lanes)
+        parts = threads.spans(len(columns), _round_up(_LONGEST_TASK / (per_value * lanes), TILE_ROWS))
+        sources, nowhere = self.table.transposed, ((0, 0), self._no_values, 0, False)
 
         def accumulate(band: slice) -> None:
-            run, own_sums = self._sweeper(self.table.transposed), sums[band.start * outputs :]
             for part in parts:
-                run(columns[part], rows[band], 0, self._no_values, 0, factors[part], own_sums)
+                threads.checkpoint()
+                own_sums = sums[band.start * outputs :]
+                self._sweep(sources, columns[part], rows[band], *nowhere, factors[part], own_sums)
 
         threads.run(accumulate, threads.spans(len(rows), step))
         by_row = sums.reshape(-1, outputs, lanes).transpose(0, 2, 1)

@@ -57,6 +57,19 @@ class Vectors:
         )
 
     @functools.cached_property
+    def is_binary(self) -> bool:
+        parts = [self.matrix.data[:256], self.matrix.data] if self.is_sparse else [self.sample, self.matrix]
+        return all(((part == 0) | (part == 1)).all() for part in parts)
+
+    @functools.cached_property
+    def bits(self) -> np.ndarray:
+        """Binary rows, packed into a whole number of 64-bit words."""
+        ones = self.matrix.astype(bool).toarray() if self.is_sparse else self.matrix != 0
+        packed = np.zeros((self.shape[0], -(-self.shape[1] // 64) * 8), np.uint8)
+        packed[:, : -(-self.shape[1] // 8)] = np.packbits(ones, axis=1)
+        return packed
+
+    @functools.cached_property
     def longest_row(self) -> int:
         return int(np.diff(self.compressed[2]).max(initial=0))
 

@@ -63,6 +63,8 @@ class Fold:
 
         def solve(a: int, b: int) -> dict[float, Solution]:
             (rows, first, weights), solver = labelled.pair(a, b), self.machine.solver()
+            if len(ascending) > 2:
+                solver.expect_many(rows)
             path: dict[float, Solution] = {}
             for last, C in zip([0.0, *ascending], ascending, strict=False):
                 problem = machines.classification(rows, first, C * weights)

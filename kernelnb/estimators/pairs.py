@@ -76,6 +76,8 @@ def _per_class(for_first: np.ndarray, for_second: np.ndarray, classes: int) -> n
 
 
 def votes(decisions: np.ndarray, classes: int) -> np.ndarray:
+    if classes == 2:
+        return np.concatenate([decisions > 0, decisions <= 0], axis=1)
     return _per_class(decisions > 0, decisions <= 0, classes)
 
 

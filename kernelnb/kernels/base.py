@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import functools
 import importlib
 from collections.abc import Callable, Sequence
 from numbers import Real
@@ -64,8 +65,12 @@ class Kernel(Parameterised, abc.ABC):
                 return "nonnegative"
         return "real"
 
-    def _bind(self, data: Data, dtype: Any = np.float64) -> Any:
-        return self.trace().bind(data, dtype)
+    def _binder(self) -> Callable[[Data], Any]:
+        """Binds clean data in float64, for as long as the parameters stay as they are."""
+        return functools.partial(self.trace().bind, dtype=np.float64)
+
+    def _bind(self, data: Data) -> Any:
+        return self._binder()(data)
 
     def _gram(self, x: Bound, z: Bound) -> Gram:
         return gram_of(x, z)
@@ -102,13 +107,13 @@ class Kernel(Parameterised, abc.ABC):
         if trace.symmetric:
             matrix = gram.square()
         elif is_symmetric(matrix := gram.block()):
-            mirror(matrix, 0, len(matrix), 0, len(matrix))
+            mirror(matrix)
         np.fill_diagonal(matrix, gram.diag())
         return matrix
 
     def diag(self, X: Any) -> np.ndarray:
         """k(x, x) for each row."""
-        x = self._bind(read(X, self.reads), None)
+        x = self.trace().bind(read(X, self.reads))
         return x.diagonal().astype(x.dtype)
 
     def matvec(self, X: Any, Z: Any, v: Any) -> np.ndarray:

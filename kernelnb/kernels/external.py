@@ -29,8 +29,8 @@ class Precomputed(Kernel):
     def _node(self, trace: Trace, view: View) -> Node:
         raise TypeError("A precomputed kernel has values but no formula to evaluate.")
 
-    def _bind(self, data: Data, dtype: Any = None) -> Any:
-        return data.toarray() if sparse.issparse(data) else data
+    def _binder(self) -> Callable[[Data], Any]:
+        return _dense
 
     def _keep(self, data: Data, rows: np.ndarray) -> Data:
         return np.array(rows, np.int64)

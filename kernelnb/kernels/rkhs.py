@@ -39,8 +39,10 @@ class Anchors:
     def gram(self, data: Data) -> Gram:
         """The operator with clean data as its rows and the anchors as its columns."""
         if self._bound is None:
-            self._bound = self.kernel._bind(self.points)
-        return self.kernel._gram(self.kernel._bind(data), self._bound)
+            bind = self.kernel._binder()
+            self._bound = bind, bind(self.points)
+        bind, points = self._bound
+        return self.kernel._gram(bind(data), points)
 
     def combine(self, data: Data, coefficients: np.ndarray) -> np.ndarray:
         """`gram(data) @ coefficients`, a block of rows at a time so that memory stays bounded."""

@@ -16,7 +16,7 @@ from kernelnb.engine.gram import require_finite
 from kernelnb.engine.program import Program
 from kernelnb.engine.vectors import Vectors
 from kernelnb.kernels import views
-from kernelnb.kernels.data import Data, as_matrix
+from kernelnb.kernels.data import Data, Reads, as_matrix
 
 
 class Node(NamedTuple):
@@ -57,7 +57,7 @@ class Trace:
         self._names: list[str] = []
         self.views: list[views.View] = []
         self._view_numbers: dict[Hashable, int] = {}
-        self.symmetric = True
+        self.symmetric, self._reads_matrices = True, kernel.reads is Reads.VECTORS
         self.expression, self.program = _lower(kernel._node(self, ()))
 
     def parameter(self, name: str, value: float) -> Node:
@@ -85,7 +85,7 @@ class Trace:
         return float(require_finite(np.array(values))[0])
 
     def bind(self, data: Data, dtype: Any = None) -> Bound:
-        """Evaluate the views. By default the values are float32 if all numeric input is."""
+        """Evaluate the views of data from `read`. By default, float32 input gives float32."""
         bound: dict[int, Any] = {}
         done: dict[Hashable, Any] = {}
         for leaf in self.program.leaves:
@@ -93,8 +93,11 @@ class Trace:
             if number not in bound:
                 view = self.views[number]
                 result = views.evaluate(view, data, done)
-                is_discrete = isinstance(leaf, symbols.Discrete)
-                bound[number] = result if is_discrete else _vectors(view, result)
+                if isinstance(leaf, symbols.Discrete):
+                    bound[number] = result
+                else:
+                    is_clean = self._reads_matrices and not view
+                    bound[number] = Vectors(result) if is_clean else _vectors(view, result)
             _check_domain(leaf, bound[number])
         if dtype is None:
             dtypes = {part.dtype for part in getattr(data, "columns", [data])}

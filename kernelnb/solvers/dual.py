@@ -17,7 +17,7 @@ import numpy as np
 from kernelnb.engine.gram import Gram, KernelOverflowError
 from kernelnb.engine.tiled import LinearGram
 from kernelnb.solvers.problem import Problem, Solution, Unbounded
-from kernelnb.solvers.working_set import Blocks, Descent, Effort
+from kernelnb.solvers.working_set import WHOLE_BLOCK, Blocks, Descent, Effort
 
 # Smaller problems gain too little from float32 to repay converting the data.
 _FEWEST_FOR_FLOAT32 = 400
@@ -42,6 +42,11 @@ class DualSolver:
         self.gram, self.diagonal, self.settings = gram, diagonal, settings
         self.exact = Blocks(gram)
         self.rough: Blocks | None = None
+
+    def expect_many(self, rows: np.ndarray) -> None:
+        """Several problems on these rows follow, so a small float64 block is worth keeping."""
+        if len(rows) <= WHOLE_BLOCK and 12 * len(rows) ** 2 <= self.settings.block_bytes:
+            self.exact.of(rows)
 
     def _steering(self, problem: Problem, largest: float) -> Blocks:
         if len(problem) < _FEWEST_FOR_FLOAT32 or not 1e-12 < largest < 1e12:
@@ -166,7 +171,7 @@ class DualSolver:
                 descent = Descent(blocks, problem, start, effort)
                 moving = descent.run(0.9 * tol, shrinking and number <= _SHRINKING_PASSES, noise)
                 change, was_noisy = beta - known, noise()
-                updated = residual - problem.product(self.gram, problem.rows, change)
+                updated = residual - self.exact.product(problem, change)
             except (KernelOverflowError, Unbounded):
                 if blocks is self.exact:
                     raise

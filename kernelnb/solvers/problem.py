@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kernelnb.engine.gram import Gram
-from kernelnb.solvers.smo import violation
+from kernelnb.solvers.optimality import find_offsets, violation
 
 
 class Unbounded(ValueError):
@@ -94,19 +94,8 @@ class Problem:
 
     def offsets(self, residual: np.ndarray) -> np.ndarray:
         """Each group's Lagrange multiplier: the mean free residual, or the middle of its range."""
-        # A variable within rounding of a bound must not pin the offset to one end of that range.
-        slack = 1e-12 * np.abs(self.beta).max() if np.ptp(self.beta) else 0.0
-        slack = np.minimum(slack, 1e-6 * (self.upper - self.lower))
-        rises, falls = self.beta < self.upper - slack, self.beta > self.lower + slack
-        offsets = np.zeros(self.groups)
-        for g in range(self.groups):
-            own = self.group == g
-            if (free := own & rises & falls).any():
-                offsets[g] = residual[free].mean()
-                continue
-            sides = (residual[own & rises], np.max), (residual[own & falls], np.min)
-            ends = [end(values) for values, end in sides if len(values)]
-            offsets[g] = np.mean(ends) if ends else 0.0
+        offsets = np.empty(self.groups)
+        find_offsets(self.beta, self.lower, self.upper, self.group, residual, offsets)
         return offsets
 
 

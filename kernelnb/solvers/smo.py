@@ -19,28 +19,6 @@ PADDING = 16
 _RESIDUAL, _DIAGONAL, _RISE_BARRIER, _FALL_BARRIER, SCRATCH_ROWS = 0, 1, 2, 4, 6
 
 
-@compiled
-def violation(
-    beta: np.ndarray,
-    lower: np.ndarray,
-    upper: np.ndarray,
-    group: np.ndarray,
-    residual: np.ndarray,
-    ends: np.ndarray,
-) -> float:
-    """The KKT gap. `ends` gets each group's highest rising and lowest falling residual."""
-    gap = 0.0
-    for g in range(len(ends)):
-        top, bottom = -math.inf, math.inf
-        for n in range(len(beta)):
-            r, own = residual[n], group[n] == g
-            top = r if own & (beta[n] < upper[n]) & (r > top) else top
-            bottom = r if own & (beta[n] > lower[n]) & (r < bottom) else bottom
-        ends[g, 0], ends[g, 1] = top, bottom
-        gap = top - bottom if top - bottom > gap else gap
-    return gap
-
-
 @traced
 def _no_leader(scratch: Memory, zero: Lanes) -> tuple[Lanes, ...]:
     """Per lane: the best score, where it was seen, the current positions, and the widest gap."""

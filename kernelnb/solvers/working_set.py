@@ -11,11 +11,14 @@ import numpy as np
 from kernelnb.engine import threads
 from kernelnb.engine.gram import Gram
 from kernelnb.engine.simd import aligned
+from kernelnb.engine.stored import MatrixGram
 from kernelnb.solvers import smo
 from kernelnb.solvers.newton import newton_cost, newton_steps
 from kernelnb.solvers.problem import Problem, Unbounded
 
 SMALLEST_SET, WHOLE_BLOCK, LARGEST_SET = 512, 1536, 4096
+# With many variables, choosing a set costs more, so fewer and larger ones are better.
+_LEAST_OF_MANY = 1536
 # A working set is optimised until its gap falls to this share of the whole problem's.
 _GAP_SHARE = 0.1
 # A variable is set aside when it is this many gaps away from violating.
@@ -43,8 +46,18 @@ class Blocks:
         self.gram, self.rounding = gram, float(np.finfo(gram.dtype).eps)
         self._rows, self._block = np.zeros(0, np.int64), np.zeros((0, 0))
 
+    def holds(self, rows: np.ndarray) -> bool:
+        return rows is self._rows or np.array_equal(rows, self._rows)
+
+    def product(self, problem: Problem, change: np.ndarray) -> np.ndarray:
+        """What a change to all the variables adds to Kβ. For a float64 operator."""
+        if not self.holds(problem.rows):
+            return problem.product(self.gram, problem.rows, change)
+        (moved,) = change.nonzero()
+        return MatrixGram(self._block).combine_rows(moved, change[moved], np.arange(len(change)))
+
     def of(self, rows: np.ndarray) -> np.ndarray:
-        if not np.array_equal(rows, self._rows):
+        if not self.holds(rows):
             self._rows, self._block = rows[:0], np.zeros((0, 0))
             padding = np.full(-len(rows) % smo.PADDING, rows[-1])
             self._rows, self._block = rows, self.gram.square(np.concatenate([rows, padding]))
@@ -108,7 +121,8 @@ class Descent:
         if len(active) <= min(WHOLE_BLOCK, self.largest):
             return np.arange(len(active))
         free = active.free()
-        size = min(self.largest, SMALLEST_SET + 3 * int(np.count_nonzero(free)) // 2)
+        least = max(SMALLEST_SET, min(_LEAST_OF_MANY, len(active) // 16))
+        size = min(self.largest, least + 3 * int(np.count_nonzero(free)) // 2)
         if len(active) <= min(2 * size, self.largest):
             return np.arange(len(active))
         kept = self.members[free[self.members]][: size * 2 // 3]

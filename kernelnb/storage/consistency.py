@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from kernelnb.kernels.base import Kernel
+from kernelnb.kernels.data import read
 from kernelnb.kernels.external import Precomputed
 from kernelnb.kernels.rkhs import Anchors
 
@@ -94,7 +95,9 @@ def _check_anchors(anchors: Any, width: Any) -> int:
         _check_array("the stored rows", points, "i:anchors<width", {"width": width})
     elif len(anchors):
         require(points.shape[1:] in ((), (width,)), "the stored rows have the wrong width")
-        anchors.kernel._bind(points)
+        clean = read(points, anchors.kernel.reads, "the stored rows")
+        require(getattr(clean, "dtype", 0) == getattr(points, "dtype", 0), "rows are not floats")
+        anchors.kernel._bind(clean)
     return len(anchors)
 
 

@@ -117,7 +117,7 @@ class PairwiseGram(Gram):
         jobs[:, 1] = np.maximum(jobs[:, 1], jobs[:, 0] + 1)
         jobs = jobs[jobs[:, 1] < jobs[:, 2]]
         self._run(Batch(side, side._replace(stride=1), jobs, out.reshape(-1), True))
-        mirror(out, 0, len(out), 0, len(out))
+        mirror(out)
 
     def _run(self, batch: Batch) -> None:
         batch.out[:] = 0
