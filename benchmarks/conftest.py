@@ -11,9 +11,10 @@ import pytest
 
 from benchmarks import datasets, report
 from kernelnb.engine.threads import thread_count
+from kernelnb.warmup import warmup
 
 PACKAGES = "kernelnb numba numpy scipy scikit-learn scikit-learn-intelex strkernels pykeops"
-SECONDS_PER_CONTENDER, MOST_ROUNDS = 1.5, 200
+SECONDS_PER_CONTENDER, MOST_ROUNDS = 1.0, 200
 
 
 def pytest_addoption(parser):
@@ -76,21 +77,22 @@ def peak_megabytes(function):
         tracemalloc.stop()
 
 
+@pytest.fixture(scope="session")
+def compiled():
+    warmup()
+
+
 @pytest.fixture
-def race(benchmark):
+def race(benchmark, compiled):
     """`race(job, ours, peers, check, target)`. `check(ours, theirs)` must hold for every peer.
 
     The ratio is the fastest peer's time over ours. `note(result, seconds)` adds a remark.
     """
 
     def run(job, ours, peers, check, target=None, note=None):
-        seconds, result = timed(ours)
-        if not datasets.TOY:
-            _settle()
-            benchmark.pedantic(ours, rounds=max(_rounds(seconds), 3 if seconds < 5 else 1))
-            seconds = benchmark.stats.stats.min
-        else:
-            benchmark.pedantic(lambda: None)
+        seconds, result = benchmark.pedantic(timed, (ours,))
+        if seconds < 5 and not datasets.TOY:
+            seconds = min(seconds, best_time(ours)[0])
         times = {}
         for name, peer in peers.items():
             times[name], theirs = best_time(peer)

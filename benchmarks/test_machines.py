@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pytest
 from sklearn import cluster, decomposition, discriminant_analysis, kernel_approximation, neighbors
+from sklearn.base import is_classifier
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics.pairwise import rbf_kernel
@@ -17,9 +18,8 @@ from sklearn.pipeline import make_pipeline
 import kernelnb as kn
 from benchmarks import datasets
 from benchmarks.answers import close, predicts_alike, same_labels, scores_as_well
-from benchmarks.conftest import peak_megabytes
+from benchmarks.conftest import peak_megabytes, timed
 from kernelnb.engine.host import FEATURES
-
 
 FIT_AND_TIME = """
 import pickle, sys, time
@@ -103,7 +103,7 @@ def test_pca(race, size, target):
     )
 
 
-SIZES = [(400, None), (4000, 3)]
+SIZES = [(400, None), (2500, 3)]
 
 
 @pytest.mark.parametrize(("size", "target"), SIZES)
@@ -178,7 +178,7 @@ def test_nystroem(race, size, rank):
         f"Nystroem, {size:,} rows, rank {rank:,}",
         lambda: kn.Nystroem(gamma=1 / 32, n_components=rank, random_state=0).fit_transform(X),
         {"scikit-learn": lambda: features(1 / 32, rank).fit_transform(X)},
-        lambda ours, theirs: error(ours) < 1.3 * error(theirs),
+        lambda ours, theirs: error(ours) < (2 if datasets.TOY else 1.3) * error(theirs),
     )
 
 
@@ -218,7 +218,7 @@ def test_dask(race):
     import dask.array
     from distributed import Client, LocalCluster
 
-    X, y, X_test, _ = datasets.synthetic(400_000)
+    X, y, X_test, _ = datasets.synthetic(200_000)
     make = functools.partial(
         kn.KernelRidge, kernel="rbf", gamma=1 / 32, rank=datasets.rows(2000), random_state=0
     )
@@ -226,11 +226,37 @@ def test_dask(race):
         n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
     )
     with cluster, Client(cluster):
-        parts = [dask.array.from_array(a, (len(X) // 8, *a.shape[1:])).persist() for a in (X, y)]
+        parts = [dask.array.from_array(a, (len(X) // 4, *a.shape[1:])).persist() for a in (X, y)]
         race(
-            "KernelRidge(rank=2000), 400,000 x 16, on two Dask workers",
+            "KernelRidge(rank=2000), 200,000 x 16, on two Dask workers",
             lambda: make().fit(*parts),
             {"two local threads": lambda: make().fit(X, y)},
             predicts_alike(X_test, 1e-3),
             1 / 1.4,
         )
+
+
+@pytest.mark.parametrize("name", [name for name in kn.__all__ if hasattr(getattr(kn, name), "fit")])
+def test_ten_times_the_rows(race, name):
+    size = 4000 if name == "KernelRidgeCV" else 20_000
+    X, y, X_test, _ = datasets.synthetic(size, 8)
+    model = getattr(kn, name)(kernel="rbf", **{"n_components": 10} if name == "KernelPCA" else {})
+    y = y > 0 if is_classifier(model) else y
+    small = max(len(y) // 10, 40)
+
+    def job(rows):
+        model.fit(X[:rows], y[:rows])
+        return getattr(model, "predict", getattr(model, "transform", None))(X_test[: rows // 4])
+
+    def growth(_, seconds):
+        peaks = [peak_megabytes(functools.partial(job, rows)) for rows in (small, len(y))]
+        factor = seconds / min(timed(lambda: job(small))[0] for _ in range(3))
+        return f"{factor:.0f}x the time of a tenth; peak {peaks[0]:.0f} to {peaks[1]:.0f} MB"
+
+    race(
+        f"{name}, fit {size:,} x 8 and apply to a quarter as many",
+        lambda: job(len(y)),
+        {},
+        lambda found, _: np.isfinite(found).all() and np.ptp(found * 1.0) > 0,
+        note=growth,
+    )

@@ -129,7 +129,7 @@ def test_grid(race, data, gamma):
     grid = {"C": np.logspace(-1, 3, 5)[:size], "gamma": gamma * 2.0 ** np.arange(-2, 3)[:size]}
     peers = peer_classes("SVC")
     if data == "letter" and len(peers) > 1:
-        del peers["scikit-learn"]  # the slower peer at each of these fits, by minutes in all
+        del peers["scikit-learn-intelex"]  # the slower peer on letter; it would add minutes
     race(
         f"5 x 5 grid, 5 folds, {data}",
         lambda: kn.SVCCV(grid["C"], grid["gamma"], size).fit(X, y),
@@ -142,15 +142,17 @@ def test_grid(race, data, gamma):
     )
 
 
-def test_composed_kernel(race):
+@pytest.mark.parametrize(
+    "kernel", [kn.RBF(2) + kn.Polynomial(2), 2 * kn.RBF(2) + kn.Matern() * kn.Linear()], ids=repr
+)
+def test_composed_kernel(race, kernel):
     """Per kernel value: both models predict with the same support vectors."""
     X, y, X_test, _ = datasets.load("ijcnn1")
-    kernel = 2 * kn.RBF(2) + kn.Matern() * kn.Linear()
     model = kn.SVC(kernel=kernel, C=8).fit(X, y)
     (function,) = model.functions_
     plain = kn.RKHSFunction(kn.RBF(2), function.points, function.coefficients)
     race(
-        "SVC values with 2*RBF + Matern*Linear beside RBF, ijcnn1",
+        f"SVC values with {kernel!r} beside RBF, ijcnn1",
         lambda: model.decision_function(X_test),
         {"kernelnb's RBF": lambda: plain(X_test)},
         lambda ours, _: close(1e-9)(ours[:99], function(X_test[:99]) + model.intercept_),

@@ -24,5 +24,8 @@ def warmup() -> Path:
                 model.fit(data, labels)
                 (model.predict if hasattr(model, "predict") else model.transform)(data)
         kn.SVC().fit(X, labels > 0)
+        kn.SVC(kernel="precomputed").fit(X @ X.T, np.arange(len(X)) % 16)
+        many = np.tile(X, (100, 1))  # enough for the float32 passes
+        kn.KernelLogisticRegression(rank=256, gamma=30).fit(many, many[:, 0] > 0.5)
         kn.KernelRidge(rank=8).fit(X, labels)
     return jit.writable_cache_folder()

@@ -66,7 +66,9 @@ def _distances(
 
 @traced
 def _load_rows(registers: Memory, at: Lanes) -> list[Lanes]:
-    return [registers.load(at + row * registers.strip, registers.strip) for row in range(_ROWS_AT_ONCE)]
+    return [
+        registers.load(at + row * registers.strip, registers.strip) for row in range(_ROWS_AT_ONCE)
+    ]
 
 
 @traced

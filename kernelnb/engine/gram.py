@@ -14,7 +14,7 @@ from kernelnb.engine.simd import aligned
 
 Rows = np.ndarray | slice | None
 
-# Operators that compute blocks by their own means are asked for at most this many rows a side.
+# The usual side of a block that is asked of an operator that computes by its own means.
 BLOCK_SIDE = 1024
 _SMALL_BLOCK = 1 << 14
 
@@ -59,9 +59,13 @@ class Gram(abc.ABC):
         """Whether keeping values beats computing them again."""
         return self.cost > 150
 
-    def block(self, rows: Rows = None, columns: Rows = None) -> np.ndarray:
+    def block(
+        self, rows: Rows = None, columns: Rows = None, reuse: np.ndarray | None = None
+    ) -> np.ndarray:
+        """`reuse` is an earlier block of the same columns and no fewer rows, to write over."""
         rows, columns = indices(rows, self.shape[0]), indices(columns, self.shape[1])
-        out = self._allocate(len(rows), len(columns))
+        shape = len(rows), len(columns)
+        out = self._allocate(*shape) if reuse is None else reuse[: len(rows)].reshape(shape)
         if out.size:
             self._fill(rows, columns, out)
         return out
@@ -111,12 +115,15 @@ class Gram(abc.ABC):
             mirror(out, band)
 
     def _multiply(self, v: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        if len(rows) * len(columns) < _SMALL_BLOCK:
+            self._fill(rows, columns, block := self._allocate(len(rows), len(columns)))
+            return np.einsum("ij,jk->ik", block, v, dtype=np.float64)
         product = np.zeros((len(rows), v.shape[1]))
-        width = BLOCK_SIDE**2 // min(len(rows), BLOCK_SIDE)
-        for band in threads.spans(len(rows), BLOCK_SIDE):
+        side = BLOCK_SIDE * (3 if self.is_costly else 1)  # a costly block has more to set up
+        width = side**2 // min(len(rows), side)
+        for band in threads.spans(len(rows), side):
             for part in threads.spans(len(columns), width):
-                block = self._allocate(band.stop - band.start, part.stop - part.start)
-                self._fill(rows[band], columns[part], block)
+                block = self.block(rows[band], columns[part])
                 # einsum, unlike BLAS, wakes no spinning threads to compete with the pool.
                 product[band] += np.einsum("ij,kj->ik", block, np.ascontiguousarray(v[part].T))
         return product

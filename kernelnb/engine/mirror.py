@@ -26,7 +26,9 @@ def _mirror_square(matrix: Memory, size: Lanes, top: Lanes, left: Lanes) -> None
 
 
 @subroutine
-def mirror_flat(matrix: np.ndarray, size: int, top: int, bottom: int, left: int, right: int) -> None:
+def mirror_flat(
+    matrix: np.ndarray, size: int, top: int, bottom: int, left: int, right: int
+) -> None:
     """Copy the part of a rectangle that lies below the diagonal to its place above it."""
     for column in range(left, right, _SIDE):
         for row in range(top, bottom, _SIDE):

@@ -40,6 +40,9 @@ OPERATIONS = {
     "abs": Operation(abs, np.abs),
     "sqrt": Operation(elementary.sqrt, np.sqrt, cost=16),
     "exp": Operation(elementary.exp, np.exp, cost=16),
+    "exp_of_product": Operation(
+        lambda a, b: elementary.exp(a * b), lambda a, b: np.exp(a * b), 2, 17
+    ),
     "exp2": Operation(elementary.exp2, np.exp2, cost=20),
     "log": Operation(elementary.log, np.log, cost=25),
     "sin": Operation(elementary.sin, np.sin, cost=25),

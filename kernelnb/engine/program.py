@@ -59,6 +59,8 @@ class _Lowering:
             if inner.name == "multiply" and self.steps[inner.inputs[0]].payload == -1:
                 # c (-a) is exactly (-c) a, and saves a pass over the tile.
                 inputs = (self.apply(name, inner.inputs[0], inputs[0]), inner.inputs[1])
+        if name == "exp" and self.steps[inputs[0]].name == "multiply":
+            name, inputs = "exp_of_product", self.steps[inputs[0]].inputs
         needs = self.steps[inputs[0]].needs | self.steps[inputs[-1]].needs
         return self.emit(Step(name, needs, inputs))
 
@@ -169,7 +171,9 @@ class Program:
             return places[n][0]
 
         def load(n: int) -> None:
-            dots = next((places[i][0] for i in self.steps[n].inputs if self.steps[n].name == "leaf"), -1)
+            dots = next(
+                (places[i][0] for i in self.steps[n].inputs if self.steps[n].name == "leaf"), -1
+            )
             code.append((LOAD, place(n), len(self.sources), 0, dots, 0))
             self.sources.append(n)
 

@@ -36,7 +36,7 @@ def span(array: np.ndarray | None) -> tuple[int, int]:
 
 def side(*arrays: np.ndarray | None) -> tuple[tuple[int, int], ...]:
     """The table entry for values and, if sparse, their columns, row starts and row totals."""
-    return (*map(span, arrays), *[span(None)] * (len(_SIDE_FIELDS) - len(arrays)))
+    return (*map(span, arrays), *[(0, 0)] * (len(_SIDE_FIELDS) - len(arrays)))
 
 
 @intrinsic

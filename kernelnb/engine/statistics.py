@@ -36,7 +36,6 @@ CHI_SQUARED = Statistic(_add_chi_squared, 1, True, needs_nonnegative=True, cost=
 MINIMUM_SUM = Statistic(lambda total, x, z: total + minimum(x, z), 1, False, True, cost=2)
 
 
-
 def _count_bits(combine: Callable[[Lanes, Lanes], Lanes]) -> Callable[..., Lanes]:
     def add_term(total: Lanes, x: Lanes, z: Lanes) -> Lanes:
         count = combine(x.reinterpreted(), z.reinterpreted()).call("ctpop")

@@ -29,6 +29,16 @@ def _combine_rows(
             out[j] += factor * row[np.uint64(columns[j])]
 
 
+@compiled
+def _combine_whole_rows(
+    matrix: np.ndarray, rows: np.ndarray, factors: np.ndarray, left: int, out: np.ndarray
+) -> None:
+    for i in range(len(rows)):
+        row, factor = matrix[rows[i]][left:], factors[i]
+        for j in range(len(out)):
+            out[j] += factor * row[j]
+
+
 class MatrixGram(Gram):
     """A float64 matrix. If it is `symmetric`, products read its rows in place of its columns."""
 
@@ -59,12 +69,51 @@ class MatrixGram(Gram):
         self, rows: np.ndarray, factors: np.ndarray, columns: np.ndarray
     ) -> np.ndarray:
         """`factors @ block(rows, columns)`."""
-        out, factors = np.zeros(len(columns)), np.array(factors, np.float64)
-        threads.run(
-            lambda part: _combine_rows(self.matrix, rows, factors, columns[part], out[part]),
-            threads.spans(len(columns), max(1024, _VALUES_PER_TASK // (1 + len(rows)) * 4)),
+        factors, step = (
+            np.array(factors, np.float64),
+            max(1024, 4 * _VALUES_PER_TASK // (1 + len(rows))),
         )
-        return out
+        # Streaming whole rows in SIMD beats picking out even a quarter of their entries.
+        is_whole = 4 * len(columns) > self.shape[1]
+        out = np.zeros(self.shape[1] if is_whole else len(columns))
+
+        def combine(part: slice) -> None:
+            if is_whole:
+                _combine_whole_rows(self.matrix, rows, factors, part.start, out[part])
+            else:
+                _combine_rows(self.matrix, rows, factors, columns[part], out[part])
+
+        threads.run(combine, threads.spans(len(out), step))
+        return out[columns] if is_whole else out
+
+
+class KeptGram(MatrixGram):
+    """All values of a symmetric operator, for work that would compute each many times."""
+
+    def __init__(self, gram: Gram) -> None:
+        super().__init__(gram.square(), symmetric=True)
+        self.gram = gram
+
+    def approximate(self) -> Gram:
+        # For narrow rows, computing a float32 block is quicker than gathering one.
+        return self if self.gram.cost > 20 else _RoughBlocks(self.gram.approximate(), self)
+
+
+class _RoughBlocks(Gram):
+    def __init__(self, rough: Gram, exact: Gram) -> None:
+        self.rough, self.exact, self.shape, self.dtype = rough, exact, rough.shape, rough.dtype
+
+    def diag(self) -> np.ndarray:
+        return self.exact.diag()
+
+    def _fill(self, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
+        self.rough._fill(rows, columns, out)
+
+    def _fill_square(self, rows: np.ndarray, out: np.ndarray) -> None:
+        self.rough._fill_square(rows, out)
+
+    def _multiply(self, v: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return self.exact._multiply(v, rows, columns)
 
 
 class RowCache(Gram):

@@ -27,8 +27,8 @@ from kernelnb.engine.statistics import (
     CANCELLATION,
     CHI_SQUARED,
     DIFFERING_BITS,
-    SHARED_BITS,
     PLAIN_SQUARED_DISTANCE,
+    SHARED_BITS,
     VARIANTS,
     Statistic,
 )
@@ -49,7 +49,7 @@ class SourceTable:
         self.discrete: dict[int, Gram] = {}
         self._arrays: list[np.ndarray] = []
         self._entries: list[tuple[Any, ...]] = []
-        self.has_long_sparse_rows = False
+        self.long_sparse_rows: tuple[Vectors, Vectors] | None = None
         self._work = program.cost + 4.0
         # Narrowing is for data in float64, so an overflow here only ends the steering.
         with np.errstate(all="ignore"):
@@ -105,23 +105,34 @@ class SourceTable:
         if x.shape[1] != z.shape[1]:
             raise ValueError(f"X has {x.shape[1]} columns, but Z has {z.shape[1]}.")
         width, is_sparse, layout, scratch = x.shape[1], prefer_sparse(x, z), DENSE, None
-        terms = 2 * max(each.nonzeros / each.shape[0] for each in (x, z)) + 8 if is_sparse else width
+        terms = (
+            2 * max(each.nonzeros / each.shape[0] for each in (x, z)) + 8 if is_sparse else width
+        )
         words = -(-width // 64) * 8 // self.dtype.itemsize
-        packs = x.weights is None and 4 * words < terms and width >= 16 and z.is_binary and x.is_binary
+        packs = (
+            x.weights is None and 4 * words < terms and width >= 16 and z.is_binary and x.is_binary
+        )
         if packs:
-            statistic, width, terms = DIFFERING_BITS if statistic.is_distance else SHARED_BITS, words, words
+            statistic, width, terms = (
+                DIFFERING_BITS if statistic.is_distance else SHARED_BITS,
+                words,
+                words,
+            )
         elif is_sparse:
             x, z = without_unused_columns(x, z)
             width = x.shape[1]
-        variant, both = VARIANTS.index((statistic, x.weights is not None)), [x] if x is z else [x, z]
+        variant, both = (
+            VARIANTS.index((statistic, x.weights is not None)),
+            [x] if x is z else [x, z],
+        )
         if packs:
             sides = [side(self._keep(each.bits.view(self.dtype))) for each in both]
         elif is_sparse:
             layout, sides = SPARSE, [self._sparse_side(statistic, each) for each in both]
-            longest = max(each.longest_row for each in both)
+            longest = max(int(each.row_lengths.max()) for each in both)
             used = min(width, longest * self.lanes, max(len(each.compressed[0]) for each in both))
             scratch = sparse_scratch(width, used, self.lanes)
-            self.has_long_sparse_rows |= terms > 64
+            self.long_sparse_rows = (x, z) if terms > 64 else self.long_sparse_rows
         else:
             sides, expands = self._dense_sides(statistic, variant, both, has_dots)
             terms = 4 if expands and has_dots else terms
@@ -138,7 +149,9 @@ class SourceTable:
             self._keep(vectors.totals(statistic.power)),
         )
 
-    def _dense_sides(self, statistic: Statistic, variant: int, both: list[Vectors], has_dots: bool) -> tuple[list[Any], bool]:
+    def _dense_sides(
+        self, statistic: Statistic, variant: int, both: list[Vectors], has_dots: bool
+    ) -> tuple[list[Any], bool]:
         """The sides, and whether a squared distance will be tried through dot products."""
         narrows = both[0].matrix.dtype.itemsize > self.dtype.itemsize and not has_dots
         if narrows and statistic.is_distance and statistic is not CHI_SQUARED:
@@ -149,7 +162,9 @@ class SourceTable:
                 for v in both
             ]
         is_wide = both[0].shape[1] >= (6 if has_dots else 20)
-        expands = variant == PLAIN_SQUARED_DISTANCE and is_wide and _expansion_pays(both, self.dtype)
+        expands = (
+            variant == PLAIN_SQUARED_DISTANCE and is_wide and _expansion_pays(both, self.dtype)
+        )
         return [
             side(self._keep(v.dense), None, None, self._keep(v.totals(2)) if expands else None)
             for v in both

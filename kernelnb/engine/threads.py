@@ -24,6 +24,15 @@ _limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
 _current_job: ContextVar["_Job | None"] = ContextVar("current_job", default=None)
 
 
+def _requested() -> int:
+    values = (os.environ.get(n, "").split(",")[0] for n in ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS"))
+    return next((int(value) for value in values if value.isdigit()), 0)
+
+
+# Read once: starting a Dask cluster sets these in this process too, for its workers to inherit.
+_REQUESTED = _requested()
+
+
 class _Cancelled(Exception):
     """Unwinds a task whose job has already failed elsewhere."""
 
@@ -108,10 +117,7 @@ def thread_count() -> int:
     if limit := _limit.get():
         return limit
     _process.cores = _process.cores or joblib.cpu_count()
-    for variable in ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS"):
-        if (value := os.environ.get(variable, "").split(",")[0]).isdigit() and int(value):
-            return min(int(value), _process.cores)
-    return _process.cores
+    return min(_REQUESTED or _process.cores, _process.cores)
 
 
 @contextlib.contextmanager

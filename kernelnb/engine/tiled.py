@@ -60,7 +60,7 @@ class TiledGram(Gram):
     def _fill(self, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
         if self.table.discrete:
             self._fill_with_blocks(rows, columns, out)
-        elif len(rows) < _FEWEST_ROWS_IN_LANES < len(columns) and self.table.has_long_sparse_rows:
+        elif len(rows) < _FEWEST_ROWS_IN_LANES < len(columns) and self.table.long_sparse_rows:
             # Packing many long rows costs more than the lanes that a few rows leave idle.
             flipped = np.empty((len(columns), len(rows)), self.dtype)
             self._fill_tasks(self.table.transposed, columns, rows, flipped)
@@ -93,11 +93,12 @@ class TiledGram(Gram):
         symmetric: bool = False,
     ) -> None:
         cost, flat, (height, width) = self.table.cost, out.reshape(-1), out.shape
-        total = cost * (height + TILE_ROWS) * width / (1 + symmetric)
+        padded = max(width, self.table.lanes)
+        total = cost * (height + TILE_ROWS) * padded / (1 + symmetric)
         cycles, tasks = self._task_cycles(total), [(slice(0, height), slice(0, width))]
         if total > cycles or out.size > _CACHED_VALUES:
-            tall = _BAND if cost < 16 else 2 * _BAND
-            tall = tall * math.ceil(_SHORTEST_TASK / (cost * tall * width))
+            tall = _BAND * (16 if self.table.long_sparse_rows else 1 if cost < 16 else 2)
+            tall = tall * math.ceil(_SHORTEST_TASK / (cost * tall * padded))
             step = _round_up(cycles / (cost * (min(tall, height) + TILE_ROWS)), _BAND)
             tasks = [
                 (band, part)
@@ -112,9 +113,31 @@ class TiledGram(Gram):
 
         threads.run(fill, tasks)
 
+    def _is_cheaper_in_blocks(self, rows: np.ndarray, columns: np.ndarray, outputs: int) -> bool:
+        """Sparse work follows the side that is not in the lanes, which in a block is the rows."""
+        if not self.table.long_sparse_rows or outputs > 2 or min(len(rows), len(columns)) < 256:
+            return False
+        x, z = self.table.long_sparse_rows
+        return 1.25 * x.row_lengths[rows].mean() < z.row_lengths[columns].mean()
+
+    def _multiply_blocks(self, v: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        factors, product = v.T.astype(self.dtype, order="C"), np.zeros((len(rows), v.shape[1]))
+        for band in threads.spans(len(rows), 4 * BLOCK_SIDE):
+
+            def of_part(part: slice, band: slice = band) -> np.ndarray:
+                return np.einsum(
+                    "ij,kj->ik", self.block(rows[band], columns[part]), factors[:, part]
+                )
+
+            for partial in threads.run(of_part, threads.spans(len(columns), _BAND // 2)):
+                product[band] += partial
+        return product
+
     def _multiply(self, v: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         if self.table.discrete or len(rows) < _FEWEST_ROWS_IN_LANES:
             return super()._multiply(v, rows, columns)
+        if self._is_cheaper_in_blocks(rows, columns, v.shape[1]):
+            return self._multiply_blocks(v, rows, columns)
         lanes, outputs = self.table.lanes, v.shape[1]
         with np.errstate(over="ignore"):
             factors = np.require(v, self.dtype, ["C", "W"])
@@ -122,7 +145,9 @@ class TiledGram(Gram):
         per_value = self.cost + outputs * self.dtype.itemsize / 48
         per_row = per_value * (len(columns) + TILE_ROWS)
         step = _round_up(self._task_cycles(per_row * len(rows)) / per_row, lanes)
-        parts = threads.spans(len(columns), _round_up(_LONGEST_TASK / (per_value * lanes), TILE_ROWS))
+        parts = threads.spans(
+            len(columns), _round_up(_LONGEST_TASK / (per_value * lanes), TILE_ROWS)
+        )
         sources, nowhere = self.table.transposed, ((0, 0), self._no_values, 0, False)
 
         def accumulate(band: slice) -> None:

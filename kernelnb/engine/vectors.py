@@ -58,7 +58,11 @@ class Vectors:
 
     @functools.cached_property
     def is_binary(self) -> bool:
-        parts = [self.matrix.data[:256], self.matrix.data] if self.is_sparse else [self.sample, self.matrix]
+        parts = (
+            [self.matrix.data[:256], self.matrix.data]
+            if self.is_sparse
+            else [self.sample, self.matrix]
+        )
         return all(((part == 0) | (part == 1)).all() for part in parts)
 
     @functools.cached_property
@@ -70,8 +74,8 @@ class Vectors:
         return packed
 
     @functools.cached_property
-    def longest_row(self) -> int:
-        return int(np.diff(self.compressed[2]).max(initial=0))
+    def row_lengths(self) -> np.ndarray:
+        return np.diff(self.compressed[2])
 
     def totals(self, power: int) -> np.ndarray:
         """Each row's weighted sum of |x| ** power, in float64."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -12,6 +13,7 @@ from kernelnb.estimators import pairs
 from kernelnb.estimators.classifier import Labelled
 from kernelnb.estimators.svc import SVC
 from kernelnb.estimators.svm import Machine
+from kernelnb.kernels.base import Kernel
 from kernelnb.kernels.data import Data
 from kernelnb.solvers import machines
 from kernelnb.solvers.problem import Solution
@@ -36,25 +38,34 @@ class _FoldModel(SVC):
         return np.concatenate([summarise(values + offsets, count) for values in parts])
 
 
-class Fold:
-    """Held-out rows have weight 0, so all folds address one operator on the whole data.
+class SharedMachine:
+    """One kernel setting's operator and kept values, held until its last fold has taken them."""
 
-    `shared` keeps a costly kernel's row cache from one fold to the next.
-    """
+    def __init__(self, folds: int, uses: int) -> None:
+        self.waiting, self.uses, self.lock = folds, uses, threading.Lock()
+        self.latest: tuple[Kernel, Machine] | None = None
+
+    def take(self, model: SVC, data: Data) -> Machine:
+        with self.lock:
+            # gamma="scale" gives each fold a kernel of its own.
+            if self.latest is None or self.latest[0] != model.kernel_:
+                self.latest = None
+                machine = Machine(model._training_gram(data), model._checked(), self.uses)
+                self.latest = model.kernel_, machine
+            machine, self.waiting = self.latest[1], self.waiting - 1
+            self.latest = self.latest if self.waiting else None
+            return machine
+
+
+class Fold:
+    """Held-out rows have weight 0, so all folds address one operator on the whole data."""
 
     def __init__(
-        self, template: SVC, X: Any, data: Data, weights: np.ndarray, shared: dict[str, Any]
+        self, template: SVC, X: Any, data: Data, weights: np.ndarray, shared: SharedMachine
     ) -> None:
         self.model, self.data = _FoldModel(**template.get_params(deep=False)), data
-        parameters = self.model._checked()
         _, self.weights = self.model._start_fit(X, weights, data)
-        if shared.get("kernel") == self.model.kernel_:
-            self.machine = shared["machine"]
-            return
-        shared.clear()
-        self.machine = Machine(self.model._training_gram(data), parameters)
-        if self.machine.is_costly:
-            shared.update(kernel=self.model.kernel_, machine=self.machine)
+        self.machine = shared.take(self.model, data)
 
     def fit_path(self, y: Any, Cs: np.ndarray, X_test: Any, test: np.ndarray) -> Iterator[SVC]:
         """Solve for every C. The models come in the order of `Cs`, each built as it is used."""

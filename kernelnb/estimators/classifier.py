@@ -118,7 +118,8 @@ class PairwiseClassifier(ClassifierMixin, SupportVectorMachine):
         previous = self._previous_by_row(data.shape[0])
         if previous is not None and not np.array_equal(self.classes_, labelled.classes):
             previous = None
-        machine, count = Machine(self._training_gram(data), parameters), len(labelled.classes)
+        count = len(labelled.classes)
+        machine = Machine(self._training_gram(data), parameters, uses=1.8 * (1 - 1 / count))
 
         def solve(a: int, b: int, report: Callable[[float], None] = lambda gap: None) -> Solution:
             rows, first, pair_weights = labelled.pair(a, b)
@@ -171,17 +172,19 @@ class PairwiseClassifier(ClassifierMixin, SupportVectorMachine):
     def _decide(self, X: Any, summarise: Callable[[np.ndarray, int], np.ndarray]) -> np.ndarray:
         """`summarise` the pair decisions of each block of rows, so that all are never held."""
         data, count = self._read(X), len(self.classes_)
+        if count == 2:
+            return summarise(self._anchors.combine(data, self._coefficients) - self.intercept_, 2)
         bands, support = self._bands(data.shape[0]), np.arange(len(self._anchors))
 
         def decide(band: slice) -> np.ndarray:
             rows = np.arange(band.stop - band.start)
-            values = np.zeros((len(rows), 1))
+            values = np.zeros((len(rows), len(self.intercept_)))
             if len(support):
                 gram = self._anchors.gram(data[band] if len(bands) > 1 else data)
                 values = pairs.pair_decisions(
                     gram, self._coefficients, self.n_support_, rows, support
                 )
-            return summarise(values + self._sign * self.intercept_, count)
+            return summarise(values + self.intercept_, count)
 
         return np.concatenate([decide(band) for band in bands])
 

@@ -12,7 +12,7 @@ import numpy as np
 from kernelnb.engine.gram import Gram
 
 # Up to this many kernel values, one block costs less than a product for each class.
-_SMALL_BLOCK = 1 << 17
+_SMALL_BLOCK, _COSTLY_BLOCK = 1 << 17, 1 << 23
 
 
 @functools.lru_cache(maxsize=8)
@@ -56,7 +56,7 @@ def pair_decisions(
     """Each pair's expansion at some rows of an operator whose columns include the `support`."""
     if len(counts) == 2:
         return gram.matvec(coefficients, rows, support)
-    if len(rows) * len(support) <= _SMALL_BLOCK:
+    if len(rows) * len(support) <= (_COSTLY_BLOCK if gram.is_costly else _SMALL_BLOCK):
         block = gram.block(rows, support)
         sums = [block[:, own] @ coefficients[own] for own in _class_slices(counts)]
     else:

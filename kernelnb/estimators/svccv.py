@@ -20,7 +20,7 @@ from sklearn.utils.validation import check_is_fitted
 from kernelnb import checks
 from kernelnb.engine import threads
 from kernelnb.estimators.base import KernelEstimator, atomic
-from kernelnb.estimators.c_path import Fold
+from kernelnb.estimators.c_path import Fold, SharedMachine
 from kernelnb.estimators.svc import SVC
 from kernelnb.estimators.svm import penalty
 from kernelnb.estimators.targets import read_labels
@@ -106,18 +106,18 @@ class SVCCV(ClassifierMixin, KernelEstimator):
         self.classes_, _ = read_labels(y, data.shape[0], weights)
         y = np.asarray(y).ravel()
         splits = list(check_cv(self.cv, y, classifier=True).split(np.zeros(len(y)), y, groups))
-        tasks = list(itertools.product(settings, splits))
-        machines: dict[str, Any] = {}
+        shared = [SharedMachine(len(splits), len(splits) + len(Cs)) for _ in settings]
+        tasks = list(itertools.product(zip(settings, shared, strict=True), splits))
 
         with progress(self.verbose, "SVCCV", len(tasks)) as report:
             finished = itertools.count(1)
 
             def evaluate(task: Any) -> list[dict[str, float]]:
-                setting, (train, test) = task
+                (setting, machine), (train, test) = task
                 share = np.bincount(np.arange(len(y))[train], minlength=len(y))
                 test, started = np.arange(len(y))[test], time.perf_counter()
                 model = self._template().set_params(**copy.deepcopy(setting))
-                fold = Fold(model, X, data, share if weights is None else share * weights, machines)
+                fold = Fold(model, X, data, share if weights is None else share * weights, machine)
                 X_test = data[test] if column_names(X) is None else _safe_indexing(X, test)
                 rows = []
                 models = fold.fit_path(y, Cs, X_test, test)

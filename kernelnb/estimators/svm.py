@@ -15,7 +15,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from kernelnb import checks
 from kernelnb.engine.gram import Gram
-from kernelnb.engine.stored import RowCache
+from kernelnb.engine.stored import KeptGram, MatrixGram, RowCache
+from kernelnb.engine.tiled import LinearGram
 from kernelnb.estimators.base import KernelEstimator
 from kernelnb.kernels.data import Data, Frame
 from kernelnb.kernels.external import Precomputed
@@ -26,6 +27,7 @@ from kernelnb.solvers.dual import DualSolver, Settings
 from kernelnb.solvers.problem import Problem, Solution, Unbounded
 
 _MEGABYTE = 2**20
+_CYCLES_TO_KEEP = 15
 
 penalty = checks.number("a number above 0, or inf", lambda value: value > 0)
 
@@ -33,10 +35,16 @@ penalty = checks.number("a number above 0, or inf", lambda value: value > 0)
 class Machine:
     """One fit's operator and settings, from which each subproblem gets a solver."""
 
-    def __init__(self, gram: Gram, parameters: dict[str, Any]) -> None:
+    def __init__(self, gram: Gram, parameters: dict[str, Any], uses: float = 1.0) -> None:
+        """`uses` estimates how often the fit would compute each kernel value."""
         memory = parameters["cache_size"] * _MEGABYTE
-        self.is_costly = gram.is_costly
-        self.gram = RowCache(gram, 0.9 * memory) if self.is_costly else gram
+        pays = gram.is_costly or (uses - 1) * gram.cost > _CYCLES_TO_KEEP
+        pays &= gram.is_costly or not isinstance(gram, LinearGram | MatrixGram)
+        keeps = pays and 8 * gram.shape[0] ** 2 <= memory
+        self.is_costly = gram.is_costly and not keeps
+        self.gram = (
+            KeptGram(gram) if keeps else RowCache(gram, 0.9 * memory) if self.is_costly else gram
+        )
         self.diagonal = gram.diag()
         block_bytes = memory / (10 if self.is_costly else 2)
         self.settings = Settings(

@@ -7,6 +7,7 @@ lists or sets), and a `Frame`. All have `shape` and take an index array or a sli
 from __future__ import annotations
 
 import enum
+import math
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any
 
@@ -74,10 +75,17 @@ def read(X: Any, reads: Reads, name: str = "X") -> Data:
 
 
 def as_matrix(X: Any, name: str = "X", finite: bool = True) -> Data:
+    is_clean = type(X) is np.ndarray and X.dtype in _FLOATS and X.ndim == 2 and X.size
+    X = X if is_clean else _converted(X, name)
+    if finite:
+        _require_finite(X, name)
+    return X
+
+
+def _converted(X: Any, name: str) -> Data:
     if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
         raise ValueError(f"{name} has masked entries. Fill or drop them first.")
-    if type(X) is not np.ndarray or X.dtype not in _FLOATS:
-        _refuse_dates(X, name)
+    _refuse_dates(X, name)
     if sparse.issparse(X):
         X = _canonical(X, name)
     elif isinstance(X, np.ndarray | Frame):
@@ -89,8 +97,6 @@ def as_matrix(X: Any, name: str = "X", finite: bool = True) -> Data:
 
         X = check_array(X, "csr", dtype=list(_FLOATS), ensure_all_finite=False, input_name=name)
         X = _canonical(X, name) if sparse.issparse(X) else X
-    if finite:
-        _require_finite(X, name)
     return X
 
 
@@ -105,9 +111,8 @@ def _refuse_dates(X: Any, name: str) -> None:
 
 def _require_finite(X: Data, name: str) -> None:
     values = X if isinstance(X, np.ndarray) else X.data
-    with np.errstate(all="ignore"):
-        if np.isfinite(np.einsum("ij->" if values.ndim == 2 else "i->", values)):
-            return
+    if math.isfinite(np.einsum("ij->" if values.ndim == 2 else "i->", values)):
+        return
     for position in np.flatnonzero(~np.isfinite(values))[:1]:
         if values is X:
             row, column = divmod(position, X.shape[1])

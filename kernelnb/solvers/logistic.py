@@ -12,13 +12,15 @@ from kernelnb.solvers import blas, dense
 from kernelnb.solvers.combinations import for_reuse
 from kernelnb.solvers.conjugate import Operator
 from kernelnb.solvers.lowrank import PivotedCholesky
-from kernelnb.solvers.quasi_newton import minimise
+from kernelnb.solvers.quasi_newton import Rough, minimise
 from kernelnb.solvers.ridge import Fit, Settings
 from kernelnb.solvers.streamed import LandmarkProblem
 from kernelnb.solvers.symmetric import FLOPS_PER_READ, SymmetricProduct, select
 
 # Rows of the Hessian's sketch for each landmark.
-_SKETCH_ROWS = 4
+_SKETCH_ROWS = 3
+# With fewer kernel values in a pass, float32 saves too little.
+_MANY_VALUES = 1e7
 
 
 def with_reference(scores: np.ndarray) -> np.ndarray:
@@ -154,6 +156,13 @@ class _OnLandmarks:
         self.merged = max(1, min(problem.rows.size // (_SKETCH_ROWS * problem.rank), 64))
         flops = problem.rank * (2 if self.whiten else 1) / self.merged
         self.refresh_cost = 1 + flops / problem.flops_per_value
+        # float32 values err by some 20 times the root of float64's epsilon, on which `noise` rests.
+        floor = 20 * math.sqrt(problem.noise / (problem.weight * penalty))
+        problem.is_rough = floor < 0.03 and problem.rows.size * problem.rank > _MANY_VALUES
+        self.rough = Rough(max(3 * floor, 3e-3), self._sharpen) if problem.is_rough else None
+
+    def _sharpen(self) -> None:
+        self.problem.is_rough = False
 
     def evaluate(self, x: np.ndarray) -> tuple[float, np.ndarray]:
         return self.problem.evaluate(self.loss, x, self.penalty)
@@ -172,6 +181,6 @@ def solve_landmark_logistic(
     x = np.vstack([np.zeros((problem.rank, len(intercepts))), intercepts])
     objective = _OnLandmarks(problem, penalty)
     x, iterations, converged = minimise(
-        objective, x, settings.tol, settings.max_iter, settings.report
+        objective, x, settings.tol, settings.max_iter, settings.report, objective.rough
     )
     return Fit(x[:-1], x[-1], iterations, converged)

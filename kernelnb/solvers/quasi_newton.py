@@ -1,7 +1,8 @@
 """Newton's method on an approximate Hessian, which L-BFGS corrects between refreshes."""
 
 from collections import deque
-from typing import Protocol
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -27,6 +28,13 @@ class Objective(Protocol):
     def evaluate(self, x: np.ndarray) -> tuple[float, np.ndarray]: ...
 
     def inverse_hessian(self, x: np.ndarray) -> Operator: ...
+
+
+class Rough(NamedTuple):
+    """The objective starts out approximate, and good down to `error`; `sharpen` makes it exact."""
+
+    error: float
+    sharpen: Callable[[], None]
 
 
 def _pair(gradient: np.ndarray, step: np.ndarray) -> float:
@@ -76,21 +84,38 @@ def _search(
 
 
 def minimise(
-    objective: Objective, x: np.ndarray, tol: float, max_iter: int, report: Report
+    objective: Objective,
+    x: np.ndarray,
+    tol: float,
+    max_iter: int,
+    report: Report,
+    rough: Rough | None = None,
 ) -> Solution:
     """Stops when the squared Newton decrement is `tol`² of the objective, which is positive."""
     value, gradient = objective.evaluate(x)
     age, value_at_refresh, least = np.inf, np.inf, _NEGLIGIBLE * value
     lowest_value, lowest_error, last_gain = np.inf, np.inf, 0
+    corrections, newton = _Corrections(), gradient
+
+    def propose() -> tuple[np.ndarray, float, float]:
+        direction = -corrections.apply(gradient, newton)
+        slope = _pair(gradient, direction)
+        return direction, slope, np.sqrt(abs(slope) / max(value, least))
+
     for iteration in range(max_iter + 1):
         is_stale = value < (1 - _STALE_DROP) * value_at_refresh
         if age >= objective.refresh_cost * (1 if is_stale else 4):
             inverse, corrections = objective.inverse_hessian(x), _Corrections()
             newton, age, value_at_refresh = inverse(gradient), 0, value
-        direction = -corrections.apply(gradient, newton)
-        slope = _pair(gradient, direction)
-        error = np.sqrt(abs(slope) / max(value, least))
+        direction, slope, error = propose()
         report_error(report, error, tol)
+        is_ending = iteration >= min(max_iter, last_gain + 3)
+        if rough and (error <= max(rough.error, tol) or is_ending):
+            rough.sharpen()
+            rough = None
+            value, gradient = objective.evaluate(x)
+            newton, lowest_value, lowest_error = inverse(gradient), np.inf, np.inf
+            direction, slope, error = propose()
         if value < (1 - 1e-6) * lowest_value or error < 0.9 * lowest_error:
             lowest_value, lowest_error = min(value, lowest_value), min(error, lowest_error)
             last_gain = iteration
@@ -102,6 +127,8 @@ def minimise(
             new_newton = inverse(new_gradient)
             corrections.add(step, new_gradient - gradient, new_newton - newton)
             x, gradient, newton, age = x + step, new_gradient, new_newton, age + 1
+        elif rough:
+            rough = rough._replace(error=np.inf)
         elif age:
             age = np.inf
         else:

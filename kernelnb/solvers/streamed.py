@@ -14,7 +14,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from kernelnb.engine import threads
-from kernelnb.engine.gram import Gram
+from kernelnb.engine.gram import Gram, KernelOverflowError, require_finite
 from kernelnb.engine.jit import compiled
 from kernelnb.solvers import blas, dense
 from kernelnb.solvers.conjugate import Operator, Solution, conjugate_gradients
@@ -56,16 +56,32 @@ def _tile_height(gram: Gram) -> int:
     return min(max(_TILE_VALUES // gram.shape[1], 256), _SKETCH_ROWS)
 
 
+def _scores(tile: np.ndarray, x: np.ndarray) -> np.ndarray:
+    return tile @ x[:-1].astype(tile.dtype, copy=False) + x[-1]
+
+
+def _roughly(block: Block, function: Callable[[Block], np.ndarray]) -> np.ndarray:
+    with contextlib.suppress(KernelOverflowError), np.errstate(all="ignore"):
+        return require_finite(function(block._replace(gram=block.gram.approximate())))
+    return function(block)
+
+
 def _gradient(block: Block, loss: Loss, x: np.ndarray) -> np.ndarray:
     """The gradient of the loss, flattened, and then its value. Each tile is evaluated once."""
 
-    def of_tile(part: slice) -> np.ndarray:
-        tile = block.gram.block(part)
-        value, slopes = loss.gradient(tile @ x[:-1] + x[-1], block.y[part], block.weights[part])
-        return np.concatenate([(tile.T @ slopes).ravel(), slopes.sum(axis=0), [value]])
+    def of_tiles(parts: list[slice]) -> np.ndarray:
+        total, tile = np.zeros(x.size + 1), None
+        for part in parts:  # on Dask's workers, malloc would map fresh pages for each new tile
+            threads.checkpoint()
+            tile = block.gram.block(part, reuse=tile)
+            value, slopes = loss.gradient(_scores(tile, x), block.y[part], block.weights[part])
+            gradient = tile.T @ slopes.astype(tile.dtype, copy=False)
+            total += np.concatenate([gradient.ravel(), slopes.sum(axis=0), [value]])
+        return total
 
     tiles = threads.spans(len(block.weights), _tile_height(block.gram))
-    return sum(results_of(block.gram, of_tile, tiles), np.zeros(x.size + 1))
+    runs = [tiles[run] for run in threads.spans(len(tiles), min(8, 1 + len(tiles) // 16))]
+    return sum(results_of(block.gram, of_tiles, runs), np.zeros(x.size + 1))
 
 
 @compiled
@@ -96,9 +112,10 @@ def moments(
         sketch = np.zeros((-(-(chunk.stop - chunk.start) // merged), width))
 
         def fill(part: slice) -> None:
+            tile = None
             for first in range(chunk.start + part.start, chunk.stop, len(sketch)):
                 rows = slice(first, min(first + part.stop - part.start, chunk.stop))
-                tile = block.gram.block(rows)
+                tile = block.gram.block(rows, reuse=tile)
                 factors = signs[rows] * np.sqrt(curvature(tile, block.weights[rows]))
                 _add_rows(tile, factors, sketch[part])
             if root is not None:
@@ -114,7 +131,7 @@ def moments(
 
 
 def _curvature(tile: np.ndarray, weights: np.ndarray, loss: Loss, x: np.ndarray) -> np.ndarray:
-    return loss.curvature(tile @ x[:-1] + x[-1], weights)
+    return loss.curvature(_scores(tile, x), weights)
 
 
 class LandmarkProblem:
@@ -125,7 +142,7 @@ class LandmarkProblem:
     ) -> None:
         """`cost` is in cycles per kernel value, and `weight` is the rows' total."""
         self.rows, self.root, self.fit_intercept = rows, root, fit_intercept
-        self.rank = len(root)
+        self.rank, self.weight, self.is_rough = len(root), weight, False
         self.flops_per_value = FLOPS_PER_CYCLE * cost + FLOPS_PER_READ
         # The rounding error of Σ w k kᵀ, as the features L⁻¹ k would see it.
         probes = np.random.default_rng(0).standard_normal((self.rank, 4))
@@ -135,6 +152,12 @@ class LandmarkProblem:
         with np.errstate(over="ignore"):
             self.least_penalty = np.finfo(float).eps * weight * largest
             self.noise = self.least_penalty * largest * np.square(probes).sum() / 4
+
+    def _total(self, function: Callable[[Block], np.ndarray]) -> np.ndarray:
+        """While `is_rough` is set, passes use float32 kernel values where the operator has them."""
+        return self.rows.total(
+            functools.partial(_roughly, function=function) if self.is_rough else function
+        )
 
     @functools.cached_property
     def _landmark_matrix(self) -> np.ndarray:
@@ -147,7 +170,7 @@ class LandmarkProblem:
         self, loss: Loss, x: np.ndarray, penalty: float | np.ndarray
     ) -> tuple[float, np.ndarray]:
         """The objective and its gradient, from one pass."""
-        total = self.rows.total(functools.partial(_gradient, loss=loss, x=x))
+        total = self._total(functools.partial(_gradient, loss=loss, x=x))
         gradient, slopes = total[:-1].reshape(x.shape), dense.transposed_product(self.root, x[:-1])
         gradient[:-1] += dense.product(self.root, penalty * slopes)
         gradient[-1] *= self.fit_intercept
@@ -156,7 +179,7 @@ class LandmarkProblem:
     def hessian(self, loss: Loss, x: np.ndarray, whiten: bool, merged: int) -> np.ndarray:
         curvature = functools.partial(_curvature, loss=loss, x=x)
         root = self.root if whiten else None
-        hessian = self.rows.total(
+        hessian = self._total(
             functools.partial(moments, curvature=curvature, root=root, merged=merged)
         )
         if not self.fit_intercept:

@@ -22,8 +22,8 @@ _LEAST_OF_MANY = 1536
 # A working set is optimised until its gap falls to this share of the whole problem's.
 _GAP_SHARE = 0.1
 # A variable is set aside when it is this many gaps away from violating.
-_SHRINK_MARGIN = 0.5
-_STEPS_PER_VARIABLE = 8
+_SHRINK_MARGIN = 0.1
+_STEPS_PER_VARIABLE = 5
 _MOST_NEWTON_VARIABLES = 3000
 _PATIENCE = 30
 
@@ -122,7 +122,7 @@ class Descent:
             return np.arange(len(active))
         free = active.free()
         least = max(SMALLEST_SET, min(_LEAST_OF_MANY, len(active) // 16))
-        size = min(self.largest, least + 3 * int(np.count_nonzero(free)) // 2)
+        size = min(self.largest, least + int(np.count_nonzero(free)))
         if len(active) <= min(2 * size, self.largest):
             return np.arange(len(active))
         kept = self.members[free[self.members]][: size * 2 // 3]

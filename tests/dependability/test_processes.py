@@ -117,9 +117,10 @@ def test_fork_spawn_and_joblib_after_use(tmp_path):
     finish(start(tmp_path / "script.py", NUMBA_NUM_THREADS=None, OMP_NUM_THREADS=None))
 
 
-def test_thread_count(monkeypatch):
-    monkeypatch.setenv("NUMBA_NUM_THREADS", "1")
-    assert threads.thread_count() == 1
+def test_thread_count():
+    code = "from kernelnb.engine.threads import *; print(thread_count())"
+    assert run_code(code, NUMBA_NUM_THREADS=1) == "1\n"
+    assert run_code(code, NUMBA_NUM_THREADS=None, OMP_NUM_THREADS=1) == "1\n"
     with kn.thread_limit(5):
         assert threads.thread_count() == 5
     with pytest.raises(ValueError, match="positive integer"), kn.thread_limit(0):

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
+from sklearn.metrics.pairwise import rbf_kernel
 
 import kernelnb as kn
 from kernelnb.engine import tiled
@@ -70,6 +71,41 @@ def test_distances_do_not_cancel(kind, n, d, kernel, define, rng):
     expected = define(X[:100], X)
     for matrix in (kernel(X), kernel(X, X.copy()), kernel(sparse.csr_array(X))):
         assert abs(matrix[:100] - expected).max() < 1e-12
+
+
+@given(
+    case=st.sampled_from(CASES),
+    shape=st.tuples(st.integers(1, 90), st.integers(16, 300)),
+    dtype=st.sampled_from([np.float64, np.float32]),
+    form=st.sampled_from([np.asarray, sparse.csr_array]),
+)
+def test_binary_rows_are_packed_and_give_the_same_values(case, shape, dtype, form):
+    (kernel, define), rng = case, np.random.default_rng(shape)
+    X = (rng.random(shape) < rng.choice([0.3, 0.98])).astype(dtype)
+    X[0, 0] = 1
+    assert kernel._operator(form(X), None).table.direct["width"][0] <= 10
+    for Z in (X, X / 2):
+        expected = define(X.astype(float), Z.astype(float)).astype(float)
+        np.testing.assert_allclose(kernel(form(X), Z), expected, rtol=2e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("rows", [1, 5, 300])
+def test_long_sparse_rows_in_either_orientation(rows, rng):
+    X, Z = (
+        sparse.random_array((n, 900), density=d, rng=rng) for n, d in ((rows, 0.02), (280, 0.1))
+    )
+    kernel, v = kn.RBF(0.1).weighted(lambda A: A.sum(axis=1)), rng.normal(size=280)
+    expected = rbf_kernel(X, Z, 0.1) * np.outer(X.sum(axis=1), Z.sum(axis=1))
+    np.testing.assert_allclose(kernel(X, Z), expected)
+    np.testing.assert_allclose(kernel.matvec(X, Z, v), expected @ v)
+    np.testing.assert_allclose(kernel.matvec(Z, X, np.ones(rows)), expected.sum(axis=0))
+
+
+@pytest.mark.parametrize("kind", ["offset", "near duplicates"])
+def test_a_distance_that_reuses_the_dot_product(kind, rng):
+    X = awkward(kind, rng, 530, 9)
+    expected = CASES[4][1](X, X) + 1e-20 * X @ X.T
+    assert abs((kn.Laplacian(0.3) + 1e-20 * kn.Linear())(X) - expected).max() < 1e-12
 
 
 def test_very_wide_sparse_data_is_not_densified(rng):

@@ -87,3 +87,14 @@ def test_stopping_early_warns_and_a_failed_refit_changes_nothing(rng):
     with pytest.raises(ValueError, match="1 class"):
         model.fit(X[:, :2], 0 * y)
     assert (model.predict_proba(X) == before).all()
+
+
+@pytest.mark.parametrize("spread", [0, 1e7])
+def test_float32_passes_end_at_the_float64_model(spread, rng, monkeypatch):
+    X = rng.normal(size=(3000, 4))
+    y = X[:, 0] * X[:, 1] + rng.normal(size=3000) > 0
+    X[::2] += spread  # two clusters that float32 cannot both resolve
+    model = kn.KernelLogisticRegression(gamma=0.5, rank=60, tol=1e-8, random_state=0)
+    expected = model.fit(X, y).decision_function(X)
+    monkeypatch.setattr("kernelnb.solvers.logistic._MANY_VALUES", 0)
+    np.testing.assert_allclose(model.fit(X, y).decision_function(X), expected, atol=1e-5)

@@ -20,13 +20,13 @@ def force(monkeypatch):
     def choose(name):
         pairwise, left_out, in_slices = ALGORITHMS[name]
 
-        def alphabet_size(lengths, work, rows_held, leftover, sliced=False):
+        def best_alphabet(lengths, work, rows_held, leftover, sliced=False):
             if left_out is None or sliced != in_slices:
-                return 0
-            return max(len(leftover) - 1 - left_out, 0)
+                return 0, 0.0
+            return max(len(leftover) - 1 - left_out, 0), 0.0
 
         monkeypatch.setattr(choice, "pairwise", pairwise)
-        monkeypatch.setattr(choice, "alphabet_size", alphabet_size)
+        monkeypatch.setattr(choice, "best_alphabet", best_alphabet)
         monkeypatch.setattr(costs, "SMALLEST_SLICED_BLOCK", 0)
 
     return choose

@@ -62,3 +62,11 @@ def test_tol_of_1e_12_is_reached_when_float32_steers():
     X, y, _ = noisy(2000, 4, 1)
     model = kn.SVC(gamma=0.5, tol=1e-12).fit(X, y)
     assert gap_and_objective(model, X, y, 1.0)[0] <= 1e-12
+
+
+@pytest.mark.parametrize("columns", [5, 300, 1500])
+def test_keeping_the_matrix_or_its_rows_changes_nothing(columns, rng):
+    X, y = rng.normal(size=(700, columns)), np.arange(700) % 6
+    X[:, :5] += y[:, None]
+    a, b = (kn.SVC(tol=1e-9, cache_size=size).fit(X, y) for size in (200, 1))
+    np.testing.assert_allclose(a.decision_function(X), b.decision_function(X), atol=1e-7)

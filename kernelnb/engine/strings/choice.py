@@ -18,14 +18,14 @@ def pairwise(x: Sequences, z: Sequences, weights: Weights, seed: float) -> Pairw
     return min(options, key=lambda gram: gram.cost)
 
 
-def alphabet_size(
+def best_alphabet(
     lengths: tuple[int, ...],
     work: costs.Work,
     rows_held: int,
     leftover: np.ndarray,
     sliced: bool = False,
-) -> int:
-    """How many of the commonest symbols get explicit features; 0 if none should.
+) -> tuple[int, float]:
+    """How many of the commonest symbols get explicit features, 0 if none should, and the cost.
 
     `leftover[size]` is the cost of the pairs that an alphabet of that size does not settle.
     """
@@ -36,7 +36,8 @@ def alphabet_size(
     with np.errstate(over="ignore", invalid="ignore"):
         fits = costs.feature_count(lengths, sizes, sliced) <= room
         explicit = np.where(fits, costs.explicit(lengths, sizes, work, sliced), np.inf)
-    return int(np.argmin(np.append(0, explicit) + leftover))
+    totals = np.append(0, explicit) + leftover
+    return int(totals.argmin()), totals.min()
 
 
 def beyond(needs: np.ndarray, amounts: np.ndarray, largest: int) -> np.ndarray:

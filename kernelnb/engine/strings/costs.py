@@ -23,7 +23,7 @@ JOB_SYMBOLS = 1 << 16
 SHORTEST_TASK, LONGEST_CALL, TASKS_WANTED = 1e6, 2e8, 32
 
 # The share of the machine's memory that one side's explicit features may take.
-FEATURE_MEMORY_SHARE = 1 / 8
+FEATURE_MEMORY_SHARE = 1 / 24
 
 _PER_LEVEL, _PER_SUMMED_LEVEL = 1.1, 1.5  # for one register of cells
 _PER_TREE_NODE, _PER_NODE_LEVEL, _PER_LOOKUP = 8.0, 2.0, 2.0

@@ -132,10 +132,11 @@ class SlicingGram(Gram):
     def diag(self) -> np.ndarray:
         return self.pairwise.diag()
 
-    def for_block(self, rows: np.ndarray, columns: np.ndarray, is_square: bool) -> Gram:
+    def plan(self, rows: np.ndarray, columns: np.ndarray, is_square: bool) -> tuple[int, float]:
+        """The alphabet to slice for a block, 0 if none, and the block's cost."""
         x, z, share = self.x, self.z, 0.5 if is_square else 1.0
-        if self.cost * len(rows) * len(columns) < costs.SMALLEST_SLICED_BLOCK:
-            return self.pairwise
+        if (cost := self.cost * len(rows) * len(columns)) < costs.SMALLEST_SLICED_BLOCK:
+            return 0, cost
         left, right = x.letters[rows], z.letters[columns]
         built = [(left, x.text.lengths[rows]), (right, z.text.lengths[columns])][: 2 - is_square]
         work = costs.Work(
@@ -146,7 +147,10 @@ class SlicingGram(Gram):
         cells = x.symbols_beyond(rows) * z.symbols_beyond(columns)
         leftover = share * self.pairwise.cell_cost * cells[: left.shape[1] + 1]
         tallest = max(len(rows), len(columns))
-        size = choice.alphabet_size(x.weights.lengths, work, tallest, leftover, sliced=True)
+        return choice.best_alphabet(x.weights.lengths, work, tallest, leftover, sliced=True)
+
+    def for_block(self, rows: np.ndarray, columns: np.ndarray, is_square: bool) -> Gram:
+        x, z, (size, _) = self.x, self.z, self.plan(rows, columns, is_square)
         if not size:
             return self.pairwise
         products = _SliceProducts(x, z, size)

@@ -58,7 +58,7 @@ class SubsequenceRows:
         work = costs.Work(lengths.sum(), len(rows), len(rows))
         leftover = choice.beyond(needs, each, len(text.vocabulary))
         scores = np.zeros(len(rows))
-        if size := choice.alphabet_size(self.weights.lengths, work, len(rows), leftover):
+        if size := choice.best_alphabet(self.weights.lengths, work, len(rows), leftover)[0]:
             scores = bind_features(self.ranked.spelling(size).features(rows)).diagonal()
         scores[needs > size] = pairwise.own_scores(rows[needs > size])
         return scores
@@ -111,9 +111,16 @@ class SubsequenceRows:
             pairs=share * len(x.text) * len(z.text),
         )
         leftover = share * pairwise.cell_cost * x.symbols_beyond(every) * z.symbols_beyond(every)
-        size = choice.alphabet_size(self.weights.lengths, work, max(map(len, built)), leftover)
+        size, cost = choice.best_alphabet(
+            self.weights.lengths, work, max(map(len, built)), leftover
+        )
+        slicing = SlicingGram(x, z, pairwise)
+        # Memory may cap the kept alphabet so low that most pairs have a rarer symbol.
+        if size and leftover[size] > cost / 2:
+            _, sliced = slicing.plan(np.arange(len(x.text)), np.arange(len(z.text)), x is z)
+            size = size if cost <= sliced else 0
         if not size:
-            return ScaledGram(SlicingGram(x, z, pairwise), self, self.scales, other.scales)
+            return ScaledGram(slicing, self, self.scales, other.scales)
         chosen = np.flatnonzero(x.ranks[:-1] <= size)
         alphabet = tuple(model.text.symbols[code] for code in chosen)
         left, right = self._listed(alphabet), other._listed(alphabet)
