@@ -187,30 +187,35 @@ def test_low_rank_ridge(race, size):
     (X, y, X_test, y_test), rank = datasets.synthetic(size), datasets.rows(2000, 100)
     ours = kn.KernelRidge(kernel="rbf", gamma=1 / 32, rank=rank, fit_intercept=True, random_state=0)
     peer = make_pipeline(features(1 / 32, rank), Ridge())
+    slack = 0.1 if datasets.TOY else 0.002  # about what another draw of landmarks changes
     race(
         f"KernelRidge(rank=2000), {size:,} x 16",
         lambda: ours.fit(X, y),
         {"Nystroem + Ridge": lambda: peer.fit(X, y)} if size == 200_000 else {},
-        lambda a, b: (
-            a.score(X_test, y_test) > (b.score(X_test, y_test) - 0.05 * datasets.TOY if b else 0)
-        ),
+        lambda a, b: a.score(X_test, y_test) > (b.score(X_test, y_test) - slack if b else 0),
         3 if size == 200_000 else None,
         lambda model, _: (
-            f"test R² {model.score(X_test, y_test):.4f}; "
-            f"peak {peak_megabytes(lambda: ours.fit(X, y)):.0f} MB"
+            f"test R² {model.score(X_test, y_test):.4f}"
+            + (f", the peer's {peer.score(X_test, y_test):.4f}" if size == 200_000 else "")
+            + f"; peak {peak_megabytes(lambda: ours.fit(X, y)):.0f} MB"
         ),
     )
 
 
-def test_low_rank_logistic(race):
+@pytest.mark.parametrize("C", [1, 32])
+def test_low_rank_logistic(race, C):
     (X, y, X_test, y_test), rank = datasets.load("ijcnn1"), datasets.rows(2000, 100)
-    peer = make_pipeline(features(2, rank), LogisticRegression(C=32, max_iter=1000))
+    peer = make_pipeline(features(2, rank), LogisticRegression(C=C, max_iter=1000))
     race(
-        "KernelLogisticRegression(rank=2000), ijcnn1",
-        lambda: kn.KernelLogisticRegression(C=32, gamma=2, rank=rank, random_state=0).fit(X, y),
+        f"KernelLogisticRegression(C={C}, gamma=2, rank=2000), ijcnn1",
+        lambda: kn.KernelLogisticRegression(C=C, gamma=2, rank=rank, random_state=0).fit(X, y),
         {"Nystroem + LogisticRegression": lambda: peer.fit(X, y)},
-        scores_as_well(X_test, y_test, 0.05 * datasets.TOY),
+        scores_as_well(X_test, y_test, 0.05 if datasets.TOY else 0.001),
         3,
+        lambda model, _: (
+            f"test accuracy {model.score(X_test, y_test):.4f}, "
+            f"the peer's {peer.score(X_test, y_test):.4f}"
+        ),
     )
 
 

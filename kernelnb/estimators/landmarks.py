@@ -119,7 +119,9 @@ def choose_landmarks(
     elif is_precomputed:
         raise ValueError(f"A precomputed matrix must be a square matrix; got shape {data.shape}.")
     gram = estimator._training_gram(table)
-    cholesky = PivotedCholesky(gram, random, None if weights is None else weights[rows])
+    cholesky = PivotedCholesky(
+        gram, random, None if weights is None else weights[rows], selective=True
+    )
     with progress(getattr(estimator, "verbose", False), "Landmarks", rank) as report:
         cholesky.extend(rank, report=report)
     if not cholesky.is_definite:

@@ -19,8 +19,6 @@ from kernelnb.solvers.ridge import Settings
 
 # Small problems get the whole Hessian, so their last digits cost only an iteration or two.
 _FEW_ROWS, _TIGHT_TOL, _TOL = 2000, 1e-8, 1e-5
-# A millionth of the objective is far less than what leaving out most landmarks costs.
-_APPROXIMATE_TOL = 1e-3
 
 
 class KernelLogisticRegression(ClassifierMixin, PenalisedModel):
@@ -36,7 +34,7 @@ class KernelLogisticRegression(ClassifierMixin, PenalisedModel):
     rank : None for the exact model, or the most landmarks that f may rest on. With a rank, X may
         be a memory map or a Dask array.
     tol : the fit stops when it expects to lower the objective by less than tol² of its value.
-        None is 1e-8 up to 2,000 rows, and 1e-5 beyond; there, 1e-3 with a rank below the rows.
+        None is 1e-8 up to 2,000 rows, and 1e-5 beyond.
     max_iter : the most iterations. Each is one product with the kernel matrix.
     random_state : seeds the choice of landmarks. The exact model does not use it.
     verbose : whether to show a progress bar.
@@ -90,9 +88,7 @@ class KernelLogisticRegression(ClassifierMixin, PenalisedModel):
             gram = self._training_gram(data)
         else:
             problem = self._landmark_problem(Training(data, weights), codes, rank, fit_intercept)
-        size = np.count_nonzero(weights)
-        loose = _APPROXIMATE_TOL if rank is not None and rank < size else _TOL
-        tol = given["tol"] or (_TIGHT_TOL if size <= _FEW_ROWS else loose)
+        tol = given["tol"] or (_TIGHT_TOL if np.count_nonzero(weights) <= _FEW_ROWS else _TOL)
         with progress(self.verbose, "Logistic regression") as report:
             settings = Settings(tol, given["max_iter"], report=report)
             if rank is None:

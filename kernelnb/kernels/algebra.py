@@ -58,7 +58,7 @@ class Binary(Kernel):
 
     @property
     def reads(self) -> Reads:
-        return self.k1.reads | self.k2.reads
+        return _check_kernel("k1", self.k1).reads | _check_kernel("k2", self.k2).reads
 
     def _node(self, trace: Trace, view: View) -> Node:
         self.checked()
@@ -94,7 +94,7 @@ class Unary(Kernel):
 
     @property
     def reads(self) -> Reads:
-        return self.kernel.reads
+        return _check_kernel("kernel", self.kernel).reads
 
     def _arguments(self, trace: Trace, view: View, **parameters: Any) -> Sequence[Any]:
         return [trace.parameter(name, value) for name, value in parameters.items()]

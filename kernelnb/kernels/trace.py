@@ -57,8 +57,9 @@ class Trace:
         self._names: list[str] = []
         self.views: list[views.View] = []
         self._view_numbers: dict[Hashable, int] = {}
-        self.symmetric, self._reads_matrices = True, kernel.reads is Reads.VECTORS
+        self.symmetric = True
         self.expression, self.program = _lower(kernel._node(self, ()))
+        self._reads_matrices = kernel.reads is Reads.VECTORS
 
     def parameter(self, name: str, value: float) -> Node:
         self.values.append(value)

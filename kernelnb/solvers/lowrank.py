@@ -14,7 +14,7 @@ from kernelnb.engine.gram import Gram
 from kernelnb.engine.memory import require_memory
 from kernelnb.solvers import blas
 
-_CANDIDATES, _ROWS_PER_TASK = 160, 1024
+_CANDIDATES, _JUDGES_PER_PIVOT, _ROWS_PER_TASK = 160, 4, 1024
 # A row is explained once this share of its k(x, x) is left: the rest is rounding.
 _EXPLAINED = 1e-12
 # A candidate must keep this share of its residual, given the others of its round.
@@ -29,6 +29,9 @@ class PivotedCholesky:
     `factor` is n x rank and exact on the rows `pivots`. `residual` is the diagonal of K - F Fᵀ.
     `weights` say how much each row counts, for the choice of pivots and in `trace_error`.
     `is_definite` turns False if K shows that it is not positive semidefinite; F is then unreliable.
+
+    Plain draws favour outliers, which explain little but themselves. Where the pivots must serve
+    new rows, `selective` draws thrice as many and keeps those that explain most of other rows.
     """
 
     def __init__(
@@ -36,8 +39,9 @@ class PivotedCholesky:
         gram: Gram,
         random: np.random.Generator | np.random.RandomState,
         weights: np.ndarray | None = None,
+        selective: bool = False,
     ) -> None:
-        self.gram, self.random = gram, random
+        self.gram, self.random, self.selective = gram, random, selective
         self.weights = np.ones(gram.shape[0]) if weights is None else weights
         self.residual = np.maximum(diagonal := gram.diag(), 0.0)
         self.is_definite = bool(diagonal.min() >= -_INDEFINITE * diagonal.max())
@@ -90,12 +94,24 @@ class PivotedCholesky:
                 report(self.rank)
         return self
 
+    def _most_useful(self, candidates: np.ndarray, count: int) -> np.ndarray:
+        judges = np.sort(self.random.permutation(len(self.residual))[: _JUDGES_PER_PIVOT * count])
+        known = np.take(self._columns[: self.rank], candidates, axis=1).T
+        left = self.gram.block(candidates, judges) - known @ self._columns[: self.rank, judges]
+        left[candidates[:, None] == judges] = 0.0
+        with np.errstate(all="ignore"):
+            gains = np.square(left) @ self.weights[judges] / self.residual[candidates]
+        return candidates[np.argsort(-gains, kind="stable")[:count]]
+
     def _choose(self, most: int) -> tuple[np.ndarray, np.ndarray]:
         """The next pivots, and the Cholesky factor of their residual matrix."""
         shares = np.cumsum(self.weights * self.residual)
-        draws = self.random.random(min(_CANDIDATES, most + 8)) * shares[-1]
+        wanted = min(_CANDIDATES, most + 8)
+        draws = self.random.random(wanted * (3 if self.selective else 1)) * shares[-1]
         drawn = np.minimum(shares.searchsorted(draws, "right"), shares.argmax())
         candidates = drawn[np.sort(np.unique(drawn, return_index=True)[1])]
+        if len(candidates) > wanted:
+            candidates = self._most_useful(candidates, wanted)
         known = self.factor[candidates]
         block = self.gram.square(candidates) - known @ known.T
         is_new = block.diagonal() > self._floor[candidates]
