@@ -67,6 +67,30 @@ def evaluate(expression: Any, arithmetic: Any, values: Mapping[Any, Any]) -> Any
     return getattr(arithmetic, OPERATIONS[type(expression)])(*arguments)
 
 
+def misjudged_constant(expression: Any) -> Any:
+    """A constant in the expression that SymPy evaluates wrongly, or None.
+
+    SymPy takes signs from a few digits, and so believes that log(cos(1e-30)) is 0.
+    """
+    constants = (each for each in expression.atoms(sympy.Function) if each.is_number)
+    return next((each for each in constants if _is_misjudged(each)), None)
+
+
+@functools.lru_cache(maxsize=4096)
+def _is_misjudged(constant: Any) -> bool:
+    try:
+        value = box(evaluate(constant, Exact, {}))
+    except ArithmeticError:
+        return False  # there is nothing to compare with
+    for digits in (2, 15):
+        if not (guess := constant.evalf(digits)).is_Number:
+            return True
+        error = abs(intervals.mpf(sympy.Float(guess, digits)) - value)
+        if not error.b <= (abs(value) / 10 ** (digits - 1)).a:
+            return True
+    return False
+
+
 def _folded(function: Any) -> Any:
     return staticmethod(lambda *values: functools.reduce(function, values))
 
@@ -84,6 +108,10 @@ class Floats:
             return np.float64(value)
         except OverflowError:
             return np.float64(np.nan)
+
+    @staticmethod
+    def around(value: Any, radius: Any) -> Any:
+        return np.float64(value)
 
     @staticmethod
     def pi() -> float:
@@ -147,6 +175,10 @@ class Exact:
     """Fractions for as long as values are rational, then intervals that contain them."""
 
     number, abs = Fraction, abs
+
+    @staticmethod
+    def around(value: Fraction, radius: Fraction) -> Any:
+        return intervals.mpf([box(value - radius).a, box(value + radius).b])
 
     @staticmethod
     def pi() -> Any:
@@ -240,6 +272,11 @@ class Symbols:
     exp, log, sin, cos = sympy.exp, sympy.log, sympy.sin, sympy.cos
     sinh, cosh, tanh = sympy.sinh, sympy.cosh, sympy.tanh
     number, quotient = sympy.Rational, Quotient
+
+    @staticmethod
+    def around(value: Fraction, radius: Fraction) -> Any:
+        """Only the search for poles meets a matrix, and its findings are certified apart."""
+        return sympy.Rational(value)
 
     @staticmethod
     def pi() -> Any:

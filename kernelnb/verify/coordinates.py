@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -12,7 +13,7 @@ import sympy
 from kernelnb.engine import symbols
 from kernelnb.kernels import views
 from kernelnb.kernels.base import Kernel
-from kernelnb.verify.arithmetic import Quotient, Symbols
+from kernelnb.verify.arithmetic import Quotient, Symbols, misjudged_constant
 from kernelnb.verify.problem import Statistic, measure
 from kernelnb.verify.residuals import is_real_operation
 
@@ -41,7 +42,8 @@ class _AnySign(Symbols):
 
 
 class Writer:
-    """`value` is k(x, z). `doubts` lists roots and logarithms that may not be real numbers."""
+    """`value` is k(x, z). `doubts` lists roots and logarithms that may not be real numbers,
+    and `misjudged` the constants that SymPy evaluates wrongly."""
 
     def __init__(
         self, kernel: Kernel, x: Iterable[Any], z: Iterable[Any], parameters: Mapping[str, Any]
@@ -55,6 +57,7 @@ class Writer:
                 raise ValueError(f"{kernel!r} has {len(named)} real parameters named {name!r}.")
             self.values[named[0]] = exact(value)
         self.doubts: list[sympy.Expr] = []
+        self.misjudged: list[sympy.Expr] = []
         self.write = functools.cache(self._write)  # rules repeat their operands
         self.value = self.write(self.trace.expression, "xz")
 
@@ -68,7 +71,10 @@ class Writer:
         arguments = [self.write(argument, rows) for argument in node.args]
         if not is_real_operation(node.func, arguments):  # before SymPy can cancel it
             self.doubts.append(arguments[0])
-        return (Quotient if isinstance(node, symbols.DivideOrZero) else node.func)(*arguments)
+        value = (Quotient if isinstance(node, symbols.DivideOrZero) else node.func)(*arguments)
+        if (constant := misjudged_constant(value)) is not None:
+            self.misjudged.append(constant)
+        return value
 
     def statistic(self, leaf: symbols.Leaf, rows: str) -> sympy.Expr:
         if isinstance(leaf, symbols.Discrete):
@@ -101,9 +107,57 @@ def _apply(row: list[sympy.Expr], step: views.Step) -> list[sympy.Expr]:
     return [*(sympy.cos(angle) - 1 for angle in angles), *map(sympy.sin, angles)]
 
 
+def _lifted(operation: Any) -> Any:
+    def method(*operands: Any) -> Any:
+        if any(isinstance(each, np.ndarray) for each in operands):
+            return NotImplemented
+        return _Entry(operation(*map(_unwrapped, operands)))
+
+    return method
+
+
+def _both_ways(operation: Any) -> tuple[Any, Any]:
+    return _lifted(operation), _lifted(lambda a, b: operation(b, a))
+
+
+def _unwrapped(value: Any) -> Any:
+    return value.expression if isinstance(value, _Entry) else value
+
+
+class _Entry:
+    """An entry of X for a user's function. It refuses the tests that depend on its value.
+
+    A bare symbol answers `X == 0` with False, and so would hide one branch of the function.
+    """
+
+    def __init__(self, expression: Any) -> None:
+        self.expression = expression
+
+    def _sympy_(self) -> Any:
+        return self.expression
+
+    def __bool__(self) -> bool:
+        if isinstance(self.expression, sympy.Expr):
+            raise TypeError("it tests whether a value is zero")
+        return bool(self.expression)  # an inequality, which raises unless it is decided
+
+    def __eq__(self, other: object) -> bool:
+        raise TypeError("it tests values for equality")
+
+    __add__, __radd__ = _both_ways(operator.add)
+    __sub__, __rsub__ = _both_ways(operator.sub)
+    __mul__, __rmul__ = _both_ways(operator.mul)
+    __truediv__, __rtruediv__ = _both_ways(operator.truediv)
+    __pow__, __rpow__ = _both_ways(operator.pow)
+    __lt__, __gt__ = _both_ways(operator.lt)
+    __le__, __ge__ = _both_ways(operator.le)
+    __neg__, __pos__, __abs__ = map(_lifted, (operator.neg, operator.pos, abs))
+
+
 def _call_on_symbols(step: views.Mapped, row: list[sympy.Expr]) -> list[sympy.Expr]:
     try:
-        return [exact(entry) for entry in np.ravel(step.value(np.array([row], object)))]
+        output = step.value(np.array([list(map(_Entry, row))], object))
+        return [exact(_unwrapped(entry)) for entry in np.ravel(output)]
     except (TypeError, ValueError, AttributeError) as error:
         raise TypeError(
             f"{step.name} cannot run on symbols ({error}). Write the kernel as a formula."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from fractions import Fraction
 from typing import Any
 
@@ -45,7 +46,8 @@ def is_positive(f: Any, t: Any, strict: bool) -> bool:
     powers = [n for _, n, _ in terms] + [e.as_coeff_exponent(t)[1] for _, _, e in terms]
     if not all(power.is_Rational for power in powers) or not any(powers):
         return False
-    unit = abs(sympy.gcd_list(powers))  # t ** unit runs over the same half-line as t
+    # t ** unit runs over the same half-line as t. SymPy's gcd_list can miss the denominators.
+    unit = sympy.Rational(math.gcd(*(n.p for n in powers)), math.lcm(*(n.q for n in powers)))
     rates = [exponent.xreplace({t: t ** (1 / unit)}) / t for _, _, exponent in terms]
     if not all(rate.is_number and rate.is_real for rate in rates):
         return False

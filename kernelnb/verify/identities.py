@@ -83,6 +83,8 @@ def feature_map(
         reason = (
             f"the kernel takes a root or logarithm of {written.doubts[0]}, which may be negative"
         )
+    if written.misjudged and not reason:
+        reason = f"the constant {written.misjudged[0]} cannot be evaluated reliably"
     return Identity(difference, reason, f"for {domain} vectors of dimension {dim}")
 
 

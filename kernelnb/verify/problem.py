@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import starmap
 from typing import Any, NamedTuple
 
 
@@ -92,6 +93,8 @@ def measure(
         "MinimumSum": arithmetic.min,
         "L1Norm": lambda p, q: abs(p),
     }[statistic.name]
+    if steps and steps[-1][0] == "matrix":  # only a dot product has one
+        b = [add(*map(mul, starmap(arithmetic.around, row), b)) for row in steps[-1][1]]
     terms = map(term, a, b)
     if steps and steps[-1][0] == "weights":
         return add(*map(mul, map(number, steps[-1][1]), terms))
@@ -103,8 +106,6 @@ def _transformed(row: Sequence[Any], steps: Sequence[tuple[str, Any]], arithmeti
     for name, value in steps:
         if name == "select":
             row = [row[position] for position in value]
-        elif name == "matrix":
-            row = [add(*map(mul, map(number, column), row)) for column in value]
         elif name == "circle":
             pairs = zip(row, value, strict=True)
             angles = [mul(number(2 / period), arithmetic.pi(), entry) for entry, period in pairs]

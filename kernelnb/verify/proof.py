@@ -12,7 +12,7 @@ from kernelnb.verify.forms import same
 from kernelnb.verify.problem import Problem
 from kernelnb.verify.rules import PSD, RULES
 from kernelnb.verify.signs import is_defined, translate
-from kernelnb.verify.space import Rejected, Space, T, require
+from kernelnb.verify.space import Rejected, Space, T, is_variable, require
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Proof:
         try:
             kernel = translate(problem, space)[-1]
             for variable in self.variables:
-                require(variable.view < len(space.views))
+                require(0 <= variable.view < len(space.views) and is_variable(variable))
                 space.symbol(*variable)
         except Rejected:
             return False

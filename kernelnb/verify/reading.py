@@ -152,17 +152,29 @@ def _layout(trace: Trace, statistics: list[Statistic], dim: int) -> Layout:
                 continue
             step.apply(np.zeros((1, width)))  # raises if its parameters have another width
             if isinstance(step, views.MatrixRoot):
-                steps.append(("matrix", [_exact(row) for row in step.apply(np.eye(width)).T]))
+                steps.append(("matrix", _enclosure(step, width)))
             elif isinstance(step, views.Circle):
                 steps.append(("circle", _exact(np.broadcast_to(step.value, width))))
                 width *= 2
             else:
-                steps.append(("weights", _exact(step.value)))
+                assert isinstance(step, views.ColumnWeights)
+                steps.append(("weights", [scale**step.exponent for scale in _exact(step.scales)]))
         for each in statistics:
             if each.view == number and each.column >= width:
                 raise ValueError(f"The formula reads coordinate {each.column}, but dim is {dim}.")
         layout.append(tuple(steps))
     return tuple(layout)
+
+
+def _enclosure(step: views.MatrixRoot, width: int) -> list[list[tuple[Fraction, Fraction]]]:
+    """Centres and radii that cover both the given matrix and the square of its rounded root.
+
+    A witness must hold for both, so that the rounding of the root refutes nothing.
+    """
+    root = step.apply(np.eye(width))
+    radii = 2 * abs(root @ root.T - step.value) + 1e-12 * (abs(root) @ abs(root).T)
+    rows = zip(map(_exact, step.value), map(_exact, radii), strict=True)
+    return [list(zip(*row, strict=True)) for row in rows]
 
 
 def _exact(values: np.ndarray) -> list[Fraction]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import sympy
 
-from kernelnb.verify.arithmetic import OPERATIONS, Quotient
+from kernelnb.verify.arithmetic import OPERATIONS, Quotient, misjudged_constant
 
 # A feature at x and at z, and the indices over which it is a series.
 Feature = tuple[sympy.Expr, sympy.Expr, tuple[sympy.Symbol, ...]]
@@ -77,6 +77,8 @@ def residual(kernel: sympy.Expr, features: Sequence[Feature]) -> tuple[sympy.Exp
     for at_x, _, _ in features:
         if not _is_real(at_x):
             return difference, f"the feature {_shortened(at_x)} may not be a real number"
+        if (constant := misjudged_constant(at_x)) is not None:
+            return difference, f"the constant {constant} cannot be evaluated reliably"
     return difference, ""
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import sympy
 
 from kernelnb.verify import halfline
-from kernelnb.verify.arithmetic import OPERATIONS, Quotient, Symbols, intervals
+from kernelnb.verify.arithmetic import OPERATIONS, Quotient, Symbols, intervals, misjudged_constant
 from kernelnb.verify.forms import factored, in_exponentials, tidy
 from kernelnb.verify.problem import Problem
 from kernelnb.verify.space import Space, require
@@ -34,6 +34,8 @@ def _find_sign(space: Space, e: Any, strict: bool) -> bool:
     ranges = {s: intervals.mpf([0 if s.is_nonnegative else "-inf", "inf"]) for s in e.free_symbols}
     if halfline.holds(e, strict, ranges):
         return True
+    if misjudged_constant(e) is not None:
+        return False
     if not ranges:
         return halfline.holds(sympy.expand(e), strict)
     if len(ranges) == 1 and (polynomial := _cleared(e)) is not None:
@@ -137,6 +139,8 @@ def is_defined(space: Space, e: Any) -> bool:
         return True
     if type(e) not in OPERATIONS or not all(is_defined(space, part) for part in e.args):
         return False
+    if e.is_Function and e.is_number and misjudged_constant(e) is not None:
+        return False
     if e.is_Pow:
         return _power_exists(space, *e.args)
     return not isinstance(e, sympy.log) or positive(space, e.args[0])
@@ -168,4 +172,7 @@ def translate(problem: Problem, space: Space) -> list[Any]:
             require(positive(space, value), sympy.log(value, evaluate=False))
             return sympy.log(value)
 
-    return problem.results(Guarded, space.value)
+    results = problem.results(Guarded, space.value)
+    for constant in map(misjudged_constant, results):
+        require(constant is None, constant)
+    return results

@@ -46,6 +46,14 @@ def require(condition: Any, subject: Any = "") -> None:
         raise Rejected(subject)
 
 
+def is_variable(statistic: Statistic) -> bool:
+    """Whether the statistic reads the rows that the rules take it to."""
+    name, _, rows, _ = statistic
+    if rows == "xz":
+        return name in (*DISTANCES, *INNER_PRODUCTS)
+    return rows in ("xx", "zz") and name in ("Norm", "L1Norm", "Coordinate", "Discrete")
+
+
 class Space:
     """With `in_coordinates`, dot products and norms are written out as far as the width allows."""
 
@@ -77,7 +85,8 @@ class Space:
         """A leaf of the kernel's expression, in the variables."""
         name, view, rows, _ = statistic
         width, nonnegative = self.views[view]
-        require(nonnegative or name not in NEED_NONNEGATIVE, self.symbol(*statistic))
+        if name in NEED_NONNEGATIVE and not nonnegative:
+            raise Rejected(self.symbol(*statistic))
         count = self._written.get(view)
         if not count or name in ("Coordinate", "Discrete", *NEED_NONNEGATIVE):
             return self._whole(*statistic)

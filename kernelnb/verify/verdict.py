@@ -32,6 +32,8 @@ class Verdict:
         """Check the certificate again, without the search. An unknown verdict has none."""
         if self.problem is None:
             return False
+        if (self.dim, self.domain) != (self.problem.dim, self.problem.domain):
+            return False
         if self.status == "valid":
             return self.proof is not None and self.proof.proves(self.problem)
         witness = self.counterexample if self.status == "invalid" else None

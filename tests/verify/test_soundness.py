@@ -14,6 +14,7 @@ from kernelnb import verify
 from kernelnb.verify import prover
 from kernelnb.verify.arithmetic import box
 from kernelnb.verify.counterexample import Counterexample, exact_gram
+from kernelnb.verify.poles import near_poles
 from kernelnb.verify.proof import Proof, Step
 from kernelnb.verify.reading import read
 from kernelnb.verify.refuter import refute
@@ -134,3 +135,57 @@ def test_overflow_and_rounding_refute_nothing(text):
 def test_the_manual_lists_the_trusted_base():
     manual = (Path(__file__).parents[2] / "docs" / "proofs.md").read_text(encoding="utf-8")
     assert [name for name in RULES if f"| {name} |" not in manual] == []
+
+
+@pytest.mark.parametrize("constant", ["log(cos(1e-30))", "log(tanh(200))", "log(1-1e-40)"])
+def test_a_constant_that_rounds_to_zero_proves_nothing(constant, blind):
+    text = f"dot(x,z)*min(0,{constant})"
+    assert not isinstance(prover.search(problem_of(text), 1, 1), Proof)
+    assert not verify.feature_map(text, lambda x: [0], 1)
+
+
+@pytest.mark.parametrize("matrix", [[[3]], [[3, 0], [0, 4]], [[4, 1], [1, 4]]])
+def test_the_rounding_of_a_root_refutes_nothing(matrix):
+    def witness(text):
+        return refute(read(kn.Formula(text) + kn.Bilinear(matrix), len(matrix), "real"), 0.5, False)
+
+    assert witness("-3*dot(x,z)") is None
+    assert witness("-3.5*dot(x,z)") is not None
+
+
+@pytest.mark.parametrize(
+    ("mapping", "phi"),
+    [
+        (lambda X: (X != 0) * 1.0, lambda x: [1]),
+        (lambda X: X.astype(bool) * 1.0, lambda x: [1]),
+        (lambda X: np.where(2 * X == 3, 1, X), list),
+    ],
+)
+def test_a_users_function_cannot_hide_a_branch(mapping, phi):
+    with pytest.raises(TypeError, match="cannot run on symbols"):
+        verify.feature_map(kn.Linear().compose(mapping), phi, 1)
+
+
+def test_a_users_arithmetic_runs_on_symbols():
+    kernel = kn.Linear().compose(lambda X: (1 - abs(X) ** 2 / 2) @ np.array([[1.0], [2.0]]))
+    assert verify.feature_map(kernel, lambda x: [3 - x[0] ** 2 / 2 - x[1] ** 2], 2)
+
+
+def test_a_verdict_is_checked_against_its_stated_scope():
+    verdict = verify.prove("min(x[0],z[0])", 1, "nonnegative")
+    assert verdict.check()
+    assert not dataclasses.replace(verdict, domain="real").check()
+    assert not dataclasses.replace(verdict, dim=None).check()
+    variables = tuple(each._replace(rows="xz") for each in verdict.proof.variables)
+    assert not dataclasses.replace(verdict.proof, variables=variables).proves(verdict.problem)
+
+
+def test_poles_are_sought_beside_a_matrix():
+    kernel = kn.Bilinear([[3]]) + kn.Formula("1/((7*x[0]-3)*(7*z[0]-3))")
+    problem = read(kernel, 1, "real")
+    assert any(each.refutes(problem) for each in near_poles(problem))
+
+
+def test_fractional_powers_do_not_break_the_test_of_signs():
+    problem = problem_of("1/(x[0]**1.5-1)", 1, "nonnegative")
+    assert "not shown to be defined" in prover.search(problem, 1, 1)
