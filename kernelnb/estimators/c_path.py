@@ -38,6 +38,9 @@ class _FoldModel(SVC):
         return np.concatenate([summarise(values + offsets, count) for values in parts])
 
 
+_FoldModel.__name__ = "SVC"  # as its warnings and errors should call it
+
+
 class SharedMachine:
     """One kernel setting's operator and kept values, held until its last fold has taken them."""
 
@@ -79,8 +82,8 @@ class Fold:
             path: dict[float, Solution] = {}
             for last, C in zip([0.0, *ascending], ascending, strict=False):
                 problem = machines.classification(rows, first, C * weights)
-                residual = problem.continue_from(path[last], C / last) if last else None
-                path[C] = solver.solve(problem, residual)
+                warm = (path[last], C / last) if last else None
+                path[C] = solver.solve(problem, last=warm)
             return path
 
         paths = labelled.for_each_pair(self.machine, solve)

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.special import expit, log_expit, softmax
+from scipy.special import expit, log_expit, logit, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 
 from kernelnb.kernels.data import Data, Frame
 
-_FOLDS = 5
+_FOLDS, _HEAVY_SHARE = 5, 0.02
 
 
 class _GivenScores(ClassifierMixin, BaseEstimator):
@@ -43,40 +43,59 @@ def _fingerprints(data: Data) -> np.ndarray:
     )
 
 
-def _folds(fingerprints: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """Each class's distinct rows are dealt round the folds; -1 marks a class's only row.
+def _held_out_shares(
+    fingerprints: np.ndarray, codes: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """[fold][row]: the share of a row's weight that each fold holds out.
 
-    Copies of a row share a fold, so they leak nothing, and count exactly as a weight does.
+    Copies of a row go together, so they leak nothing and count exactly as a weight does. But a row
+    that has two labels, or much of the weight, will recur in new data too: holding it out whole
+    would misjudge it, so it is spread over the folds. So is a class's only other row.
     """
-    folds = np.empty(len(codes), int)
+    _, first, same = np.unique(fingerprints, return_index=True, return_inverse=True)
+    is_heavy = np.bincount(same, weights) >= max(_FOLDS, _HEAVY_SHARE * weights.sum())
+    recurs = (is_heavy | (np.bincount(same, codes != codes[first][same]) > 0))[same]
+    shares = np.full((_FOLDS, len(codes)), 1 / _FOLDS)
     for code in np.unique(codes):
-        _, ranks = np.unique(fingerprints[codes == code], return_inverse=True)
-        folds[codes == code] = ranks % _FOLDS if ranks.any() else -1
-    return folds
+        own = np.flatnonzero((codes == code) & ~recurs)
+        _, ranks = np.unique(same[own], return_inverse=True)
+        if ranks.any():
+            shares[:, own] = np.arange(_FOLDS)[:, None] == ranks % _FOLDS
+    return shares
 
 
 def fit(model: Any, data: Data, y: Any, weights: np.ndarray | None) -> np.ndarray:
     """The slope and intercept of each class's sigmoid; one pair for two classes."""
-    from sklearn.calibration import CalibratedClassifierCV
-
-    y, count = np.asarray(y).ravel(), len(model.classes_)
+    y = np.asarray(y).ravel()
     weights = np.ones(len(y)) if weights is None else weights
     rows = np.flatnonzero((weights > 0) & np.isin(y, model.classes_))
     codes = model.classes_.searchsorted(y[rows])
-    folds = _folds(_fingerprints(data)[rows], codes)
-    scores = np.empty((len(rows), count if count > 2 else 1))
+    # The sigmoids read weights as counts, and shrink towards the prior if those are few.
+    counts = weights[rows] / min(1.0, weights[rows].mean())
     fold_model = clone(model).set_params(probability=False, warm_start=False, verbose=False)
-    for fold in np.unique(folds):
-        held_out, fold_weights = rows[folds == fold], weights.copy()
-        fold_weights[held_out] *= fold < 0
-        values = fold_model.fit(data, y, fold_weights)._scores(data[held_out], per_class=True)
-        scores[folds == fold] = values.reshape(len(held_out), -1)
-    everything = np.arange(len(rows))
+    fold_model._check_classes = lambda labelled: None  # ν need suit only the whole data
+    parts = []
+    for shares in filter(np.any, _held_out_shares(_fingerprints(data)[rows], codes, counts)):
+        fold_weights, held_out = weights.copy(), np.flatnonzero(shares)
+        fold_weights[rows] *= 1 - shares
+        scores = fold_model.fit(data, y, fold_weights)._scores(data[rows[held_out]], per_class=True)
+        parts.append(
+            (scores.reshape(len(held_out), -1), codes[held_out], (counts * shares)[held_out])
+        )
+    return _sigmoids(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _sigmoids(scores: np.ndarray, codes: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    from sklearn.calibration import CalibratedClassifierCV
+
+    everything = np.arange(len(codes))
     calibrated = CalibratedClassifierCV(_GivenScores(), cv=[(everything, everything)])
-    calibrated.fit(scores, codes, sample_weight=weights[rows])
-    return np.array(
-        [(each.a_, each.b_) for each in calibrated.calibrated_classifiers_[0].calibrators]
-    )
+    (fitted,) = calibrated.fit(scores, codes, sample_weight=counts).calibrated_classifiers_
+    sigmoids = np.array([(each.a_, each.b_) for each in fitted.calibrators])
+    # Decisions that did worse than chance say nothing; they must not be read backwards.
+    priors = (np.bincount(codes, counts) / counts.sum())[-len(sigmoids) :]
+    flat = np.column_stack([np.zeros(len(priors)), -logit(priors)])
+    return np.where(sigmoids[:, :1] > 0, flat, sigmoids)
 
 
 def probabilities(sigmoids: np.ndarray, scores: np.ndarray) -> np.ndarray:

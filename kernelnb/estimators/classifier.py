@@ -75,7 +75,9 @@ def _class_weights(given: Any, classes: np.ndarray, totals: np.ndarray, y: Any) 
     labels = classes.tolist()
     strangers = set(given) - set(np.unique(y).tolist())
     if strangers and not set(labels) <= set(given):
-        raise ValueError(f"class_weight names {sorted(strangers)}, which are not among {labels}.")
+        raise ValueError(
+            f"class_weight names {sorted(strangers, key=repr)}, which are not among {labels}."
+        )
     return np.array([checks.nonnegative(f"class_weight[{c!r}]", given.get(c, 1)) for c in labels])
 
 

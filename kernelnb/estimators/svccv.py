@@ -47,7 +47,7 @@ class SVCCV(ClassifierMixin, KernelEstimator):
     cv: Any
     kernel_grid: Any
     scoring: Any
-    refit: bool | str
+    refit: Any
     verbose: bool
 
     def __init__(
@@ -59,7 +59,7 @@ class SVCCV(ClassifierMixin, KernelEstimator):
         kernel: Any = "rbf",
         kernel_grid: Mapping[str, Any] | None = None,
         scoring: Any = None,
-        refit: bool | str = True,
+        refit: Any = True,
         degree: int = 3,
         coef0: float = 0.0,
         tol: float = 1e-3,
@@ -106,6 +106,8 @@ class SVCCV(ClassifierMixin, KernelEstimator):
         self.classes_, _ = read_labels(y, data.shape[0], weights)
         y = np.asarray(y).ravel()
         splits = list(check_cv(self.cv, y, classifier=True).split(np.zeros(len(y)), y, groups))
+        if not splits:
+            raise ValueError("cv gave no splits. A generator of splits can be used only once.")
         shared = [SharedMachine(len(splits), len(splits) + len(Cs)) for _ in settings]
         tasks = list(itertools.product(zip(settings, shared, strict=True), splits))
 
@@ -163,13 +165,16 @@ class SVCCV(ClassifierMixin, KernelEstimator):
         for name in ("best_index_", "best_params_", "best_score_", "best_estimator_"):
             self.__dict__.pop(name, None)
         key = "test_score" if "rank_test_score" in self.cv_results_ else f"test_{self.refit}"
-        if f"rank_{key}" not in self.cv_results_:
-            if self.refit:
-                raise ValueError("With several scorers, refit must name one of them, or be False.")
+        if callable(self.refit):
+            self.best_index_ = int(self.refit(self.cv_results_))
+        elif f"rank_{key}" in self.cv_results_:
+            self.best_index_ = int(self.cv_results_[f"rank_{key}"].argmin())
+            self.best_score_ = float(self.cv_results_[f"mean_{key}"][self.best_index_])
+        elif self.refit:
+            raise ValueError("With several scorers, refit must name one of them, or be False.")
+        else:
             return
-        self.best_index_ = int(self.cv_results_[f"rank_{key}"].argmin())
         self.best_params_ = self.cv_results_["params"][self.best_index_]
-        self.best_score_ = float(self.cv_results_[f"mean_{key}"][self.best_index_])
         if self.refit:
             best = clone(self._template().set_params(**self.best_params_))
             self.best_estimator_ = best.fit(X, y, sample_weight)

@@ -6,6 +6,8 @@ import numpy as np
 from sklearn.utils import assert_all_finite, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
+from kernelnb.kernels.data import refuse_masked
+
 MAX_CLASSES = 1000
 
 
@@ -20,6 +22,7 @@ def _check_length(name: str, values: np.ndarray, size: int) -> np.ndarray:
 def _require(y: Any) -> Any:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    refuse_masked(y, "y")
     return y
 
 
@@ -27,6 +30,7 @@ def read_weights(sample_weight: Any, size: int) -> np.ndarray | None:
     """Finite, non-negative float64 weights, not all zero; or None."""
     if sample_weight is None:
         return None
+    refuse_masked(sample_weight, "sample_weight")
     if np.isscalar(sample_weight):
         sample_weight = np.full(size, sample_weight)
     weights = check_array(sample_weight, ensure_2d=False, dtype="f8", input_name="sample_weight")

@@ -82,9 +82,14 @@ def as_matrix(X: Any, name: str = "X", finite: bool = True) -> Data:
     return X
 
 
-def _converted(X: Any, name: str) -> Data:
-    if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
+def refuse_masked(values: Any, name: str) -> None:
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         raise ValueError(f"{name} has masked entries. Fill or drop them first.")
+
+
+def _converted(X: Any, name: str) -> Data:
+    refuse_masked(X, name)
+    X = np.asarray(X) if isinstance(X, list | tuple) else X
     _refuse_dates(X, name)
     if sparse.issparse(X):
         X = _canonical(X, name)
@@ -105,6 +110,7 @@ def _refuse_dates(X: Any, name: str) -> None:
     dtypes = [column.dtype for column in X.columns] if isinstance(X, Frame) else None
     dtypes = dtypes or ([X.dtype] if hasattr(X, "dtype") else getattr(X, "dtypes", []))
     for dtype in set(dtypes):
+        dtype = getattr(getattr(dtype, "categories", None), "dtype", dtype)
         if str(dtype).lower().startswith(("date", "time", "duration")):
             raise ValueError(f"{name} holds dates or times ({dtype}). Convert them to numbers.")
 

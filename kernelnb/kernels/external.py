@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from kernelnb.engine import threads
-from kernelnb.engine.gram import Gram, require_finite
+from kernelnb.engine.gram import Gram
 from kernelnb.engine.stored import MatrixGram
 from kernelnb.engine.symbols import Discrete
 from kernelnb.kernels.base import Kernel, is_symmetric
@@ -106,7 +106,10 @@ class _CallableGram(Gram):
             if values.shape != out.shape:
                 raise ValueError(f"The kernel callable gave shape {values.shape}, not {out.shape}.")
             out[:] = values
-        require_finite(out)
+        if not np.isfinite(out).all():
+            raise ValueError(
+                "The kernel callable gave NaN or infinity: X holds some, or it overflows."
+            )
 
 
 def _dense(values: Any) -> Any:

@@ -6,6 +6,7 @@ of all variables are brought up to date in float64, and only those decide that t
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import itertools
 import math
@@ -59,45 +60,66 @@ class DualSolver:
     def solve(
         self,
         problem: Problem,
-        residual: np.ndarray | None = None,
         report: Callable[[float], None] = lambda gap: None,
         guess: np.ndarray | None = None,
+        last: tuple[Solution, float] | None = None,
     ) -> Solution:
-        """Optimise `problem.beta` in place. The start may have a `guess` or a known `residual`."""
+        """Optimise `problem.beta`. To start warm, give a `guess`, or `last` and C's rise."""
+        _, max_iter, _, block_bytes = self.settings
+        limit = max_iter if max_iter >= 0 else max(30_000_000, 2000 * len(problem))
+        effort, start, residual = Effort(limit, block_bytes, report), problem.beta, None
         if guess is not None:
             problem.start_from(guess)
             residual = problem.target - problem.product(self.gram, problem.rows, problem.beta)
-        _, max_iter, _, block_bytes = self.settings
-        limit = max_iter if max_iter >= 0 else max(30_000_000, 2000 * len(problem))
-        effort = Effort(limit, block_bytes, report)
-        if problem.target.any():
-            solution = self._raise_bounds(problem, residual, effort)
-        else:
+        elif last is not None:
+            residual = problem.continue_from(*last)
+        if not problem.target.any():
             solution = self._match_scale(problem, residual, effort)
+        elif (
+            _STAGE_RATIO * (cap := self._first_cap(problem))
+            >= (problem.upper - problem.lower).max()
+        ):
+            solution = self._refine(problem, residual, self.settings.tol, effort)
+        else:
+            warm = None if residual is None else self._try_warm(problem, residual, effort)
+            solution = warm or self._raise_bounds(
+                dataclasses.replace(problem, beta=start), cap, effort
+            )
         problem.beta = solution.beta
         return solution._replace(iterations=effort.steps, concave=effort.concave)
 
-    def _raise_bounds(
-        self, problem: Problem, residual: np.ndarray | None, effort: Effort
-    ) -> Solution:
-        """Reach a large C in stages, because SMO would creep there in steps of about 1/K.
+    def _first_cap(self, problem: Problem) -> float:
+        first = _FIRST_LINEAR_CAP if isinstance(self.gram, LinearGram) else _FIRST_CAP
+        size = float(np.abs(self.diagonal[problem.rows]).mean())
+        return first * float(np.abs(problem.target).max()) / max(size, 1e-300)
+
+    def _try_warm(self, problem: Problem, residual: np.ndarray, effort: Effort) -> Solution | None:
+        """At a large C, a warm start gets a short try before the stages, which cannot go astray."""
+        trial = dataclasses.replace(
+            effort, steps_left=min(effort.steps_left // 2, 200 * len(problem))
+        )
+        solution = None
+        with contextlib.suppress(Unbounded, KernelOverflowError):
+            solution = self._refine(problem, residual, self.settings.tol, trial)
+        effort.steps, effort.steps_left = trial.steps, effort.steps_left - trial.steps
+        return solution if solution and solution.gap <= self.settings.tol else None
+
+    def _raise_bounds(self, problem: Problem, cap: float, effort: Effort) -> Solution:
+        """Reach a large C in stages from `cap`, because SMO would creep there in steps of 1/K.
 
         If rounding defeats a stage, the one before it is the best model that float64 allows.
         """
         tol, limits = self.settings.tol, problem.upper - problem.lower
         scale, size = np.abs(problem.target).max(), np.abs(self.diagonal[problem.rows]).mean()
-        first = _FIRST_LINEAR_CAP if isinstance(self.gram, LinearGram) else _FIRST_CAP
-        cap, C = first * scale / max(size, 1e-300), limits.max()
-        if _STAGE_RATIO * cap >= C or problem.beta.any():
-            return self._refine(problem, residual, tol, effort)
+        C, rises, loose = limits.max(), problem.upper > 0, max(tol, 1e-2 * scale)
         shape = limits / C if math.inf > C else 1.0
-        rises, loose = problem.upper > 0, max(tol, 1e-2 * scale)
         last: Solution | None = None
         while True:
             final = cap * _STAGE_RATIO**0.5 >= C
-            stage = dataclasses.replace(problem, beta=problem.beta.copy())
+            stage = dataclasses.replace(problem)
             if not final:
                 stage.lower, stage.upper = cap * shape * -1.0 * ~rises, cap * shape * rises
+            stage.beta = np.clip(problem.beta / C * cap, stage.lower, stage.upper)
             ratio = C / cap * _STAGE_RATIO if final else _STAGE_RATIO
             start = None if last is None else stage.continue_from(last, ratio)
             if hopeless := cap * size > 1e9 * scale:  # so near rounding, more steps rarely help
@@ -107,11 +129,11 @@ class DualSolver:
                 break
             if final:
                 return solution
-            if (np.abs(solution.beta) < cap * shape).all():
+            if problem.groups == 1 and (np.abs(solution.beta) < cap * shape).all():
                 problem.beta = solution.beta
                 return self._refine(problem, solution.residual, tol, effort)
             last, cap = solution, cap * _STAGE_RATIO
-        if math.inf == C and (hopeless or effort.steps_left > 0):
+        if math.isinf(C) and (hopeless or effort.steps_left > 0):
             raise Unbounded
         best = last or solution
         problem.beta = best.beta

@@ -88,6 +88,7 @@ class Problem:
         product = self.target - last.residual
         slope, curvature = (np.einsum("i,i->", last.beta, v) for v in (self.target, product))
         factor = min(max(slope / curvature, 1.0), ratio) if curvature > 0 else 1.0
+        factor = ratio if self.groups == 2 else factor  # ν ties the sums to the bounds
         # The nudge keeps rounding from freeing a variable that belongs at its bound.
         self.beta = np.clip(last.beta * (factor * (1 + 4e-16)), self.lower, self.upper)
         return self.target - factor * product

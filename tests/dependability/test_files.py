@@ -82,7 +82,7 @@ def test_every_way_of_copying_gives_the_same_bits(name, kind, path):
         kn.KernelPCA(2, fit_inverse_transform=True, random_state=np.random.RandomState(0)),
         kn.SVCCV(gammas=np.array([0.1, 1]), cv=RepeatedKFold(n_splits=2, n_repeats=2)),
     ],
-    ids=repr,
+    ids=lambda model: type(model).__name__,
 )
 def test_other_settings(model, path):
     kn.save(model, path)

@@ -2,6 +2,7 @@ import warnings
 
 import numpy as np
 import pytest
+from sklearn import svm
 from sklearn.datasets import load_iris
 from sklearn.exceptions import ConvergenceWarning
 
@@ -123,6 +124,8 @@ def test_what_cannot_converge_stops_with_a_usable_model(options, data):
         ({}, (X[:, 0], Y), "2D"),
         ({}, (X, Y[1:]), "X has 300, but y has 299"),
         ({}, (X, Y * 0), "1 class"),
+        ({}, (X, np.ma.masked_equal(THREE, 2)), "y has masked"),
+        ({}, ([[np.datetime64("NaT", "s")]] * 2, [0, 1]), "dates"),
         ({}, (X, Y, np.where(Y, np.nan, 1)), "sample_weight contains NaN"),
         ({}, (X, Y, Y - 0.5), "Negative values in sample_weight"),
         ({}, (np.zeros((5000, 1)), np.arange(5000)), "5,000 distinct labels"),
@@ -141,3 +144,52 @@ def test_what_cannot_converge_stops_with_a_usable_model(options, data):
 def test_bad_input_is_named(options, arguments, message):
     with pytest.raises(ValueError, match=message):
         kn.SVC(**options).fit(*arguments)
+
+
+@pytest.mark.parametrize("name", ["SVR", "NuSVR"])
+def test_badly_scaled_regression_keeps_a_usable_model(name):
+    data, y = load_iris(return_X_y=True)
+    with pytest.warns(ConvergenceWarning):
+        model = getattr(kn, name)(kernel="poly", degree=7, gamma=4000).fit(data, y)
+    assert model.score(data, y) > 0.7
+
+
+def test_stages_reach_the_nu_regression_of_a_large_c():
+    ours, theirs = (m.NuSVR(kernel="linear", C=300).fit(X, X[:, 0] + Y) for m in (kn, svm))
+    np.testing.assert_allclose(ours.predict(X), theirs.predict(X), atol=1e-2)
+    assert np.abs(ours.dual_coef_).sum() == pytest.approx(300 * 0.5 * len(X))
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_warm_start_that_goes_astray_starts_again():
+    cold = kn.SVC(kernel="linear", C=1e18).fit(X, Y)
+    warm = kn.SVC(kernel="linear", warm_start=True).fit(X, Y).set_params(C=1e18).fit(X, Y)
+    np.testing.assert_array_equal(warm.predict(X), cold.predict(X))
+    search = kn.SVCCV([1, 1e18], kernel="linear", cv=3, refit=lambda results: 1).fit(X, Y)
+    assert np.ptp(search.cv_results_["mean_test_score"]) < 0.02 and search.best_params_["C"] == 1e18
+
+
+@pytest.mark.parametrize(
+    ("rows", "labels", "counts", "expected"),
+    [
+        ([[0], [1], [0], [1]], [0, 0, 1, 1], [90, 10, 10, 90], [0.1, 0.9, 0.1, 0.9]),
+        ([[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0], [50] * 4, [0, 1, 1, 0]),
+    ],
+)
+def test_probabilities_on_rows_that_recur(rows, labels, counts, expected):
+    model = kn.SVC(probability=True).fit(np.repeat(rows, counts, 0), np.repeat(labels, counts))
+    np.testing.assert_allclose(model.predict_proba(rows)[:, 1], expected, atol=0.03)
+
+
+def test_probabilities_never_oppose_decisions_or_fade_with_small_weights(rng):
+    for _ in range(5):
+        model = kn.SVC(probability=True).fit(X[:40], rng.permutation(40) % 2)
+        order = model.decision_function(X).argsort()
+        assert (np.diff(model.predict_proba(X)[order, 1]) >= 0).all()
+    a, b = (kn.SVC(C=1 / w, probability=True).fit(X, Y, w).predict_proba(X) for w in (1, 1 / 256))
+    np.testing.assert_allclose(a, b, atol=1e-6)
+
+
+def test_nu_need_not_suit_the_folds_of_the_calibration():
+    labels = np.argsort(np.argsort(X[:67, 0])) < 17
+    assert kn.NuSVC(nu=0.5, probability=True).fit(X[:67], labels).predict_proba(X).shape == (300, 2)
