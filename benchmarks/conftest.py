@@ -3,9 +3,11 @@
 import importlib
 import importlib.metadata
 import math
+import os
 import time
 import tracemalloc
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -14,15 +16,18 @@ from kernelnb.engine.threads import thread_count
 from kernelnb.warmup import warmup
 
 PACKAGES = "kernelnb numba numpy scipy scikit-learn scikit-learn-intelex strkernels pykeops"
+LEFT_OUT = []
 SECONDS_PER_CONTENDER, MOST_ROUNDS = 1.0, 200
 
 
 def pytest_addoption(parser):
     parser.addoption("--data", type=Path, default=datasets.FOLDER, help="the folder of data sets")
     parser.addoption("--toy", action="store_true", help="run everything once on a few rows")
+    parser.addoption("--without", help="an SVM peer to leave out, where it is known to be slower")
 
 
 def pytest_configure(config):
+    LEFT_OUT.append(config.getoption("without"))
     datasets.FOLDER, datasets.TOY = config.getoption("data"), config.getoption("toy")
 
 
@@ -75,6 +80,13 @@ def peak_megabytes(function):
         return tracemalloc.get_traced_memory()[1] / 1e6
     finally:
         tracemalloc.stop()
+
+
+@pytest.fixture(autouse=True)
+def own_environment():
+    """A Dask cluster sets OMP_NUM_THREADS=1 here, which would halve every peer loaded later."""
+    with mock.patch.dict(os.environ):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -84,6 +84,7 @@ def test_matvec(race, size, target):
     if keops := optional("pykeops.numpy"):
         x, z = keops.LazyTensor(X[:, None]), keops.LazyTensor(Z[None])
         peers["pykeops"] = lambda: (-0.5 * ((x - z) ** 2).sum(-1)).exp() @ v
+        peers["pykeops"]()  # its first call compiles
     expected = pairwise.rbf_kernel(X[:100], Z, 0.5) @ v
     race(
         f"RBF matvec, {size:,} x {size:,} x 16",

@@ -232,6 +232,7 @@ def test_dask(race):
     )
     with cluster, Client(cluster):
         parts = [dask.array.from_array(a, (len(X) // 4, *a.shape[1:])).persist() for a in (X, y)]
+        make(rank=10).fit(*parts)  # the workers import kernelnb
         race(
             "KernelRidge(rank=2000), 200,000 x 16, on two Dask workers",
             lambda: make().fit(*parts),

@@ -13,7 +13,7 @@ from sklearn.model_selection import GridSearchCV
 import kernelnb as kn
 from benchmarks import datasets
 from benchmarks.answers import close, same_labels
-from benchmarks.conftest import optional, peak_megabytes
+from benchmarks.conftest import LEFT_OUT, optional, peak_megabytes
 
 MAIN_JOBS = [
     ("spam", "SVC", {"C": 10, "gamma": 1 / 57}),
@@ -48,6 +48,7 @@ def describe(job):
 
 def peer_classes(name):
     modules = {"scikit-learn": svm, "scikit-learn-intelex": optional("sklearnex.svm")}
+    modules = {peer: module for peer, module in modules.items() if peer not in LEFT_OUT}
     return {
         peer: getattr(module, name) for peer, module in modules.items() if hasattr(module, name)
     }
