@@ -7,6 +7,7 @@ import numpy as np
 
 import kernelnb as kn
 from kernelnb.engine import jit
+from kernelnb.engine.stored import MatrixGram
 from kernelnb.engine.strings.warmup import warmup as warm_strings
 
 
@@ -17,6 +18,8 @@ def warmup() -> Path:
     for dtype in (np.float64, np.float32):
         kn.RBF()(X.astype(dtype))
     warm_strings()
+    for rows in (slice(1), None):  # a few of a stored matrix's rows, and all of them
+        MatrixGram(X @ X.T, symmetric=True).matvec(X[:, 0], rows)
     estimators = (getattr(kn, name) for name in kn.__all__)
     with warnings.catch_warnings(action="ignore"):
         for estimator in (each for each in estimators if hasattr(each, "fit")):
@@ -24,7 +27,6 @@ def warmup() -> Path:
                 model.fit(data, labels)
                 (model.predict if hasattr(model, "predict") else model.transform)(data)
         kn.SVC().fit(X, labels > 0)
-        kn.SVC(kernel="precomputed").fit(X @ X.T, np.arange(len(X)) % 16)
         many = np.tile(X, (100, 1))  # enough for the float32 passes
         kn.KernelLogisticRegression(rank=256, gamma=30).fit(many, many[:, 0] > 0.5)
         kn.KernelRidge(rank=8).fit(X, labels)
