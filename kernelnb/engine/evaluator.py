@@ -18,6 +18,7 @@ from kernelnb.engine.operations import LOAD, OPERATIONS, Operation
 from kernelnb.engine.simd import (
     ALIGNMENT,
     Memory,
+    add_scaled_strip,
     load_strip,
     splat_strip,
     store,
@@ -76,11 +77,6 @@ def _copy_strip(registers: Memory, at: Lanes, out: Memory, to: Lanes, poison: La
     for line in range(0, out.strip, ALIGNMENT * 8 // values.bits):
         out.prefetch(to + out.strip + line)
     return fma(values, 0, poison)
-
-
-@traced
-def _add_scaled(total: Lanes, registers: Memory, at: Lanes, factors: Memory, n: Lanes) -> Lanes:
-    return fma(registers.load(at, registers.strip), factors[n], total)
 
 
 @traced
@@ -149,8 +145,8 @@ def sweep(
             for output in range(outputs):
                 total = splat_strip(scratch, 0)
                 for row in range(len(rows)):
-                    factor = (top + row) * outputs + output
-                    total = _add_scaled(total, scratch, result + row * lanes, factors, factor)
+                    factor = factors[np.uint64(top + row), np.uint64(output)]
+                    total = add_scaled_strip(total, scratch, result + row * lanes, factor)
                 _accumulate(sums, left_edge * outputs + output * lanes, total)
             for row in range(0 if outputs else len(rows)):
                 at, to = result + row * lanes, (corner[0] + top + row) * out_stride + column

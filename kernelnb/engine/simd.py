@@ -18,7 +18,7 @@ from numba.core.datamodel import default_manager
 from numba.extending import intrinsic, models, register_model
 
 from kernelnb.engine.host import BOUNDS_CHECKED, REGISTER_BYTES, STRIP_BYTES
-from kernelnb.engine.lanes import INT32, INT64, Lanes, bit_width
+from kernelnb.engine.lanes import INT32, INT64, Lanes, bit_width, fma
 
 ALIGNMENT = 64
 
@@ -167,9 +167,8 @@ def store(array: Memory, index: Lanes, lanes: Lanes) -> None:
 
 
 @traced
-def splat(array: Memory, number: Lanes) -> Lanes:
-    """One register of the array's element type, filled with a number."""
-    return number.converted(array.element).broadcast(array.register)
+def add_scaled_strip(total: Lanes, array: Memory, index: Lanes, factor: Lanes) -> Lanes:
+    return fma(array.load(index, array.strip), factor, total)
 
 
 @traced

@@ -38,13 +38,14 @@ class Machine:
     def __init__(self, gram: Gram, parameters: dict[str, Any], uses: float = 1.0) -> None:
         """`uses` estimates how often the fit would compute each kernel value."""
         memory = parameters["cache_size"] * _MEGABYTE
-        pays = gram.is_costly or (uses - 1) * gram.cost > _CYCLES_TO_KEEP
-        pays &= gram.is_costly or not isinstance(gram, LinearGram | MatrixGram)
-        keeps = pays and 8 * gram.shape[0] ** 2 <= memory
-        self.is_costly = gram.is_costly and not keeps
-        self.gram = (
-            KeptGram(gram) if keeps else RowCache(gram, 0.9 * memory) if self.is_costly else gram
-        )
+        repays = (uses - 1) * gram.cost > _CYCLES_TO_KEEP
+        has_quick_products = isinstance(gram, LinearGram | MatrixGram)
+        pays = gram.is_costly or (repays and not has_quick_products)
+        self.gram, self.is_costly = gram, False
+        if pays and 8 * gram.shape[0] ** 2 <= memory:
+            self.gram = KeptGram(gram)
+        elif gram.is_costly:
+            self.gram, self.is_costly = RowCache(gram, 0.9 * memory), True
         self.diagonal = gram.diag()
         block_bytes = memory / (10 if self.is_costly else 2)
         self.settings = Settings(

@@ -8,9 +8,8 @@ from scipy import sparse
 from kernelnb.engine import threads
 from kernelnb.engine.gram import Gram
 from kernelnb.engine.jit import compiled
-from kernelnb.engine.lanes import Lanes, fma
 from kernelnb.engine.memory import memory_limit
-from kernelnb.engine.simd import Memory, load_strip, store, strip_lanes, traced
+from kernelnb.engine.simd import add_scaled_strip, load_strip, store, strip_lanes
 from kernelnb.engine.stored import MatrixGram
 from kernelnb.engine.tiled import LinearGram
 from kernelnb.solvers.symmetric import results_of
@@ -27,11 +26,6 @@ def for_reuse(gram: Gram, symmetric: bool = True) -> Gram:
     if 8 * gram.shape[0] * gram.shape[1] > memory_limit() / (2 if gram.is_costly else 8):
         return gram
     return MatrixGram(gram.square() if symmetric else gram.block(), symmetric)
-
-
-@traced
-def _add_scaled(total: Lanes, tile: Memory, at: Lanes, factor: Lanes) -> Lanes:
-    return fma(tile.load(at, tile.strip), factor, total)
 
 
 @compiled
@@ -53,7 +47,7 @@ def _add_sparse_product(
         for column in range(0, whole, lanes):
             total = load_strip(out, target + column)
             for entry in range(first, last):
-                total = _add_scaled(total, tile, rows[entry] * width + column, factors[entry])
+                total = add_scaled_strip(total, tile, rows[entry] * width + column, factors[entry])
             store(out, target + column, total)
         for column in range(whole, width):
             for entry in range(first, last):
