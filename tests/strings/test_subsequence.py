@@ -18,6 +18,7 @@ from tests.strings.naive import products, random_strings, subsequence_features
     [
         *((1, 0.5), (2, 1.0), (3, 0.3), (4, 0.9), (5, 0.5), (6, 0.01), (9, 0.7), (10, 0.7)),
         *(([1, 2], 0.4), ([3, 1], 1.0), ([2, 4], 0.2), (range(1, 6), 0.5), ([1, 5, 6, 10], 0.8)),
+        *(([3, 4, 5], 0.6), ([4, 5], 0.6), ([3, 6, 7], 0.9), ([2, 3, 8], 0.3), ([5, 9], 0.7)),
     ],
 )
 def test_values_are_those_of_the_definition(algorithm, rng, length, decay, normalize):
@@ -55,6 +56,17 @@ def test_algorithms_agree_on_uneven_strings(force, rng, length, decay):
         results.append(np.vstack([kernel(strings), kernel(strings[1:2], strings)]))
     assert_allclose(results[0], results[2], rtol=1e-11, atol=1e-100)
     assert_allclose(results[1], results[2], rtol=1e-11, atol=1e-100)
+
+
+def test_a_large_block_takes_its_short_lengths_from_features(force, rng):
+    strings = [*random_strings(rng, "abcdefghijklmnopqrst", [300] * 40), "rare?", "?!?"]
+    queries, kernel = [*strings[:20], "new symbols?!"], kn.Subsequence(range(1, 6))
+    slicing, every = kernel._operator(strings, None).scores, np.arange(len(strings))
+    assert slicing.alphabet_for_short_lengths(every, every, True) == 22
+    assert not slicing.alphabet_for_short_lengths(every[:1], every, False)
+    found = np.vstack([kernel(strings), kernel(queries, strings)])
+    force("recursion")
+    assert_allclose(found, np.vstack([kernel(strings), kernel(queries, strings)]), rtol=1e-12)
 
 
 def test_work_resumes_where_it_paused(algorithm, monkeypatch, rng):

@@ -18,6 +18,10 @@ def pairwise(x: Sequences, z: Sequences, weights: Weights, seed: float) -> Pairw
     return min(options, key=lambda gram: gram.cost)
 
 
+def room_for_features(rows_held: int) -> float:
+    return costs.FEATURE_MEMORY_SHARE * memory_limit() / (8 * rows_held)
+
+
 def best_alphabet(
     lengths: tuple[int, ...],
     work: costs.Work,
@@ -29,7 +33,7 @@ def best_alphabet(
 
     `leftover[size]` is the cost of the pairs that an alphabet of that size does not settle.
     """
-    room = costs.FEATURE_MEMORY_SHARE * memory_limit() / (8 * rows_held)
+    room = room_for_features(rows_held)
     if not sliced:  # most of a vocabulary of words can be ruled out at once
         leftover = leftover[: int(room ** (1 / lengths[-1])) + 2]
     sizes = np.arange(1.0, len(leftover))

@@ -9,8 +9,8 @@ LANES = REGISTER_BYTES // 8
 
 # The recursion keeps ROWS_PER_PASS x LEVELS_PER_PASS running sums in registers.
 ROWS_PER_PASS, LEVELS_PER_PASS = (4, 4) if REGISTER_BYTES == 64 else (2, 4)
-# A tile's state stays in the first-level cache.
-TILE_BYTES, NARROWEST_TILE = 24 * 1024, 8
+# A tile's state stays in a core's own cache, and is wide enough to repay starting a pass.
+TILE_BYTES, NARROWEST_TILE = 64 * 1024, 8
 # Setting up and summing one column of a tile, in passes over that column.
 TILE_OVERHEAD = 1.5
 # Longer rows are always cut across the lanes, which divides their memory by the lane count.
@@ -20,18 +20,20 @@ STRING_OVERHEAD = 8.0
 # Symbols of the column strings that one row meets in one job.
 JOB_SYMBOLS = 1 << 16
 # A task outweighs handing it to a thread, and a compiled call ends soon enough for Ctrl-C.
-SHORTEST_TASK, LONGEST_CALL, TASKS_WANTED = 1e6, 2e8, 32
+SHORTEST_TASK, LONGEST_CALL, TASKS_WANTED = 1e6, 2e8, 16
 
 # The share of the machine's memory that one side's explicit features may take.
 FEATURE_MEMORY_SHARE = 1 / 24
 
-_PER_LEVEL, _PER_SUMMED_LEVEL = 1.1, 1.5  # for one register of cells
+_PER_LEVEL, _PER_ENTRY = 1.1, 0.4  # for one register of cells
 _PER_TREE_NODE, _PER_NODE_LEVEL, _PER_LOOKUP = 8.0, 2.0, 2.0
 _PER_FEATURE_UPDATE, _PER_FEATURE_LEVEL, _PER_FEATURE_STORED = 2.5 / LANES, 20.0, 4.0
 _PER_FEATURE_PRODUCT = 1.1 / LANES
 _PER_SLICE, _PER_SLICE_VALUE = 2e6, 15.0
 # Features are built in slices only for blocks of at least this cost, and these many symbols.
 SMALLEST_SLICED_BLOCK, LARGEST_SLICED_ALPHABET = 1e8, 256
+# Lengths up to this one may come from features while the recursion does the rest.
+LONGEST_SHORT_LENGTH = 2
 
 
 class Work(NamedTuple):
@@ -44,7 +46,7 @@ class Work(NamedTuple):
 
 def recursion_cell(lengths: tuple[int, ...]) -> float:
     """Per pair of positions."""
-    return lengths[-1] * (_PER_LEVEL if len(lengths) == 1 else _PER_SUMMED_LEVEL) / LANES
+    return (lengths[-1] * _PER_LEVEL + (lengths[-1] - lengths[0]) * _PER_ENTRY) / LANES
 
 
 def match(lengths: tuple[int, ...], string_length: float) -> float:

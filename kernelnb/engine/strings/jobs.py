@@ -60,20 +60,22 @@ def _longest_first(text: Sequences, chosen: np.ndarray, stride: int) -> Side:
     return Side(text.codes, text.starts[rows], text.starts[rows + 1], places, stride)
 
 
-def _cuts(sizes: np.ndarray, share: float) -> np.ndarray:
-    """The edges of consecutive runs whose sizes add up to about `share`."""
-    runs = (np.cumsum(sizes) - sizes) // share
-    return np.concatenate([[0], np.flatnonzero(np.diff(runs)) + 1, [len(sizes)]])
+def _cuts(progress: np.ndarray) -> np.ndarray:
+    """The edges of consecutive runs, one for each whole number that `progress` passes."""
+    return np.concatenate([[0], np.flatnonzero(np.diff(np.floor(progress))) + 1, [len(progress)]])
 
 
 def tasks(work: np.ndarray) -> list[slice]:
     """Runs of items to hand to threads, given each item's cost."""
-    edges = _cuts(work, costs.task_size(work.sum())).tolist()
-    return [slice(*pair) for pair in itertools.pairwise(edges)]
+    left = np.cumsum(work[::-1])[::-1] / costs.task_size(total := work.sum())
+    if total > 4 * costs.TASKS_WANTED * costs.SHORTEST_TASK:
+        left += np.minimum(left, 1) * 3  # the last tasks are short, so that threads end together
+    return [slice(*pair) for pair in itertools.pairwise(_cuts(-left).tolist())]
 
 
 def _all_pairs(rows: Side, columns: Side) -> np.ndarray:
-    edges = _cuts(columns.ends - columns.begins + 1, costs.JOB_SYMBOLS)
+    sizes = columns.ends - columns.begins + 1
+    edges = _cuts((np.cumsum(sizes) - sizes) // costs.JOB_SYMBOLS)
     jobs = np.empty((len(rows.places), len(edges) - 1, 3), np.int64)
     jobs[..., 0], jobs[..., 1], jobs[..., 2] = np.arange(len(jobs))[:, None], edges[:-1], edges[1:]
     return jobs.reshape(-1, 3)

@@ -15,7 +15,7 @@ a subsequence that starts at a later level is a shorter one, and `entries` weigh
 import functools
 import itertools
 import operator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from numba.core import cgutils
 
@@ -32,17 +32,42 @@ DECAY, SCORE, DOWN = range(3)
 
 
 class _Variant(NamedTuple):
-    summed: bool
+    """A pass has a step for each level, and one to score if it is last. The first `entered` steps
+    add an entry; the very first level has nothing else to add."""
+
     is_first: bool
     levels: int
     is_last: bool
+    entered: int
 
 
 _ENDINGS = [*((levels, True) for levels in range(LEVELS_PER_PASS + 1)), (LEVELS_PER_PASS, False)]
+# Each variant adds to the compile time, so entries reach no step, all, or all but the last two.
 _VARIANTS = [
-    _Variant(summed, is_first, *ending)
-    for summed, is_first, ending in itertools.product((False, True), (False, True), _ENDINGS)
+    _Variant(is_first, levels, is_last, entered)
+    for is_first, (levels, is_last) in itertools.product((False, True), _ENDINGS)
+    for entered in sorted({int(is_first), levels + is_last, levels - 1 if is_last else levels})
+    if entered >= is_first and (is_first or levels)
 ]
+
+
+@functools.cache
+def variants_for(lengths: tuple[int, ...]) -> tuple[int, ...]:
+    """The number of the cheapest variant that serves each pass."""
+    all_levels, entered, numbers = lengths[-1] - 1, lengths[-1] - lengths[0] + 1, []
+    for level in range(0, max(all_levels, 1), LEVELS_PER_PASS):
+        levels = min(all_levels - level, LEVELS_PER_PASS)
+        is_last = level + levels == all_levels
+        needed = _Variant(level == 0, levels, is_last, min(entered - level, levels + is_last))
+        serving = (
+            n for n, each in enumerate(_VARIANTS) if each[:3] == needed[:3] and each >= needed
+        )
+        numbers.append(next(serving))
+    return tuple(numbers)
+
+
+def _add_scaled(total: Lanes, value: Lanes, factor: Lanes) -> Lanes:
+    return fma(value, factor, total)
 
 
 @traced
@@ -51,7 +76,7 @@ def pass_rows(
     layout: tuple[Lanes, ...],
     top: Lanes,
     level: Lanes,
-    summed: Lanes,
+    variant_number: Lanes,
     growth: Lanes,
     inverse_decay: Lanes,
 ) -> None:
@@ -71,12 +96,11 @@ def pass_rows(
             cell: cgutils.alloca_once_value(builder, carry.load(carried(*cell)).value)
             for cell in cells
         }
-        steps = variant.levels + variant.is_last
-        entering = [entries[level + step] for step in range(steps)]
         shrinks = [1 / each for each in growths]
         # Too many for registers, and the compiler would spill them across cache lines.
-        for row, step in cells if variant.summed else ():
-            grown_entries.store(top.like(step * ROWS_PER_PASS + row), entering[step] * growths[row])
+        for row, step in itertools.product(rows, range(variant.entered)):
+            grown = entries[level + step] * growths[row]
+            grown_entries.store(top.like(step * ROWS_PER_PASS + row), grown)
 
         def read(row: int, step: int) -> Lanes:
             return top.wrap(builder.load(across[row, step]))
@@ -93,28 +117,21 @@ def pass_rows(
             def shorter(row: int, step: int) -> Lanes:
                 return read(row, step - 1) if step else received[row]
 
-            def extended(down: Lanes, row: int, step: int) -> Lanes:
-                if variant.is_first and not step:
-                    # One level's sum goes to the multiplier if the adder is the busier unit.
-                    if variant.summed:
-                        return fma(entering[0], growths[row], down)
-                    return down + entering[0] * growths[row]
-                if not variant.summed:
-                    return down + shorter(row, step)
+            def extended(total: Lanes, row: int, step: int, add: Any) -> Lanes:
+                """The total after adding, where the symbols match, all that ends at this cell."""
+                if step >= variant.entered:
+                    return where(matches[row], add(total, shorter(row, step)), total)
                 entry = grown_entries[top.like(step * ROWS_PER_PASS + row)]
-                return down + (shorter(row, step) + entry)
-
-            def completed(score: Lanes, row: int) -> Lanes:
-                if variant.is_first and not variant.levels:
-                    return score + entering[0]
-                if variant.summed:
-                    return score + fma(shorter(row, variant.levels), shrinks[row], entering[-1])
-                return fma(shorter(row, variant.levels), shrinks[row], score)
+                if variant.is_first and not step:
+                    return where(matches[row], add(total, entry), total)
+                # A mask that zeroes reads one register fewer than a mask that merges.
+                return add(total, where(matches[row], shorter(row, step) + entry, 0))
 
             if variant.is_last:
                 score = tile.load(base + SCORE * LANES)
                 for row in rows:
-                    score = where(matches[row], completed(score, row), score)
+                    add_shrunk = functools.partial(_add_scaled, factor=shrinks[row])
+                    score = extended(score, row, variant.levels, add_shrunk)
                 tile.store(base + SCORE * LANES, score)
             else:
                 for row in rows:
@@ -125,16 +142,13 @@ def pass_rows(
                 down = tile.load(place)
                 for row in rows:
                     builder.store(fma(read(row, step), decay, down).value, across[row, step])
-                    down = where(matches[row], extended(down, row, step), down)
+                    down = extended(down, row, step, operator.add)
                 tile.store(place, down)
         for cell in cells:
             carry.store(carried(*cell), read(*cell))
         return []
 
-    ending = (all_levels - level).call("smin", level.like(LEVELS_PER_PASS + 1))
-    is_first = where(level.equals(0), level.like(1), 0)
-    number = (summed * 2 + is_first) * len(_ENDINGS) + ending
-    switch(number, [functools.partial(emit, variant) for variant in _VARIANTS])
+    switch(variant_number, [functools.partial(emit, variant) for variant in _VARIANTS])
 
 
 @traced
@@ -142,6 +156,19 @@ def open_column(tile: Memory, base: Lanes, symbols: Memory, at: Lanes, decay: La
     is_separator = symbols.load(at, LANES).equals(SEPARATOR)
     tile.store(base + DECAY * LANES, where(is_separator, 0, decay))
     tile.store(base + SCORE * LANES, decay.like(0).broadcast(LANES))
+
+
+@traced
+def add_share(totals: Lanes, tile: Memory, base: Lanes, is_last: Lanes) -> tuple[Lanes, ...]:
+    """The totals that run on past a column, those that end there, and whether any do."""
+    totals = totals + tile.load(base + SCORE * LANES)
+    ends = tile.load(base + DECAY * LANES).equals(0) | is_last
+    return where(ends, 0, totals), where(ends, totals, 0), ends.any()
+
+
+@traced
+def no_totals(zero: Lanes) -> Lanes:
+    return zero.broadcast(LANES)
 
 
 @traced

@@ -13,6 +13,7 @@ from kernelnb.engine.strings import choice, costs
 from kernelnb.engine.strings.explicit import bind_features
 from kernelnb.engine.strings.features import Spelling
 from kernelnb.engine.strings.jobs import PairwiseGram
+from kernelnb.engine.strings.recursion import RecursionGram
 from kernelnb.engine.strings.sequences import Sequences
 from kernelnb.engine.strings.weights import Weights
 from kernelnb.engine.tiled import gram_of
@@ -122,8 +123,34 @@ def _add_block(out: np.ndarray, rows: np.ndarray, columns: np.ndarray, block: np
         np.add.at(out[row], columns, values)
 
 
+class _ShortLengthsApart(Gram):
+    """Each summed length slows the recursion, and the shortest have few features."""
+
+    def __init__(self, x: RankedRows, z: RankedRows, size: int) -> None:
+        short, long = x.weights.split(costs.LONGEST_SHORT_LENGTH)
+        seed = x.seed * z.seed * long.decay ** (2 * (long.lengths[0] - short.lengths[0]))
+        self.long = RecursionGram(x.text, z.text, long, seed)
+        self.x, self.z = (side.spelling(size)._replace(weights=short) for side in (x, z))
+        self.shape = self.long.shape
+
+    def diag(self) -> np.ndarray:
+        return (
+            self.long.diag() + bind_features(self.x.features(np.arange(self.shape[0]))).diagonal()
+        )
+
+    def _fill(self, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
+        self.long._fill(rows, columns, out)
+        x, z = bind_features(self.x.features(rows)), bind_features(self.z.features(columns))
+        out += gram_of(x, z).block()
+
+    def _fill_square(self, rows: np.ndarray, out: np.ndarray) -> None:
+        self.long._fill_square(rows, out)
+        x = bind_features(self.x.features(rows))
+        out += gram_of(x, x).square()
+
+
 class SlicingGram(Gram):
-    """For features too many to keep: a large block may repay building them again, in slices."""
+    """For features too many to keep: a block may repay building some again, for itself alone."""
 
     def __init__(self, x: RankedRows, z: RankedRows, pairwise: PairwiseGram) -> None:
         self.x, self.z, self.pairwise = x, z, pairwise
@@ -149,10 +176,29 @@ class SlicingGram(Gram):
         tallest = max(len(rows), len(columns))
         return choice.best_alphabet(x.weights.lengths, work, tallest, leftover, sliced=True)
 
+    def alphabet_for_short_lengths(
+        self, rows: np.ndarray, columns: np.ndarray, is_square: bool
+    ) -> int:
+        """One that holds every shared symbol; 0 unless their features would save time."""
+        short, long = self.x.weights.split(costs.LONGEST_SHORT_LENGTH)
+        if not (short.lengths and long.lengths and isinstance(self.pairwise, RecursionGram)):
+            return 0
+        size = int(min(self.x.needs[rows].max(), self.z.needs[columns].max()))
+        heights, widths = self.x.text.lengths[rows].sum(), self.z.text.lengths[columns].sum()
+        share, tallest = 0.5 if is_square else 1.0, max(len(rows), len(columns))
+        work = costs.Work(
+            heights + widths, len(rows) + len(columns), pairs=len(rows) * len(columns)
+        )
+        saved = (self.pairwise.cell_cost - costs.recursion_cell(long.lengths)) * heights * widths
+        pays = share * (saved - costs.explicit(short.lengths, size, work)) > costs.SHORTEST_TASK
+        fits = costs.feature_count(short.lengths, size) <= choice.room_for_features(tallest)
+        return size if pays and fits else 0
+
     def for_block(self, rows: np.ndarray, columns: np.ndarray, is_square: bool) -> Gram:
         x, z, (size, _) = self.x, self.z, self.plan(rows, columns, is_square)
         if not size:
-            return self.pairwise
+            size = self.alphabet_for_short_lengths(rows, columns, is_square)
+            return _ShortLengthsApart(x, z, size) if size else self.pairwise
         products = _SliceProducts(x, z, size)
         return FeatureGram(products, self.pairwise, x.needs > size, z.needs > size)
 

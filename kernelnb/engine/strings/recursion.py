@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kernelnb.engine.jit import compiled, subroutine
-from kernelnb.engine.simd import aligned
+from kernelnb.engine.simd import aligned, store
 from kernelnb.engine.strings import costs
 from kernelnb.engine.strings.costs import (
     LANES,
@@ -29,10 +29,13 @@ from kernelnb.engine.strings.passes import (
     ROW_PADDING,
     SCORE,
     SEPARATOR,
+    add_share,
+    no_totals,
     open_column,
     pass_rows,
     pass_to_next_lane,
     scale_register,
+    variants_for,
 )
 from kernelnb.engine.strings.sequences import Sequences
 from kernelnb.engine.strings.subnormals import (
@@ -135,7 +138,7 @@ def _open_tile(
 
 @subroutine
 def _sweep_tile(
-    space: Any, height: int, width: int, entries: np.ndarray, summed: int, decay: float
+    space: Any, height: int, width: int, entries: np.ndarray, variants: np.ndarray, decay: float
 ) -> float:
     """Returns the growth that the tile's sums are left with."""
     levels, growth, inverse_decay = len(entries) - 1, 1.0, 1 / decay
@@ -154,8 +157,8 @@ def _sweep_tile(
                 for level in range(DOWN, DOWN + levels):
                     scale_register(space.tile, column * space.stride + level * LANES, 1 / growth)
             growth = 1.0
-        for level in range(0, max(levels, 1), LEVELS_PER_PASS):
-            pass_rows(arrays, layout, top, level, summed, growth, inverse_decay)
+        for number, variant in enumerate(variants):
+            pass_rows(arrays, layout, top, number * LEVELS_PER_PASS, variant, growth, inverse_decay)
         for _ in range(ROWS_PER_PASS):
             growth *= inverse_decay
     return growth
@@ -164,19 +167,22 @@ def _sweep_tile(
 @subroutine
 def _close_tile(batch: Any, row: int, space: Any, edge: int, width: int) -> None:
     """Add each column's share to the score of the string that owns it."""
-    for lane in range(LANES):
-        start, score = space.lane_starts[lane] + edge, 0.0
-        stream, shares = space.stream[start:], space.tile[SCORE * LANES + lane :]
-        for column in range(width):
-            score += shares[np.uint64(column * space.stride)]
-            if (stream[column] == SEPARATOR or column == width - 1) and score != 0:
-                add_score(batch, row, space.owners[start + column], score)
-                score = 0.0
+    tile, totals = space.tile, no_totals(0.0)
+    for column in range(width):
+        base = column * space.stride
+        totals, ended, any_ended = add_share(totals, tile, base, column == width - 1)
+        if any_ended:
+            store(tile, base + SCORE * LANES, ended)
+            for lane in range(LANES):
+                score = tile[base + SCORE * LANES + lane]
+                if score != 0:
+                    owner = space.owners[space.lane_starts[lane] + edge + column]
+                    add_score(batch, row, owner, score)
 
 
 @compiled
 def _advance(
-    batch: Any, space: Any, entries: np.ndarray, summed: int, decay: float, cells: float
+    batch: Any, space: Any, entries: np.ndarray, variants: np.ndarray, decay: float, cells: float
 ) -> bool:
     """Work through about so many `cells`, and tell whether the batch is finished."""
     mode = extend_float_mode(FLUSH_SUBNORMALS)
@@ -192,7 +198,7 @@ def _advance(
         while edge < span and cells > 0:
             width = min(step, span - edge)
             _open_tile(space, edge, width, levels, decay, inherited)
-            growth = _sweep_tile(space, height, width, entries, summed, decay)
+            growth = _sweep_tile(space, height, width, entries, variants, decay)
             _close_tile(batch, row, space, edge, width)
             inherited = 1 / growth if chained else 0.0
             edge, cells = edge + width, cells - (height + ROWS_PER_PASS) * width * LANES
@@ -210,9 +216,12 @@ class RecursionGram(PairwiseGram):
     def __init__(self, x: Sequences, z: Sequences, weights: Weights, seed: float) -> None:
         super().__init__(x, z, weights, seed, costs.recursion_cell(weights.lengths))
 
+    @functools.cached_property
+    def entries(self) -> np.ndarray:
+        return self.weights.entries(self.seed, stray_decay=True)
+
     def _worker(self, batch: Batch, row_length: int, column_length: int) -> Callable[[], bool]:
-        entries = self.weights.entries(self.seed, stray_decay=True)
-        levels = len(entries) - 1
+        entries, levels = self.entries, len(self.entries) - 1
         stride = (DOWN + levels + ROWS_PER_PASS * (levels > LEVELS_PER_PASS)) * LANES
         width = max(NARROWEST_TILE, costs.TILE_BYTES // (8 * stride))
         height = ROWS_PER_PASS + max(min(row_length, LONGEST_BROADCAST_ROW), row_length // LANES)
@@ -226,9 +235,10 @@ class RecursionGram(PairwiseGram):
             column_symbols=aligned(width * LANES, np.int32),
             tile=aligned(width * stride, np.float64),
             carry=aligned(height * levels * LANES, np.float64),
-            grown_entries=np.empty(ROWS_PER_PASS * LEVELS_PER_PASS),
+            grown_entries=np.empty(ROWS_PER_PASS * (LEVELS_PER_PASS + 1)),
             stride=stride,
         )
         space.tile[:] = 0
-        summed, cells = int(len(self.weights.lengths) > 1), costs.LONGEST_CALL / self.cell_cost
-        return functools.partial(_advance, batch, space, entries, summed, self.weights.decay, cells)
+        variants, decay = np.array(variants_for(self.weights.lengths)), self.weights.decay
+        cells = costs.LONGEST_CALL / self.cell_cost
+        return functools.partial(_advance, batch, space, entries, variants, decay, cells)

@@ -5,6 +5,7 @@ length n, and times a `seed` per side. Without that factor, a contiguous n-gram 
 decay, so norms cannot underflow. The seed is a power of 2, and is 1 unless scores would overflow.
 """
 
+import bisect
 import math
 from typing import NamedTuple
 
@@ -22,6 +23,11 @@ class Weights(NamedTuple):
 
     lengths: tuple[int, ...]
     decay: float
+
+    def split(self, length: int) -> tuple["Weights", "Weights"]:
+        """The lengths up to this one, and those beyond it. Each part has its own shortest."""
+        cut = bisect.bisect_right(self.lengths, length)
+        return Weights(self.lengths[:cut], self.decay), Weights(self.lengths[cut:], self.decay)
 
     def _mass_bits(self, string_length: int) -> float:
         """log2 of a bound on the sum of a string's features of any one length, gaps alone paid."""
