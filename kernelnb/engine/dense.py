@@ -4,17 +4,16 @@ Distances take differences directly, so nothing cancels. A source with row total
 cheaper |x|² + |z|² - 2 x·z, and falls back on differences for any rows where that is unsound.
 """
 
-import functools
-import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from kernelnb.engine.jit import subroutine
-from kernelnb.engine.lanes import Lanes
-from kernelnb.engine.simd import Memory, load_strip, splat_strip, strip_lanes, traced
+from kernelnb.engine.lanes import Lanes, fold, switch
+from kernelnb.engine.simd import Memory, strip_lanes, traced
 from kernelnb.engine.sources import attach
-from kernelnb.engine.statistics import PLAIN_DOT, add_terms, from_overlap
+from kernelnb.engine.statistics import PLAIN_DOT, SQUARED_DISTANCE, for_variant, from_overlap
 
 _ROWS_AT_ONCE = 4
 
@@ -38,37 +37,37 @@ def _next_rows(rows: Memory, first: Lanes, last: Lanes) -> list[Lanes]:
     return [rows[(first + step).call("smin", last)] for step in range(_ROWS_AT_ONCE)]
 
 
-@traced
-def _add_column(
-    variant: Lanes,
-    sums: tuple[Lanes, ...],
-    values: Memory,
-    rows: tuple[Lanes, ...],
-    width: Lanes,
-    column: Lanes,
-    weight: Lanes,
-    z: Lanes,
-) -> tuple[Lanes, ...]:
-    terms = [
-        (total, values[row * width + column], z) for total, row in zip(sums, rows, strict=True)
-    ]
-    return add_terms(variant, weight, terms)
+def _sums(add_term: Any, operands: tuple[Any, ...], rows: Sequence[Lanes]) -> list[Lanes]:
+    values, weights, width, panels, panel = operands
+
+    def add_column(column: Lanes, sums: list[Lanes]) -> list[Lanes]:
+        weight, z = weights[column], panels.load(panel + column * panels.strip, panels.strip)
+        return [
+            add_term(weight, total, values[row * width + column], z)
+            for total, row in zip(sums, rows, strict=True)
+        ]
+
+    zero = width.like(0).converted(panels.element).broadcast(panels.strip)
+    return fold(width, [zero] * len(rows), add_column)
 
 
 @traced
-def _distances(
-    dots: tuple[Lanes, ...], totals: Memory, rows: tuple[Lanes, ...], right: Lanes
-) -> tuple[Any, Lanes]:
-    found = [from_overlap(dot, -2, totals[row], right) for dot, row in zip(dots, rows, strict=True)]
-    distances, sound = zip(*found, strict=True)
-    return distances, ~(~functools.reduce(operator.and_, sound)).any()
+def _statistic(variant: Lanes, operands: tuple[Any, ...], rows: tuple[Lanes, ...]) -> Any:
+    return for_variant(variant, lambda add_term: _sums(add_term, operands, rows))
 
 
 @traced
-def _load_rows(registers: Memory, at: Lanes) -> list[Lanes]:
-    return [
-        registers.load(at + row * registers.strip, registers.strip) for row in range(_ROWS_AT_ONCE)
-    ]
+def _distance_from_dots(
+    operands: tuple[Any, ...], row: Lanes, total: Lanes, registers: Memory, at: Lanes, to: Lanes
+) -> None:
+    _, _, width, panels, panel = operands
+    right = panels.load(panel + width * panels.strip, panels.strip)
+    expanded, sound = from_overlap(registers.load(at, registers.strip), -2, total, right)
+
+    def directly() -> list[Lanes]:
+        return _sums(lambda _, *term: SQUARED_DISTANCE.add_term(*term), operands, [row])
+
+    registers.store(to, switch((~sound).any(), [lambda: [expanded], directly])[0])
 
 
 @traced
@@ -83,23 +82,13 @@ def fill_dense(
 ) -> None:
     """Unless `dots` is negative, the registers hold the rows' dot products there."""
     values, totals = attach(source.left.values, panels), attach(source.left.totals, panels)
-    weights, width, panel = attach(source.weights, panels), source.width, source.panel
-    lanes, zero = strip_lanes(panels), splat_strip(panels, 0)
-    for first in range(0, len(rows), _ROWS_AT_ONCE):
-        four = _next_rows(rows, first, len(rows) - 1)
-        variant = PLAIN_DOT if len(totals) else source.variant
-        while True:
-            sums = (zero, zero, zero, zero)
-            is_known = dots >= 0 and variant != source.variant
-            if is_known:
-                sums = _load_rows(registers, dots + first * lanes)
-            for column in range(0 if is_known else width):
-                weight, z = weights[np.uint64(column)], load_strip(panels, panel + column * lanes)
-                sums = _add_column(variant, sums, values, four, width, column, weight, z)
-            if variant == source.variant:
-                break
-            sums, sound = _distances(sums, totals, four, load_strip(panels, panel + width * lanes))
-            if sound:
-                break
-            variant = source.variant
-        _store_rows(registers, target + first * lanes, sums)
+    operands = values, attach(source.weights, panels), source.width, panels, source.panel
+    lanes, expands = strip_lanes(panels), len(totals) > 0
+    if dots < 0 or not expands:
+        variant, dots = PLAIN_DOT if expands else source.variant, target
+        for first in range(0, len(rows), _ROWS_AT_ONCE):
+            sums = _statistic(variant, operands, _next_rows(rows, first, len(rows) - 1))
+            _store_rows(registers, target + first * lanes, sums)
+    for position in range(len(rows) if expands else 0):
+        row, at = rows[position], position * lanes
+        _distance_from_dots(operands, row, totals[row], registers, dots + at, target + at)

@@ -195,3 +195,19 @@ def switch(selector: Lanes, cases: Sequence[Callable[[], Sequence[Lanes]]]) -> t
         for phi, result in zip(merged, results, strict=True):
             phi.add_incoming(result.value, block)
     return tuple(map(selector.wrap, merged))
+
+
+def fold(
+    count: Lanes, start: Sequence[Lanes], step: Callable[[Lanes, list[Lanes]], Sequence[Lanes]]
+) -> list[Lanes]:
+    """Loop `values = step(index, values)` over `range(count)`, and return the last values."""
+    builder = count.builder
+    slots = [cgutils.alloca_once_value(builder, each.value) for each in start]
+
+    def current() -> list[Lanes]:
+        return [count.wrap(builder.load(slot)) for slot in slots]
+
+    with cgutils.for_range(builder, count.value) as loop:
+        for slot, each in zip(slots, step(count.wrap(loop.index), current()), strict=True):
+            builder.store(each.value, slot)
+    return current()

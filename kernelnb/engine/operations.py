@@ -23,10 +23,16 @@ def _keeping_nan(choose: Callable[[Lanes, Lanes], Lanes]) -> Callable[[Lanes, La
     return lambda a, b: where(a.equals(a), choose(a, b), a)
 
 
+def _multiply_add(a: Any, b: Any, c: Any) -> Any:
+    return a * b + c
+
+
 OPERATIONS = {
     "add": Operation(operator.add, np.add, 2),
     "subtract": Operation(operator.sub, np.subtract, 2),
     "multiply": Operation(operator.mul, np.multiply, 2),
+    # One pass over the tile, but still two roundings, so that it equals the formula as written.
+    "multiply_add": Operation(_multiply_add, _multiply_add, 3),
     "divide": Operation(operator.truediv, np.divide, 2, 10),
     "divide_or_zero": Operation(
         lambda a, b: where(b.equals(0), 0, a / b),
@@ -53,3 +59,4 @@ OPERATIONS = {
 }
 OPCODES = {name: code for code, name in enumerate(OPERATIONS)}
 LOAD = len(OPERATIONS)
+MOST_OPERANDS = max(operation.arity for operation in OPERATIONS.values())

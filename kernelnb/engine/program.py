@@ -7,6 +7,7 @@ that need a pair of rows become instructions for the compiled evaluator.
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ import numpy as np
 import sympy
 
 from kernelnb.engine import symbols
-from kernelnb.engine.operations import LOAD, OPCODES, OPERATIONS
+from kernelnb.engine.operations import LOAD, MOST_OPERANDS, OPCODES, OPERATIONS
 from kernelnb.engine.sources import TILE_ROWS
 
 # Which rows a value needs, as bits.
@@ -56,12 +57,17 @@ class _Lowering:
                 name, inputs = "multiply", (factor, other)
         if name == "multiply" and self.steps[inputs[0]].needs == NEITHER:
             inner = self.steps[inputs[1]]
-            if inner.name == "multiply" and self.steps[inner.inputs[0]].payload == -1:
-                # c (-a) is exactly (-c) a, and saves a pass over the tile.
-                inputs = (self.apply(name, inner.inputs[0], inputs[0]), inner.inputs[1])
+            if inner.name == "multiply" and self.steps[inner.inputs[0]].needs == NEITHER:
+                factors = inputs[0], inner.inputs[0]
+                # c (-a) and -(c a) are exactly (-c) a, which saves a pass over the tile.
+                if any(self.steps[factor].payload == -1 for factor in factors):
+                    inputs = (self.apply(name, *factors), inner.inputs[1])
         if name == "exp" and self.steps[inputs[0]].name == "multiply":
             name, inputs = "exp_of_product", self.steps[inputs[0]].inputs
-        needs = self.steps[inputs[0]].needs | self.steps[inputs[-1]].needs
+        for product, other in (inputs, inputs[::-1]) if name == "add" else ():
+            if self.steps[product][:2] == ("multiply", PAIR):
+                name, inputs = "multiply_add", (*self.steps[product].inputs, other)
+        needs = functools.reduce(operator.or_, (self.steps[n].needs for n in inputs))
         return self.emit(Step(name, needs, inputs))
 
     def lower(self, expression: sympy.Expr, rows: int) -> int:
@@ -174,7 +180,7 @@ class Program:
             dots = next(
                 (places[i][0] for i in self.steps[n].inputs if self.steps[n].name == "leaf"), -1
             )
-            code.append((LOAD, place(n), len(self.sources), 0, dots, 0))
+            code.append((LOAD, place(n), len(self.sources), 0, dots))
             self.sources.append(n)
 
         for n in per_pair:
@@ -187,8 +193,9 @@ class Program:
                 if operand not in places:
                     load(operand)
             free.extend({places[i][0] for i in inputs if last_use[i] == n and places[i][1]})
-            code.append((OPCODES[name], place(n), *places[inputs[0]], *places[inputs[-1]]))
-        self.code = np.array(code, np.int64)
+            code.append((OPCODES[name], place(n), *(at for i in inputs for at in places[i])))
+        fields = 2 + 2 * MOST_OPERANDS
+        self.code = np.array([[*row, *[0] * (fields - len(row))] for row in code], np.int64)
         self.row_sources = [n for n in self.sources if self.steps[n].needs != PAIR]
         operations = [OPERATIONS.get(self.steps[n].name) for n in per_pair]
         self.cost = sum(operation.cost for operation in operations if operation)

@@ -16,7 +16,7 @@ from kernelnb.engine.jit import subroutine
 from kernelnb.engine.lanes import Lanes, fma, where
 from kernelnb.engine.simd import Memory, load_strip, splat_strip, store, strip_lanes, traced
 from kernelnb.engine.sources import attach
-from kernelnb.engine.statistics import PLAIN_DOT, PLAIN_SQUARED_DISTANCE, add_terms, from_overlap
+from kernelnb.engine.statistics import PLAIN_DOT, PLAIN_SQUARED_DISTANCE, for_variant, from_overlap
 
 
 def sparse_scratch(width: int, used: int, lanes: int) -> tuple[int, int]:
@@ -73,13 +73,14 @@ def _add_product(total: Lanes, pair: tuple[Lanes, Lanes]) -> Lanes:
 @traced
 def _add_overlap(variant: Lanes, weight: Lanes, total: Lanes, pair: tuple[Lanes, Lanes]) -> Lanes:
     (x, z), zero = pair, total.like(0)
-    both, left, right = add_terms(variant, weight, [(zero, x, z), (zero, x, zero), (zero, zero, z)])
+    pairs = (x, z), (x, zero), (zero, z)
+    both, left, right = for_variant(variant, lambda add: [add(weight, zero, *p) for p in pairs])
     return total + (both - (left + right))
 
 
 @traced
 def _add_term(variant: Lanes, weight: Lanes, total: Lanes, x: Lanes, z: Lanes) -> Lanes:
-    return add_terms(variant, weight, [(total, total.like(x), z)])[0]
+    return for_variant(variant, lambda add: [add(weight, total, total.like(x), z)])[0]
 
 
 @traced

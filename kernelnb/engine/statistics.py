@@ -59,17 +59,21 @@ PLAIN_DOT = VARIANTS.index((DOT, False))
 PLAIN_SQUARED_DISTANCE = VARIANTS.index((SQUARED_DISTANCE, False))
 
 
-def add_terms(
-    variant: Lanes, weight: Lanes, terms: Sequence[tuple[Lanes, Lanes, Lanes]]
+def for_variant(
+    variant: Lanes, work: Callable[[Callable[..., Lanes]], Sequence[Lanes]]
 ) -> tuple[Lanes, ...]:
-    """For each (total, x, z), the total plus the term of the variant chosen at run time."""
+    """`work(add_term)`, given the `add_term(weight, total, x, z)` of a variant chosen at run time.
 
-    def case(statistic: Statistic, weighted: bool) -> list[Lanes]:
-        if weighted:
-            return [
-                fma(weight, statistic.add_term(z.like(-0.0), x, z), total) for total, x, z in terms
-            ]
-        return [statistic.add_term(*term) for term in terms]
+    Each variant gets its own copy of the work, so a loop inside it has no choice left to make.
+    """
+
+    def case(statistic: Statistic, weighted: bool) -> Sequence[Lanes]:
+        def add_term(weight: Lanes, total: Lanes, x: Lanes, z: Lanes) -> Lanes:
+            if weighted:
+                return fma(weight, statistic.add_term(z.like(-0.0), x, z), total)
+            return statistic.add_term(total, x, z)
+
+        return work(add_term)
 
     return switch(variant, [functools.partial(case, *each) for each in VARIANTS])
 

@@ -161,9 +161,9 @@ class SourceTable:
                 Vectors(np.subtract(v.dense, centre, out=np.empty(v.shape, self.dtype)))
                 for v in both
             ]
-        is_wide = both[0].shape[1] >= (6 if has_dots else 20)
-        expands = (
-            variant == PLAIN_SQUARED_DISTANCE and is_wide and _expansion_pays(both, self.dtype)
+        width = both[0].shape[1]
+        expands = variant == PLAIN_SQUARED_DISTANCE and (
+            width >= 6 if has_dots else width >= 20 and _expansion_pays(both, self.dtype)
         )
         return [
             side(self._keep(v.dense), None, None, self._keep(v.totals(2)) if expands else None)
