@@ -33,7 +33,15 @@ def _combine_rows(
 def _combine_whole_rows(
     matrix: np.ndarray, rows: np.ndarray, factors: np.ndarray, left: int, out: np.ndarray
 ) -> None:
-    for i in range(len(rows)):
+    """Four rows at once keep more of memory's bandwidth in use."""
+    whole = len(rows) - len(rows) % 4
+    for i in range(0, whole, 4):
+        a, b = matrix[rows[i]][left:], matrix[rows[i + 1]][left:]
+        c, d = matrix[rows[i + 2]][left:], matrix[rows[i + 3]][left:]
+        p, q, r, s = factors[i], factors[i + 1], factors[i + 2], factors[i + 3]
+        for j in range(len(out)):
+            out[j] += (p * a[j] + q * b[j]) + (r * c[j] + s * d[j])
+    for i in range(whole, len(rows)):
         row, factor = matrix[rows[i]][left:], factors[i]
         for j in range(len(out)):
             out[j] += factor * row[j]

@@ -6,12 +6,13 @@ import numpy as np
 
 from kernelnb.engine import threads
 from kernelnb.engine.gram import Gram
+from kernelnb.engine.stored import MatrixGram
 from kernelnb.estimators import geometry, landmarks
 from kernelnb.kernels.base import Kernel
 from kernelnb.kernels.data import Data
 from kernelnb.kernels.external import Precomputed
 from kernelnb.kernels.rkhs import Anchors, RKHSFunction
-from kernelnb.solvers.combinations import for_reuse
+from kernelnb.solvers.keeping import LANDMARK_BYTES
 
 _ROWS_AT_ONCE = 1 << 15
 
@@ -66,4 +67,5 @@ def gram_in_place(anchors: Anchors, data: Data) -> Gram:
         gram: Gram = _BoundByBlock(anchors, data, cost)
     else:
         gram = anchors.gram(landmarks.rows_of(data, slice(None)))
-    return for_reuse(gram, symmetric=False) if gram.is_costly else gram
+    fits = 8 * gram.shape[0] * gram.shape[1] <= LANDMARK_BYTES
+    return MatrixGram(gram.block()) if gram.is_costly and fits else gram

@@ -23,7 +23,7 @@ from kernelnb.kernels.vector import Linear
 from kernelnb.partitioned import row_wise
 from kernelnb.progress import progress
 from kernelnb.solvers import lloyd, seeding
-from kernelnb.solvers.combinations import for_reuse
+from kernelnb.solvers.keeping import for_reuse
 
 # Runs share kernel values in batches of about this many bytes.
 _BATCH_BYTES = 1 << 28
@@ -125,7 +125,7 @@ class KernelKMeans(
         diagonal, features = gram.diag(), geometry.plain_features(self.kernel_, data)
         if features is not None:
             return lloyd.FiniteSpace(MatrixGram(features)), diagonal, np.arange(len(data)), gram
-        gram = for_reuse(gram)
+        gram = for_reuse(gram, uses=2)
         return lloyd.Space(gram), diagonal, np.arange(training.size), gram
 
     def _on_landmarks(

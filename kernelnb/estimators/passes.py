@@ -10,17 +10,14 @@ import numpy as np
 from kernelnb import partitioned
 from kernelnb.engine import threads
 from kernelnb.engine.gram import Gram
-from kernelnb.engine.memory import memory_limit
 from kernelnb.engine.stored import MatrixGram
 from kernelnb.estimators import landmarks, spelling
 from kernelnb.estimators.base import KernelEstimator, Training
 from kernelnb.estimators.targets import read_weights
 from kernelnb.kernels.data import Data, Reads, read
 from kernelnb.kernels.rkhs import Anchors
+from kernelnb.solvers.keeping import LANDMARK_BYTES
 from kernelnb.solvers.streamed import Block, Rows
-
-# The share of the machine's memory that may hold a costly kernel's values between passes.
-_KEPT_SHARE = 1 / 8
 
 
 class LocalRows:
@@ -119,4 +116,4 @@ def start_fit(estimator: KernelEstimator, X: Any, sample_weight: Any) -> Trainin
 def rows_for(anchors: Anchors, data: Data, y: np.ndarray, weights: np.ndarray) -> Rows:
     if isinstance(data, DaskData):
         return DaskRows(anchors, data, y, weights)
-    return LocalRows(anchors, data, y, weights, room=_KEPT_SHARE * memory_limit())
+    return LocalRows(anchors, data, y, weights, room=LANDMARK_BYTES)

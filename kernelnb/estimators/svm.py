@@ -15,8 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from kernelnb import checks
 from kernelnb.engine.gram import Gram
-from kernelnb.engine.stored import KeptGram, MatrixGram, RowCache
-from kernelnb.engine.tiled import LinearGram
+from kernelnb.engine.stored import KeptGram, RowCache
 from kernelnb.estimators.base import KernelEstimator
 from kernelnb.kernels.data import Data, Frame
 from kernelnb.kernels.external import Precomputed
@@ -24,10 +23,10 @@ from kernelnb.kernels.rkhs import Anchors, RKHSFunction
 from kernelnb.kernels.vector import Linear
 from kernelnb.progress import progress
 from kernelnb.solvers.dual import DualSolver, Settings
+from kernelnb.solvers.keeping import repays_keeping
 from kernelnb.solvers.problem import Problem, Solution, Unbounded
 
 _MEGABYTE = 2**20
-_CYCLES_TO_KEEP = 15
 
 penalty = checks.number("a number above 0, or inf", lambda value: value > 0)
 
@@ -38,11 +37,8 @@ class Machine:
     def __init__(self, gram: Gram, parameters: dict[str, Any], uses: float = 1.0) -> None:
         """`uses` estimates how often the fit would compute each kernel value."""
         memory = parameters["cache_size"] * _MEGABYTE
-        repays = (uses - 1) * gram.cost > _CYCLES_TO_KEEP
-        has_quick_products = isinstance(gram, LinearGram | MatrixGram)
-        pays = gram.is_costly or (repays and not has_quick_products)
         self.gram, self.is_costly = gram, False
-        if pays and 8 * gram.shape[0] ** 2 <= memory:
+        if repays_keeping(gram, uses) and 8 * gram.shape[0] ** 2 <= memory:
             self.gram = KeptGram(gram)
         elif gram.is_costly:
             self.gram, self.is_costly = RowCache(gram, 0.9 * memory), True

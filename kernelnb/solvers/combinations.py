@@ -8,24 +8,11 @@ from scipy import sparse
 from kernelnb.engine import threads
 from kernelnb.engine.gram import Gram
 from kernelnb.engine.jit import compiled
-from kernelnb.engine.memory import memory_limit
 from kernelnb.engine.simd import add_scaled_strip, load_strip, store, strip_lanes
-from kernelnb.engine.stored import MatrixGram
-from kernelnb.engine.tiled import LinearGram
 from kernelnb.solvers.symmetric import results_of
 
-_CYCLES_TO_READ = 16
 # One tile of kernel values stays in a core's own cache while all outputs read it.
 _HEIGHT, _WIDTH = 256, 512
-
-
-def for_reuse(gram: Gram, symmetric: bool = True) -> Gram:
-    """The operator's values held in memory, if reading them beats computing them again."""
-    if gram.cost < _CYCLES_TO_READ or isinstance(gram, LinearGram):
-        return gram
-    if 8 * gram.shape[0] * gram.shape[1] > memory_limit() / (2 if gram.is_costly else 8):
-        return gram
-    return MatrixGram(gram.square() if symmetric else gram.block(), symmetric)
 
 
 @compiled

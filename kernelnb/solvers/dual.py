@@ -18,7 +18,7 @@ import numpy as np
 from kernelnb.engine.gram import Gram, KernelOverflowError
 from kernelnb.engine.tiled import LinearGram
 from kernelnb.solvers.problem import Problem, Solution, Unbounded
-from kernelnb.solvers.working_set import WHOLE_BLOCK, Blocks, Descent, Effort
+from kernelnb.solvers.working_set import WHOLE_BLOCK, Blocks, Descent, Effort, run_smo
 
 # Smaller problems gain too little from float32 to repay converting the data.
 _FEWEST_FOR_FLOAT32 = 400
@@ -36,6 +36,19 @@ class Settings(NamedTuple):
     block_bytes: float
 
 
+class _Sizes(NamedTuple):
+    """The norms of some rows in feature space, the largest, and their mean square."""
+
+    rows: np.ndarray
+    norms: np.ndarray
+    largest: float
+    mean_square: float
+
+    def rounding(self, beta: np.ndarray) -> float:
+        """A bound on the error of Kβ in float64."""
+        return _EPSILON * self.largest * float(np.einsum("i,i->", np.abs(beta), self.norms))
+
+
 class DualSolver:
     """Solves problems on one operator, whose diagonal is `diagonal`."""
 
@@ -43,11 +56,22 @@ class DualSolver:
         self.gram, self.diagonal, self.settings = gram, diagonal, settings
         self.exact = Blocks(gram)
         self.rough: Blocks | None = None
+        self._latest_sizes: _Sizes | None = None
 
     def expect_many(self, rows: np.ndarray) -> None:
         """Several problems on these rows follow, so a small float64 block is worth keeping."""
-        if len(rows) <= WHOLE_BLOCK and 12 * len(rows) ** 2 <= self.settings.block_bytes:
+        if self._has_room(rows):
             self.exact.of(rows)
+
+    def _has_room(self, rows: np.ndarray) -> bool:
+        return len(rows) <= WHOLE_BLOCK and 12 * len(rows) ** 2 <= self.settings.block_bytes
+
+    def _sizes(self, problem: Problem) -> _Sizes:
+        if self._latest_sizes is None or self._latest_sizes.rows is not problem.rows:
+            squares = np.abs(self.diagonal[problem.rows])
+            norms, mean = np.sqrt(squares), float(squares.sum()) / len(squares)
+            self._latest_sizes = _Sizes(problem.rows, norms, float(norms.max()), mean)
+        return self._latest_sizes
 
     def _steering(self, problem: Problem, largest: float) -> Blocks:
         if len(problem) < _FEWEST_FOR_FLOAT32 or not 1e-12 < largest < 1e12:
@@ -90,7 +114,7 @@ class DualSolver:
 
     def _first_cap(self, problem: Problem) -> float:
         first = _FIRST_LINEAR_CAP if isinstance(self.gram, LinearGram) else _FIRST_CAP
-        size = float(np.abs(self.diagonal[problem.rows]).mean())
+        size = self._sizes(problem).mean_square
         return first * float(np.abs(problem.target).max()) / max(size, 1e-300)
 
     def _try_warm(self, problem: Problem, residual: np.ndarray, effort: Effort) -> Solution | None:
@@ -110,7 +134,7 @@ class DualSolver:
         If rounding defeats a stage, the one before it is the best model that float64 allows.
         """
         tol, limits = self.settings.tol, problem.upper - problem.lower
-        scale, size = np.abs(problem.target).max(), np.abs(self.diagonal[problem.rows]).mean()
+        scale, size = np.abs(problem.target).max(), self._sizes(problem).mean_square
         C, rises, loose = limits.max(), problem.upper > 0, max(tol, 1e-2 * scale)
         shape = limits / C if math.inf > C else 1.0
         last: Solution | None = None
@@ -168,9 +192,39 @@ class DualSolver:
     def _refine(
         self, problem: Problem, residual: np.ndarray | None, tol: float, effort: Effort
     ) -> Solution:
-        shrinking = self.settings.shrinking
-        beta, norms = problem.beta, np.sqrt(np.abs(self.diagonal[problem.rows]))
-        blocks = self._steering(problem, norms.max() ** 2)
+        """Optimise from `problem.beta`, whose `residual` may be known."""
+        is_tiny = len(problem) < _FEWEST_FOR_FLOAT32 and self._has_room(problem.rows)
+        if is_tiny or self.exact.holds(problem.rows):
+            if solution := self._in_one_block(problem, residual, tol, effort):
+                return solution
+            residual = None
+        return self._by_descents(problem, residual, tol, effort)
+
+    def _in_one_block(
+        self, problem: Problem, residual: np.ndarray | None, tol: float, effort: Effort
+    ) -> Solution | None:
+        """SMO on float64 values keeps exact residuals, so one run of it is often all there is."""
+        block = self.exact.of(problem.rows)
+        if residual is not None:
+            residual = residual.copy()
+        elif problem.beta.any():
+            residual = problem.target - self.exact.product(problem, problem.beta)
+        else:
+            residual = problem.target.copy()
+        gap, ends = problem.gap(residual)
+        if gap > 0.95 * tol and effort.steps_left > 0:
+            effort.report(gap)
+            run_smo(block, problem, residual, ends, gap, 0.9 * tol, effort)
+            gap = problem.gap(residual)[0]
+        drift = self._sizes(problem).rounding(problem.beta) * (1 + effort.steps)
+        is_done = gap <= 0.95 * tol and drift <= 1e-3 * tol
+        return problem.solution(residual, gap) if is_done else None
+
+    def _by_descents(
+        self, problem: Problem, residual: np.ndarray | None, tol: float, effort: Effort
+    ) -> Solution:
+        shrinking, beta, sizes = self.settings.shrinking, problem.beta, self._sizes(problem)
+        blocks = self._steering(problem, sizes.largest**2)
         # `residual` is exact at `known`; `accepted` is the best feasible point so far.
         known = np.zeros(len(problem)) if residual is None else beta.copy()
         residual = problem.target if residual is None else residual
@@ -180,8 +234,8 @@ class DualSolver:
 
         def noise() -> float:
             """The error that rounded kernel values put into the residuals."""
-            moved = (beta - known) * norms
-            return blocks.rounding * norms.max() * math.sqrt(np.einsum("i,i->", moved, moved)) / 2
+            moved = (beta - known) * sizes.norms
+            return blocks.rounding * sizes.largest * math.sqrt(np.einsum("i,i->", moved, moved)) / 2
 
         for number in itertools.count(1):
             if gap <= 0.95 * tol or fruitless == _FRUITLESS_PASSES:
@@ -207,8 +261,7 @@ class DualSolver:
                 if not moving or was_noisy > 0.1 * previous or number >= _SHRINKING_PASSES:
                     blocks = self.exact
                 continue
-            drowned = _EPSILON * norms.max() * np.einsum("i,i->", np.abs(beta), norms)
-            if scale and drowned > 1e-2 * scale:
+            if scale and sizes.rounding(beta) > 1e-2 * scale:
                 if np.isinf(problem.upper - problem.lower).any():
                     raise Unbounded
                 break
@@ -216,6 +269,4 @@ class DualSolver:
                 best_gap, fruitless = gap, 0
             elif not moving or not shrinking or number > _SHRINKING_PASSES:
                 fruitless += 1
-        objective = -float(np.einsum("i,i->", beta, problem.target + residual)) / 2
-        offsets = problem.offsets(residual)
-        return Solution(beta, residual, offsets, gap, objective, effort.steps, effort.concave)
+        return problem.solution(residual, gap)

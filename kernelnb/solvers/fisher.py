@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from kernelnb.engine.gram import Gram
-from kernelnb.solvers.combinations import for_reuse
 from kernelnb.solvers.conjugate import Report
+from kernelnb.solvers.keeping import for_reuse
 from kernelnb.solvers.ridge import Settings, solve_ridge
 from kernelnb.solvers.symmetric import select
 

@@ -9,8 +9,8 @@ from kernelnb.engine import threads
 from kernelnb.engine.gram import Gram
 from kernelnb.engine.memory import memory_limit
 from kernelnb.solvers import blas, dense
-from kernelnb.solvers.combinations import for_reuse
 from kernelnb.solvers.conjugate import Operator
+from kernelnb.solvers.keeping import for_reuse
 from kernelnb.solvers.lowrank import PivotedCholesky
 from kernelnb.solvers.quasi_newton import Rough, minimise
 from kernelnb.solvers.ridge import Fit, Settings
@@ -134,8 +134,7 @@ def solve_logistic(
 ) -> Fit:
     """The exact model, for the penalty 1/C. Every class has rows of positive weight."""
     rows = np.flatnonzero(weights)
-    gram, y, size = select(gram, rows), y[rows], len(rows)
-    gram = for_reuse(gram) if gram.is_costly else gram
+    gram, y, size = for_reuse(select(gram, rows)), y[rows], len(rows)
     intercepts = _first_intercepts(np.bincount(y, weights[rows]), fit_intercept)
     x = np.zeros((2 * size + 1, len(intercepts)))
     x[size] = intercepts

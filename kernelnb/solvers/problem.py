@@ -99,6 +99,10 @@ class Problem:
         find_offsets(self.beta, self.lower, self.upper, self.group, residual, offsets)
         return offsets
 
+    def solution(self, residual: np.ndarray, gap: float) -> Solution:
+        objective = -float(np.einsum("i,i->", self.beta, self.target + residual)) / 2
+        return Solution(self.beta, residual, self.offsets(residual), gap, objective)
+
 
 class Solution(NamedTuple):
     """`residual` and `gap` are computed from float64 kernel values."""
@@ -108,8 +112,8 @@ class Solution(NamedTuple):
     offsets: np.ndarray
     gap: float
     objective: float
-    iterations: int
-    concave: bool
+    iterations: int = 0
+    concave: bool = False
 
 
 def spread(total: float, limits: np.ndarray) -> np.ndarray:

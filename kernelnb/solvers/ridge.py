@@ -14,8 +14,8 @@ from kernelnb.engine import threads
 from kernelnb.engine.gram import Gram
 from kernelnb.engine.memory import memory_limit, require_memory
 from kernelnb.solvers import dense
-from kernelnb.solvers.combinations import for_reuse
 from kernelnb.solvers.conjugate import Operator, Report, Solution, conjugate_gradients
+from kernelnb.solvers.keeping import for_reuse
 from kernelnb.solvers.least_squares import solve_singular
 from kernelnb.solvers.lowrank import PivotedCholesky
 from kernelnb.solvers.symmetric import FLOPS_PER_CYCLE, FLOPS_PER_READ, SymmetricProduct, select
@@ -190,8 +190,7 @@ def solve_ridge(
     coefficients, intercepts = np.zeros(y.shape), np.zeros(y.shape[1])
     rows = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
     weights = np.ones(len(y)) if weights is None else weights[rows]
-    gram, y = select(gram, rows), y[rows]
-    gram = for_reuse(gram) if gram.is_costly else gram
+    gram, y = for_reuse(select(gram, rows)), y[rows]
     if fit_intercept:
         intercepts += np.einsum("i,ij->j", weights / weights.sum(), y)
     sizes = np.abs(y := y - intercepts).max(axis=0) + np.finfo(float).tiny

@@ -7,17 +7,17 @@ import numpy as np
 
 from kernelnb.engine import threads
 from kernelnb.engine.gram import Gram
-from kernelnb.engine.memory import memory_limit
 from kernelnb.engine.stored import MatrixGram
 from kernelnb.engine.tiled import LinearGram
+from kernelnb.solvers.keeping import repays_keeping, room_to_keep
 
 # Solvers weigh their choices in the flops that a float64 matrix product does in the same time.
 FLOPS_PER_CYCLE, FLOPS_PER_READ = 17.0, 30.0
 # A linear product reads each row twice, and is bound by memory.
 _FLOPS_PER_LINEAR_CYCLE = 1000.0
 _TILE_HEIGHT, _TILE_WIDTH = 256, 2048
-# Tiles are kept whatever the kernel up to this many bytes, and beyond it above this many cycles.
-_ALWAYS_KEPT, _WORTH_KEEPING = 4e8, 9.0
+# A solver makes many products, but beyond this many bytes it spends memory only on a large gain.
+_ALWAYS_KEPT, _USES_COUNTED = 4e8, 2.7
 
 
 def results_of(gram: Gram, function: Callable[[Any], Any], tasks: Sequence[Any]) -> Iterator[Any]:
@@ -57,9 +57,8 @@ class SymmetricProduct:
     def __init__(self, gram: Gram) -> None:
         self.gram = gram
         size = 4.0 * gram.shape[0] ** 2
-        share = 1 / 2 if gram.is_costly else 1 / 4
-        pays = size <= _ALWAYS_KEPT or gram.cost > _WORTH_KEEPING
-        self._keeps = pays and size <= share * memory_limit()
+        pays = size <= _ALWAYS_KEPT or repays_keeping(gram, _USES_COUNTED)
+        self._keeps = pays and size <= room_to_keep(gram)
         self._tiles: dict[tuple[int, int], np.ndarray] = {}
 
     def flops(self, outputs: int) -> float:

@@ -64,6 +64,31 @@ class Blocks:
         return self._block
 
 
+def run_smo(
+    block: np.ndarray,
+    problem: Problem,
+    residual: np.ndarray,
+    ends: np.ndarray,
+    gap: float,
+    goal: float,
+    effort: Effort,
+) -> tuple[int, bool]:
+    """Update β and `residual` in place. Returns the steps, and whether they were enough."""
+    size, rounding = len(block), 4 * float(np.finfo(block.dtype).eps)
+    scratch = aligned(smo.SCRATCH_ROWS * size, block.dtype).reshape(-1, size)
+    budget = min(effort.steps_left, max(_STEPS_PER_VARIABLE * size, 4000))
+    variables = problem.beta, problem.lower, problem.upper, problem.group
+    steps, concave = smo.optimise(
+        block, *variables, residual, ends, scratch, rounding, gap, goal, budget
+    )
+    if steps < 0:
+        raise Unbounded
+    effort.concave |= concave
+    effort.steps += steps
+    effort.steps_left -= max(steps, 1)
+    return steps, steps < budget
+
+
 class Descent:
     """Lowers the objective by changing `problem.beta` in place."""
 
@@ -164,20 +189,10 @@ class Descent:
         gap: float,
         goal: float,
     ) -> None:
-        effort, size = self.effort, len(block)
-        scratch = aligned(smo.SCRATCH_ROWS * size, block.dtype).reshape(-1, size)
-        budget = min(effort.steps_left, max(_STEPS_PER_VARIABLE * size, 4000))
-        steps, concave = smo.optimise(
-            *(block, part.beta, part.lower, part.upper, part.group, residual, ends, scratch),
-            *(4 * self.blocks.rounding, gap, goal, budget),
-        )
-        if steps < 0:
-            raise Unbounded
-        effort.concave |= concave
-        effort.steps += steps
-        effort.steps_left -= max(steps, 1)
-        self.newton_credit += steps * (200 + size * block.itemsize / 4)
-        if steps < budget or effort.steps_left <= 0:
+        effort = self.effort
+        steps, is_finished = run_smo(block, part, residual, ends, gap, goal, effort)
+        self.newton_credit += steps * (200 + len(block) * block.itemsize / 4)
+        if is_finished or effort.steps_left <= 0:
             return
         # Newton steps get about as much time as SMO has had, so neither can cost much if useless.
         free = int(np.count_nonzero(part.free()))

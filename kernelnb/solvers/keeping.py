@@ -1,0 +1,30 @@
+"""When holding kernel values in memory beats computing them again."""
+
+from kernelnb.engine.gram import Gram
+from kernelnb.engine.memory import memory_limit
+from kernelnb.engine.stored import MatrixGram
+from kernelnb.engine.tiled import LinearGram
+
+# To store a value and read it back.
+_CYCLES_TO_KEEP = 15
+# Under `rank=`, memory must not grow with rows times landmarks, so kept values have a fixed budget.
+LANDMARK_BYTES = 2**28
+
+
+def repays_keeping(gram: Gram, uses: float) -> bool:
+    """For work that would compute each value so many times."""
+    if isinstance(gram, LinearGram | MatrixGram):  # their products need no values computed
+        return False
+    return gram.is_costly or (uses - 1) * gram.cost > _CYCLES_TO_KEEP
+
+
+def room_to_keep(gram: Gram) -> float:
+    """In bytes, where the user has set no cache size."""
+    return memory_limit() / (2 if gram.is_costly else 4)
+
+
+def for_reuse(gram: Gram, uses: float = 1.0) -> Gram:
+    """A symmetric operator, held in memory if that pays. By default, only a costly one is."""
+    if repays_keeping(gram, uses) and 8 * gram.shape[0] ** 2 <= room_to_keep(gram):
+        return MatrixGram(gram.square(), symmetric=True)
+    return gram
