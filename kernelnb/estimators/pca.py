@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from kernelnb import checks
 from kernelnb.engine import threads
+from kernelnb.engine.gram import Gram
 from kernelnb.engine.memory import require_memory
 from kernelnb.estimators import expansions, geometry, landmarks, spelling
 from kernelnb.estimators.base import KernelEstimator, Training, atomic
@@ -23,7 +24,7 @@ from kernelnb.kernels.external import Precomputed
 from kernelnb.kernels.rkhs import Anchors, RKHSFunction
 from kernelnb.partitioned import row_wise
 from kernelnb.progress import progress
-from kernelnb.solvers import blas, eigen
+from kernelnb.solvers import blas, davidson, eigen
 from kernelnb.solvers.streamed import Block, moments
 
 _MAX_PASSES = 1000
@@ -126,12 +127,7 @@ class KernelPCA(FeatureTransformer):
         """The eigenpairs, their expansions if not on all rows, and the level of rounding."""
         gram = self._training_gram(training.data)
         with progress(self.verbose, type(self).__name__) as report:
-            is_dense = parameters["eigen_solver"] == "dense"
-            if is_dense or not eigen.iteration_pays(training.size, count):
-                pairs = eigen.dense_eigenpairs(gram, count)
-            else:
-                limits = parameters["tol"] or eigen.ACCURACY, parameters["max_iter"] or _MAX_PASSES
-                pairs = eigen.leading_eigenpairs(gram, count, random, *limits, report)
+            pairs = _eigenpairs(gram, count, parameters, random, report)
         if not pairs.converged:
             message = "KernelPCA's eigenvectors did not converge. Raise max_iter or tol."
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
@@ -230,6 +226,19 @@ class KernelPCA(FeatureTransformer):
     @property
     def _n_features_out(self) -> int:
         return len(self.eigenvalues_)
+
+
+def _eigenpairs(
+    gram: Gram, count: int, parameters: dict[str, Any], random: Any, report: Any
+) -> eigen.Eigenpairs:
+    size, max_iter = gram.shape[0], parameters["max_iter"]
+    if parameters["eigen_solver"] == "dense" or not davidson.iteration_pays(size, count):
+        return eigen.dense_eigenpairs(gram, count)
+    is_small = size <= eigen.MOST_ROWS_FOR_LANCZOS and not (max_iter or gram.is_costly)
+    if is_small and (pairs := eigen.lanczos_eigenpairs(gram, count, random)):
+        return pairs
+    accuracy, passes = parameters["tol"] or eigen.ACCURACY, max_iter or _MAX_PASSES
+    return davidson.leading_eigenpairs(gram, count, random, accuracy, passes, report)
 
 
 def _check_invertible(kernel: Kernel, data: Data) -> None:

@@ -9,6 +9,7 @@ from kernelnb.engine import threads
 from kernelnb.engine.gram import Gram
 from kernelnb.engine.stored import MatrixGram
 from kernelnb.engine.tiled import LinearGram
+from kernelnb.solvers import skinny
 from kernelnb.solvers.keeping import repays_keeping, room_to_keep
 
 # Solvers weigh their choices in the flops that a float64 matrix product does in the same time.
@@ -81,14 +82,24 @@ class SymmetricProduct:
         if isinstance(self.gram, LinearGram):
             return self.gram.matvec(v)
 
+        outputs = v.shape[1]
+        is_skinny = skinny.FEWEST_COLUMNS <= outputs <= skinny.MOST_COLUMNS
+        if is_skinny:
+            padded = skinny.zeros(len(v), outputs)
+            padded[:, :outputs] = v
+
         def multiply(band: slice) -> np.ndarray:
-            out = np.zeros((band.stop, v.shape[1]))
+            out = skinny.zeros(band.stop, outputs) if is_skinny else np.zeros((band.stop, outputs))
             for part in threads.spans(band.stop, _TILE_WIDTH):
                 threads.checkpoint()
-                tile, below = self._tile(band, part), slice(part.start, min(part.stop, band.start))
+                tile = self._tile(band, part)
+                if is_skinny:
+                    skinny.add_products(out, getattr(self.gram, "matrix", tile), padded, band, part)
+                    continue
+                below = slice(part.start, min(part.stop, band.start))
                 out[band] += tile @ v[part]
                 out[below] += tile[:, : below.stop - below.start].T @ v[band]
-            return out
+            return out[:, :outputs]
 
         total = np.zeros(v.shape)
         with threads.serial_blas():

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 
 import kernelnb as kn
 from kernelnb.engine.stored import MatrixGram
-from kernelnb.solvers import eigen, symmetric
+from kernelnb.solvers import davidson, eigen, symmetric
 
 
 def operator(kernel, points):
@@ -14,7 +14,7 @@ def operator(kernel, points):
 
 def leading(gram, count):
     passes, random = [], np.random.default_rng(0)
-    pairs = eigen.leading_eigenpairs(
+    pairs = davidson.leading_eigenpairs(
         gram, count, random, eigen.ACCURACY, 500, lambda done, **_: passes.append(done)
     )
     assert pairs.converged
@@ -47,11 +47,33 @@ def test_hard_spectra(rng, name):
     assert_leading(leading(MatrixGram(matrix, symmetric=True), 6)[0], matrix)
 
 
+@pytest.mark.parametrize("name", SPECTRA)
+def test_lanczos_answers_rightly_or_not_at_all(rng, name):
+    axes = rng.normal(size=(401, 400))
+    axes = np.linalg.qr(axes - axes.mean(axis=0))[0]
+    matrix = axes * SPECTRA[name] @ axes.T
+    pairs = eigen.lanczos_eigenpairs(MatrixGram(matrix, symmetric=True), 6, rng)
+    assert bool(pairs) == (name == "steep") or name in ("flat", "indefinite")
+    if pairs:
+        assert_leading(pairs, matrix)
+
+
+def test_lanczos_notices_a_pair_that_it_missed(rng, monkeypatch):
+    gram, eigsh = operator(kn.RBF(0.2), rng.normal(size=(300, 3))), eigen.linalg.eigsh
+    assert_leading(eigen.lanczos_eigenpairs(gram, 4, rng), gram.square())
+
+    def without_the_second(matrix, count, **options):
+        return [np.delete(each, -2, -1) for each in eigsh(matrix, count + 1, **options)]
+
+    monkeypatch.setattr(eigen.linalg, "eigsh", without_the_second)
+    assert eigen.lanczos_eigenpairs(gram, 4, rng) is None
+
+
 def test_a_direction_that_the_guess_misses_is_found(rng, monkeypatch):
     axes = rng.normal(size=(300, 40))
     factor = (np.linalg.qr(axes - axes.mean(axis=0))[0] * np.linspace(3, 1, 40)).T
     matrix = factor.T @ factor
-    monkeypatch.setattr(eigen, "_guess", lambda gram, block, _: eigen._Guess(factor[1:], block))
+    monkeypatch.setattr(davidson, "_guess", lambda gram, block, _: davidson._Guess(factor[1:], block))
     assert_leading(leading(MatrixGram(matrix, symmetric=True), 3)[0], matrix)
 
 
@@ -66,5 +88,5 @@ def test_float32_passes_cost_no_accuracy(rng, monkeypatch, apart):
 def test_the_guess_saves_passes(rng, monkeypatch):
     gram = operator(kn.RBF(0.2), rng.normal(size=(2000, 3)))
     _, guided = leading(gram, 8)
-    monkeypatch.setattr(eigen, "_MOST_PIVOTS", 0)
+    monkeypatch.setattr(davidson, "_MOST_PIVOTS", 0)
     assert guided < leading(gram, 8)[1]

@@ -48,10 +48,14 @@ def test_rows_of_weight_zero_are_never_pivots(rng):
     assert sorted(pivots) == list(range(1, 60, 2))
 
 
-@pytest.mark.parametrize("kept_bytes", [0, 1e9])
-def test_symmetric_product(rng, monkeypatch, kept_bytes):
-    monkeypatch.setattr(symmetric, "_ALWAYS_KEPT", kept_bytes)
-    X, v, kernel = rng.normal(size=(2400, 3)), rng.normal(size=(2400, 2)), kn.RBF(0.5)
-    product = symmetric.SymmetricProduct(kernel._operator(X, None))
-    for _ in range(2):
-        assert_allclose(product(v), kernel.matvec(X, X, v), atol=1e-11)
+@pytest.mark.parametrize("outputs", [1, 2, 9, 24, 27, 130])
+@pytest.mark.parametrize("values", ["computed", "kept", "given"])
+def test_symmetric_product(rng, monkeypatch, values, outputs):
+    monkeypatch.setattr(symmetric, "_ALWAYS_KEPT", 1e9 * (values == "kept"))
+    for size in (3, 2403):
+        X, v, kernel = rng.normal(size=(size, 3)), rng.normal(size=(size, outputs)), kn.RBF(0.5)
+        matrix = kernel(X)
+        gram = MatrixGram(matrix, True) if values == "given" else kernel._operator(X, None)
+        product = symmetric.SymmetricProduct(gram)
+        for _ in range(2):
+            assert_allclose(product(v), matrix @ v, atol=1e-11)
