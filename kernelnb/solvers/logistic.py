@@ -158,7 +158,7 @@ class _OnLandmarks:
         # float32 values err by some 20 times the root of float64's epsilon, on which `noise` rests.
         floor = 20 * math.sqrt(problem.noise / (problem.weight * penalty))
         problem.is_rough = floor < 0.03 and problem.rows.size * problem.rank > _MANY_VALUES
-        self.rough = Rough(max(3 * floor, 2e-4), self._sharpen) if problem.is_rough else None
+        self.rough = Rough(max(floor / 4, 1e-4), self._sharpen) if problem.is_rough else None
 
     def _sharpen(self) -> None:
         self.problem.is_rough = False

@@ -14,7 +14,8 @@ from kernelnb.engine.gram import Gram
 from kernelnb.engine.memory import require_memory
 from kernelnb.solvers import blas
 
-_CANDIDATES, _JUDGES_PER_PIVOT, _ROWS_PER_TASK = 160, 4, 1024
+_CANDIDATES, _JUDGES_PER_PIVOT = 160, 4
+_ROWS_PER_TASK, _PIVOTS_PER_TASK = 1024, 256
 # A row is explained once this share of its k(x, x) is left: the rest is rounding.
 _EXPLAINED = 1e-12
 # A candidate must keep this share of its residual, given the others of its round.
@@ -96,8 +97,13 @@ class PivotedCholesky:
 
     def _most_useful(self, candidates: np.ndarray, count: int) -> np.ndarray:
         judges = np.sort(self.random.permutation(len(self.residual))[: _JUDGES_PER_PIVOT * count])
-        known = np.take(self._columns[: self.rank], candidates, axis=1).T
-        left = self.gram.block(candidates, judges) - known @ self._columns[: self.rank, judges]
+        left, columns = self.gram.block(candidates, judges), self._columns[: self.rank]
+        # Cut along the pivots, so that threads share the gathering too.
+        for explained in threads.run(
+            lambda part: columns[part].take(candidates, 1).T @ columns[part].take(judges, 1),
+            threads.spans(self.rank, _PIVOTS_PER_TASK),
+        ):
+            left -= explained
         left[candidates[:, None] == judges] = 0.0
         with np.errstate(all="ignore"):
             gains = np.square(left) @ self.weights[judges] / self.residual[candidates]
@@ -131,7 +137,7 @@ class PivotedCholesky:
         if not len(pivots):
             return
         old, new = self._columns[: self.rank], self._columns[self.rank : self.rank + len(pivots)]
-        new[:] = self.gram.block(pivots)
+        self.gram.block(pivots, reuse=new)
         known = np.take(old, pivots, axis=1).T
 
         def update(part: slice) -> None:

@@ -13,7 +13,7 @@ _MEMORY, _LINE_SEARCH_STEPS = 30, 40
 # Below the error `_ACCEPTABLE` that takes fewer, and it counts as convergence.
 _PATIENCE, _LATE_PATIENCE, _ACCEPTABLE = 50, 15, 1e-5
 # The Hessian counts as stale once the objective has fallen by this share.
-_STALE_DROP = 0.03
+_STALE_DROP = 0.003
 # Below this share of the first value, as on separable data, errors are measured against it.
 _NEGLIGIBLE = 1e-3
 

@@ -85,10 +85,16 @@ def _gradient(block: Block, loss: Loss, x: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def _add_rows(tile: np.ndarray, factors: np.ndarray, out: np.ndarray) -> None:
-    """out += factors * [tile, 1], row by row."""
-    for i in range(len(tile)):
-        row, target, factor = tile[i], out[i], factors[i]
+def _add_rows(
+    tile: np.ndarray, factors: np.ndarray, order: np.ndarray, loads: np.ndarray, out: np.ndarray
+) -> None:
+    """Add each of factors * [tile, 1], in `order`, to the row of `out` that has had the least."""
+    for i in order:
+        lightest = 0
+        for other in range(len(loads)):
+            lightest = other if loads[other] < loads[lightest] else lightest
+        row, target, factor = tile[i], out[lightest], factors[i]
+        loads[lightest] += factor * factor
         for j in range(len(row)):
             target[j] += factor * row[j]
         target[len(row)] += factor
@@ -104,8 +110,10 @@ def moments(
 
     With `merged` above 1 it is an estimate, for that much less work: rows are first added up in
     groups with random signs (a CountSketch). Unlike a sample, that cannot miss a rare row.
+    Groups are balanced by h, so the rows that matter most have one to themselves.
     """
     size, width = block.gram.shape[0], block.gram.shape[1] + 1
+    height = _tile_height(block.gram)
     signs = np.random.default_rng(block.start).choice([-1.0, 1.0], size)
 
     def sketch_of(chunk: slice) -> np.ndarray:
@@ -113,15 +121,18 @@ def moments(
 
         def fill(part: slice) -> None:
             tile = None
-            for first in range(chunk.start + part.start, chunk.stop, len(sketch)):
-                rows = slice(first, min(first + part.stop - part.start, chunk.stop))
+            for own in threads.spans(part.stop - part.start, max(1, height // merged)):
+                firsts = np.arange(chunk.start, chunk.stop, len(sketch))[:, None]
+                rows = (firsts + part.start + np.arange(own.start, own.stop)).ravel()
+                rows = rows[rows < chunk.stop]
                 tile = block.gram.block(rows, reuse=tile)
                 factors = signs[rows] * np.sqrt(curvature(tile, block.weights[rows]))
-                _add_rows(tile, factors, sketch[part])
+                heaviest_first, out = np.argsort(-np.abs(factors)), sketch[part][own]
+                _add_rows(tile, factors, heaviest_first, np.zeros(len(out)), out)
             if root is not None:
                 blas.solve_lower(root, sketch[part, :-1].T)
 
-        list(results_of(block.gram, fill, threads.spans(len(sketch), _tile_height(block.gram))))
+        list(results_of(block.gram, fill, threads.spans(len(sketch), height // 2)))
         return sketch
 
     out = np.zeros((width, width))
