@@ -37,16 +37,17 @@ class LocalRows:
         self._kept: dict[int, Gram] = {}
 
     def total(self, function: Callable[[Block], np.ndarray]) -> np.ndarray:
-        total: Any = 0.0
+        total: Any = None
         with threads.serial_blas():
             for part, gram in landmarks.stream(self.anchors, self.data):
                 size = 8 * gram.shape[0] * gram.shape[1]
                 if gram.is_costly and size <= self.room and part.start not in self._kept:
                     self._kept[part.start], self.room = MatrixGram(gram.block()), self.room - size
                 gram = self._kept.get(part.start, gram)
-                total += function(
+                term = function(
                     Block(gram, self.y[part], self.weights[part], self.start + part.start)
                 )
+                total = term if total is None else np.add(total, term, out=total)
         return total
 
 

@@ -146,7 +146,7 @@ class KernelPCA(FeatureTransformer):
         with progress(self.verbose, type(self).__name__, size) as report, threads.serial_blas():
             for part, gram in landmarks.stream(self._anchors, data):
                 ones = np.ones(gram.shape[0])
-                sums += moments(Block(gram, ones, ones, part.start), root=root)
+                sums += moments(Block(gram, ones, ones, part.start), len(root), root=root)
                 report(part.stop)
         mean = sums[-1, :-1] / size
         values, axes = eigen.descending_eigh(sums[:-1, :-1] - size * np.outer(mean, mean))

@@ -13,8 +13,8 @@ from kernelnb.estimators import expansions, landmarks, passes
 from kernelnb.estimators.base import InvalidKernelWarning, KernelEstimator, Training
 from kernelnb.kernels.data import Data
 from kernelnb.kernels.rkhs import Anchors, RKHSFunction
+from kernelnb.solvers.landmark_problem import LandmarkProblem
 from kernelnb.solvers.ridge import Fit
-from kernelnb.solvers.streamed import LandmarkProblem
 
 _ROWS_FOR_COST = 64
 

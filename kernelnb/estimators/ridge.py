@@ -13,9 +13,9 @@ from kernelnb.estimators.penalised import PenalisedModel
 from kernelnb.estimators.targets import counted_rows, read_targets
 from kernelnb.partitioned import gathered, row_wise
 from kernelnb.progress import progress
+from kernelnb.solvers.landmark_ridge import solve_landmark_ridge
 from kernelnb.solvers.leave_one_out import leave_one_out
 from kernelnb.solvers.ridge import Fit, Settings, solve_ridge
-from kernelnb.solvers.streamed import solve_landmark_ridge
 from kernelnb.solvers.symmetric import select
 
 _EXACT_TOL, _LANDMARK_TOL = 1e-8, 1e-6

@@ -11,16 +11,18 @@ from kernelnb.engine.memory import memory_limit
 from kernelnb.solvers import blas, dense
 from kernelnb.solvers.conjugate import Operator
 from kernelnb.solvers.keeping import for_reuse
+from kernelnb.solvers.landmark_problem import LandmarkProblem
 from kernelnb.solvers.lowrank import PivotedCholesky
 from kernelnb.solvers.quasi_newton import Rough, minimise
 from kernelnb.solvers.ridge import Fit, Settings
-from kernelnb.solvers.streamed import LandmarkProblem
 from kernelnb.solvers.symmetric import FLOPS_PER_READ, SymmetricProduct, select
 
 # Rows of the Hessian's sketch for each landmark.
 _SKETCH_ROWS = 3
 # With fewer kernel values in a pass, float32 saves too little.
 _MANY_VALUES = 1e7
+# From this rank on, the first Newton steps are taken on a third of the landmarks.
+_COARSE_FROM, _COARSE_TOL = 800, 0.4
 
 
 def with_reference(scores: np.ndarray) -> np.ndarray:
@@ -178,6 +180,10 @@ def solve_landmark_logistic(
     """The model on landmarks, for the penalty 1/C and the given weight of each class."""
     intercepts = _first_intercepts(class_totals, problem.fit_intercept)
     x = np.vstack([np.zeros((problem.rank, len(intercepts))), intercepts])
+    if problem.rank >= _COARSE_FROM:
+        coarse, loose = problem.on_first(problem.rank // 3), settings._replace(tol=_COARSE_TOL)
+        start = solve_landmark_logistic(coarse, class_totals, penalty, loose)
+        x[: coarse.rank], x[-1] = start.coefficients, start.intercepts
     objective = _OnLandmarks(problem, penalty)
     x, iterations, converged = minimise(
         objective, x, settings.tol, settings.max_iter, settings.report, objective.rough

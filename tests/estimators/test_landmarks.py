@@ -41,7 +41,7 @@ def test_full_rank_equals_the_exact_model(rng, model, gamma):
 @pytest.mark.parametrize(("gamma", "alpha"), [(0.3, 1.0), (0.01, 1e-5)])
 def test_sketched_ridge_is_ridge_on_the_landmark_features(rng, monkeypatch, gamma, alpha):
     # Sketching pays only from about a thousand landmarks.
-    monkeypatch.setattr("kernelnb.solvers.streamed._rows_to_merge", lambda *_: 7)
+    monkeypatch.setattr("kernelnb.solvers.landmark_ridge._rows_to_merge", lambda *_: 7)
     X, y = problem(rng, 35_000, 6)
     weights = rng.random(len(y))
     model = kn.KernelRidge(alpha, kernel="rbf", gamma=gamma, fit_intercept=True, rank=150)

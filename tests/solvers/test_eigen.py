@@ -73,7 +73,9 @@ def test_a_direction_that_the_guess_misses_is_found(rng, monkeypatch):
     axes = rng.normal(size=(300, 40))
     factor = (np.linalg.qr(axes - axes.mean(axis=0))[0] * np.linspace(3, 1, 40)).T
     matrix = factor.T @ factor
-    monkeypatch.setattr(davidson, "_guess", lambda gram, block, _: davidson._Guess(factor[1:], block))
+    monkeypatch.setattr(
+        davidson, "_guess", lambda gram, block, _: davidson._Guess(factor[1:], block)
+    )
     assert_leading(leading(MatrixGram(matrix, symmetric=True), 3)[0], matrix)
 
 
