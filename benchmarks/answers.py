@@ -17,8 +17,15 @@ def same_labels(ours, theirs):
     return np.mean(ours == theirs) >= 0.99
 
 
-def predicts_alike(X, tolerance):
-    return lambda ours, theirs: close(tolerance)(ours.predict(X), theirs.predict(X))
+def agree(ours, theirs):
+    """Labels or values of SVMs. At tol=0.001, peers differ from each other by about this much."""
+    is_continuous = ours.dtype.kind == "f" and (ours % 1).any()
+    return (close(0.01) if is_continuous else same_labels)(ours, theirs)
+
+
+def predicts_alike(X, tolerance=None):
+    check = agree if tolerance is None else close(tolerance)
+    return lambda ours, theirs: check(ours.predict(X), theirs.predict(X))
 
 
 def scores_as_well(X, y, slack):

@@ -1,6 +1,5 @@
 """The harness: each benchmark races kernelnb against its peers and checks the answers."""
 
-import importlib
 import importlib.metadata
 import math
 import os
@@ -16,18 +15,17 @@ from kernelnb.engine.threads import thread_count
 from kernelnb.warmup import warmup
 
 PACKAGES = "kernelnb numba numpy scipy scikit-learn scikit-learn-intelex strkernels pykeops"
-LEFT_OUT = []
 SECONDS_PER_CONTENDER, MOST_ROUNDS = 1.0, 200
 
 
 def pytest_addoption(parser):
     parser.addoption("--data", type=Path, default=datasets.FOLDER, help="the folder of data sets")
     parser.addoption("--toy", action="store_true", help="run everything once on a few rows")
-    parser.addoption("--without", help="an SVM peer to leave out, where it is known to be slower")
+    parser.addoption("--sweep", type=Path, help="a folder of other data sets; see test_sweep.py")
 
 
 def pytest_configure(config):
-    LEFT_OUT.append(config.getoption("without"))
+    datasets.SWEEP = config.getoption("sweep")
     datasets.FOLDER, datasets.TOY = config.getoption("data"), config.getoption("toy")
 
 
@@ -38,13 +36,6 @@ def pytest_benchmark_update_machine_info(machine_info):
     machine_info["versions"] = {name: installed.get(name) for name in PACKAGES.split()}
     machine_info["threads"] = thread_count()
     del machine_info["node"]
-
-
-def optional(module):
-    """A peer from the `bench` extra, or None. Toy runs leave those peers out."""
-    if datasets.TOY or not importlib.util.find_spec(module.partition(".")[0]):
-        return None
-    return importlib.import_module(module)
 
 
 def timed(function):

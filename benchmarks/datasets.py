@@ -10,7 +10,7 @@ from sklearn.datasets import load_digits, load_svmlight_file
 from sklearn.preprocessing import StandardScaler, scale
 
 FOLDER = Path(os.environ.get("KERNELNB_DATA", Path(__file__).parents[2] / "shared" / "data"))
-TOY = False
+TOY, SWEEP = False, None
 
 
 def rows(count, toy=120):
@@ -24,19 +24,37 @@ def locate(name):
     return FOLDER / name
 
 
-def arrays(name):
-    with np.load(locate(f"{name}.npz"), allow_pickle=False) as file:
-        return file["X"].astype(float), file["y"]
-
-
-def libsvm(name, columns):
-    X, y = load_svmlight_file(locate(name), n_features=columns)
+def table(path, columns=None):
+    """X and y from an .npz file of those two arrays, or from LIBSVM text."""
+    if path.suffix == ".npz":
+        with np.load(path, allow_pickle=False) as file:
+            return file["X"].astype(float), file["y"]
+    X, y = load_svmlight_file(path, n_features=columns)
     X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
     return X, y
 
 
+def arrays(name):
+    return table(locate(f"{name}.npz"))
+
+
+def libsvm(name, columns):
+    return table(locate(name), columns)
+
+
+def sweep_files(*endings):
+    """A toy run that names no folder tries the sweep's code on one main data set of each kind."""
+    paths = SWEEP.iterdir() if SWEEP else [FOLDER / "spam.npz", FOLDER / "splice.tsv.gz"] * TOY
+    return sorted(path for path in paths if path.name.endswith(endings) and path.exists())
+
+
+def title(path):
+    return path.name.partition(".")[0]
+
+
 def texts(name):
-    with gzip.open(locate(f"{name}.tsv.gz"), "rt", encoding="utf-8") as file:
+    path = name if isinstance(name, Path) else locate(f"{name}.tsv.gz")
+    with gzip.open(path, "rt", encoding="utf-8") as file:
         labels, lines = zip(
             *(line.rstrip("\n").split("\t") for line in list(file)[1:]), strict=True
         )

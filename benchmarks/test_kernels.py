@@ -10,7 +10,8 @@ from sklearn.metrics import pairwise
 import kernelnb as kn
 from benchmarks import datasets
 from benchmarks.answers import close
-from benchmarks.conftest import best_time, optional, peak_megabytes
+from benchmarks.conftest import best_time, peak_megabytes
+from benchmarks.peers import optional
 
 
 def points(size, columns, dtype=np.float64, seed=0):

@@ -7,7 +7,7 @@ import sys
 
 import numpy as np
 import pytest
-from sklearn import cluster, decomposition, discriminant_analysis, kernel_approximation, neighbors
+from sklearn import cluster, decomposition, discriminant_analysis, neighbors
 from sklearn.base import is_classifier
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -19,6 +19,7 @@ import kernelnb as kn
 from benchmarks import datasets
 from benchmarks.answers import close, predicts_alike, same_labels, scores_as_well
 from benchmarks.conftest import peak_megabytes, timed
+from benchmarks.peers import features
 from kernelnb.engine.host import FEATURES
 
 FIT_AND_TIME = """
@@ -34,11 +35,6 @@ pickle.dump(model, sys.stdout.buffer)
 def in_new_process(fit):
     command = [sys.executable, "-c", FIT_AND_TIME]
     return pickle.loads(subprocess.check_output(command, input=pickle.dumps(fit)))
-
-
-def features(gamma, size):
-    """With every row as a landmark, these are the kernel's exact features."""
-    return kernel_approximation.Nystroem(gamma=gamma, n_components=size, random_state=0)
 
 
 @pytest.mark.parametrize(
@@ -232,7 +228,7 @@ def test_dask(race):
     )
     with cluster, Client(cluster):
         parts = [dask.array.from_array(a, (len(X) // 4, *a.shape[1:])).persist() for a in (X, y)]
-        make(rank=10).fit(*parts)  # the workers import kernelnb
+        make(rank=100).fit(*parts)  # the workers import kernelnb and load its compiled code
         race(
             "KernelRidge(rank=2000), 200,000 x 16, on two Dask workers",
             lambda: make().fit(*parts),

@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 import kernelnb as kn
 from benchmarks import datasets
 from benchmarks.answers import close
-from benchmarks.conftest import optional
+from benchmarks.peers import strings_peer
 
 SAMPLES = [("splice", 1000, 500), ("scop_1.1_train", 200, 50), ("reuters4_train", 64, 100)]
 
@@ -19,39 +19,33 @@ def sample(name, size):
     return np.random.default_rng(0).permutation(texts)[: datasets.rows(size, 8)].astype(str)
 
 
-def race_strings(race, job, kernel, texts, peer, target, equal=True):
+def race_strings(race, job, kernel, texts, peers, target, equal=True):
     def check(ours, theirs):
         if theirs is None or not equal:
             return close(1e-10)(ours[:3], kernel(texts[:3], texts))
         return close(1e-10)(ours, theirs)
 
-    race(
-        job,
-        lambda: kernel(texts),
-        {"strkernels": lambda: peer(texts, texts)} if peer else {},
-        check,
-        target,
-    )
+    race(job, lambda: kernel(texts), peers, check, target)
 
 
 @pytest.mark.parametrize(("name", "size", "target"), SAMPLES)
 def test_subsequence(race, name, size, target):
-    module = optional("strkernels")
-    peer = module and module.SubsequenceStringKernel(maxlen=5, ssk_lambda=0.5)
+    texts = sample(name, size)
+    peers = strings_peer(texts, "SubsequenceStringKernel", maxlen=5, ssk_lambda=0.5)
     job = f"Subsequence, lengths 1-5, {name} {size:,} x {size:,}"
-    race_strings(race, job, kn.Subsequence(range(1, 6), 0.5), sample(name, size), peer, target)
+    race_strings(race, job, kn.Subsequence(range(1, 6), 0.5), texts, peers, target)
 
 
 @pytest.mark.parametrize(("name", "size", "_"), SAMPLES)
 def test_spectrum(race, name, size, _):
-    module, texts = optional("strkernels"), sample(name, size)
-    peer = module and module.SpectrumStringKernel(order=5)
+    texts = sample(name, size)
     job = f"Spectrum, lengths 1-5, {name} {size:,} x {size:,}"
     # The peer counts only the letters ACGT, so values can agree only on rows without others.
     texts = (
         np.array([re.sub("[^ACGT]", "A", text) for text in texts]) if name == "splice" else texts
     )
-    race_strings(race, job, kn.Spectrum(range(1, 6)), texts, peer, 10, equal=name == "splice")
+    peers = strings_peer(texts, "SpectrumStringKernel", order=5)
+    race_strings(race, job, kn.Spectrum(range(1, 6)), texts, peers, 10, equal=name == "splice")
 
 
 @pytest.mark.parametrize(

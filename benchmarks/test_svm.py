@@ -7,13 +7,13 @@ import tempfile
 
 import numpy as np
 import pytest
-from sklearn import svm
 from sklearn.model_selection import GridSearchCV
 
 import kernelnb as kn
 from benchmarks import datasets
-from benchmarks.answers import close, same_labels
-from benchmarks.conftest import LEFT_OUT, optional, peak_megabytes
+from benchmarks.answers import agree, close
+from benchmarks.conftest import peak_megabytes
+from benchmarks.peers import svm_classes
 
 MAIN_JOBS = [
     ("spam", "SVC", {"C": 10, "gamma": 1 / 57}),
@@ -46,23 +46,6 @@ def describe(job):
     return f"{name}({', '.join(shown)}), {data}"
 
 
-def peer_classes(name):
-    modules = {"scikit-learn": svm, "scikit-learn-intelex": optional("sklearnex.svm")}
-    modules = {peer: module for peer, module in modules.items() if peer not in LEFT_OUT}
-    return {
-        peer: getattr(module, name) for peer, module in modules.items() if hasattr(module, name)
-    }
-
-
-def agree(ours, theirs):
-    """At tol=0.001, peers differ from each other by about this much."""
-    return (
-        close(0.01)(ours, theirs)
-        if ours.dtype.kind == "f" and (ours % 1).any()
-        else same_labels(ours, theirs)
-    )
-
-
 FITTED = {}
 
 
@@ -77,7 +60,7 @@ def race_fit(race, job, target):
     race(
         f"fit {describe(job)}",
         lambda: getattr(kn, name)(**options).fit(X, y),
-        {peer: functools.partial(fit, peer, kind) for peer, kind in peer_classes(name).items()},
+        {peer: functools.partial(fit, peer, kind) for peer, kind in svm_classes(name).items()},
         lambda a, b: a.kkt_gap_ <= a.tol and agree(a.predict(sample), b.predict(sample)),
         target,
     )
@@ -88,7 +71,7 @@ def race_predict(race, job, size, target):
     ours, new = getattr(kn, name)(**options).fit(X, y), X_test[:size]
     peers = {
         peer: FITTED.get((describe(job), peer)) or kind(**options).fit(X, y)
-        for peer, kind in peer_classes(name).items()
+        for peer, kind in svm_classes(name).items()
     }
     race(
         f"predict {'one row, ' if size else ''}{describe(job)}",
@@ -128,7 +111,7 @@ def test_grid(race, data, gamma):
     X, y, _, _ = datasets.load(data)
     size = datasets.rows(5, 2)
     grid = {"C": np.logspace(-1, 3, 5)[:size], "gamma": gamma * 2.0 ** np.arange(-2, 3)[:size]}
-    peers = peer_classes("SVC")
+    peers = svm_classes("SVC")
     if data == "letter" and len(peers) > 1:
         del peers["scikit-learn-intelex"]  # the slower peer on letter; it would add minutes
     race(
