@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 
 import kernelnb as kn
 from benchmarks import datasets
-from benchmarks.answers import close, predicts_alike, same_labels, scores_as_well
+from benchmarks.answers import agree, close, predicts_alike, same_labels, scores_as_well
 from benchmarks.peers import features, strings_peer, svm_classes
 
 TABLES, TEXTS = datasets.sweep_files(".npz", ".svm"), datasets.sweep_files(".tsv.gz")
@@ -63,7 +63,9 @@ SVMS = {
 def test_svm_fit(race, job, path):
     name, options, table = job.partition(",")[0], SVMS[job], Table(path, 10_000)
     peers = {peer: kind(**options) for peer, kind in svm_classes(name).items()}
-    check = predicts_alike(table.X_test[:500])
+    # A one-class SVM leaves many rows within tol of its boundary, so their labels may differ.
+    method = "decision_function" if name == "OneClassSVM" else "predict"
+    check = lambda *models: agree(*(getattr(m, method)(table.X_test[:500]) for m in models))
     race_fits(race, f"fit {job}", table, getattr(kn, name)(**options), peers, check)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import itertools
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -10,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from kernelnb.estimators import pairs
-from kernelnb.estimators.classifier import Labelled
+from kernelnb.estimators.labels import Labelled
+from kernelnb.estimators.pair_fits import solve_pairs
 from kernelnb.estimators.svc import SVC
-from kernelnb.estimators.svm import Machine
 from kernelnb.kernels.base import Kernel
 from kernelnb.kernels.data import Data
-from kernelnb.solvers import machines
 from kernelnb.solvers.problem import Solution
+from kernelnb.solvers.training import Machine
 
 
 class _FoldModel(SVC):
@@ -75,23 +76,23 @@ class Fold:
         labelled = Labelled(y, self.data.shape[0], self.weights, self.model.class_weight)
         ascending = np.unique(Cs).tolist()
 
-        def solve(a: int, b: int) -> dict[float, Solution]:
-            (rows, first, weights), solver = labelled.pair(a, b), self.machine.solver()
+        models = [copy.copy(self.model).set_params(C=C) for C in ascending]
+
+        def solve(a: int, b: int) -> list[Solution]:
+            pair, solver = labelled.pair(a, b), self.machine.solver()
             if len(ascending) > 2:
-                solver.expect_many(rows)
-            path: dict[float, Solution] = {}
-            for last, C in zip([0.0, *ascending], ascending, strict=False):
-                problem = machines.classification(rows, first, C * weights)
-                warm = (path[last], C / last) if last else None
-                path[C] = solver.solve(problem, last=warm)
+                solver.expect_many(pair[0])
+            path = [solver.solve(models[0]._problem(*pair))]
+            for last, model in itertools.pairwise(models):
+                path.append(solver.solve(model._problem(*pair), last=(path[-1], model.C / last.C)))
             return path
 
-        paths = labelled.for_each_pair(self.machine, solve)
+        paths = solve_pairs(self.machine, labelled, [model._problems for model in models], solve)
 
         def model_at(C: float) -> SVC:
-            model = copy.copy(self.model)
-            model.C, model.held_out = C, (X_test, test, self.machine)
-            model._adopt(self.data, labelled, [path[C] for path in paths])
+            model = copy.copy(models[stop := ascending.index(C)])
+            model.held_out = X_test, test, self.machine
+            model._adopt(self.data, labelled, [path[stop] for path in paths])
             return model
 
         return map(model_at, Cs.tolist())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
@@ -14,71 +14,19 @@ from sklearn.utils.validation import check_is_fitted
 
 from kernelnb import checks
 from kernelnb.engine import threads
-from kernelnb.engine.memory import require_memory
 from kernelnb.estimators import calibration, pairs
 from kernelnb.estimators.base import atomic
-from kernelnb.estimators.svm import Machine, SupportVectorMachine, explaining_unbounded
-from kernelnb.estimators.targets import read_labels
+from kernelnb.estimators.labels import Labelled
+from kernelnb.estimators.pair_fits import solve_pairs
+from kernelnb.estimators.svm import SupportVectorMachine
 from kernelnb.kernels.data import Data
 from kernelnb.partitioned import row_wise
 from kernelnb.progress import progress
 from kernelnb.solvers.problem import Problem, Solution
-
-Result = TypeVar("Result")
+from kernelnb.solvers.training import Machine
 
 # Decisions are made for blocks of rows with about this many pair values.
 _DECISIONS_AT_ONCE = 1 << 20
-
-
-class Labelled:
-    """Training rows by class, with each row's total weight."""
-
-    def __init__(self, y: Any, size: int, weights: np.ndarray | None, class_weight: Any) -> None:
-        classes, codes = read_labels(y, size, weights)
-        weights = np.ones(size) if weights is None else weights
-        totals = np.bincount(codes + 1, weights)[1:]
-        class_weights = _class_weights(class_weight, classes, totals, y)
-        kept = np.flatnonzero(class_weights)
-        if len(kept) < 2:
-            raise ValueError("class_weight must leave more than one class with a positive weight.")
-        self.classes, self.class_weights = classes[kept], class_weights[kept]
-        self.totals = (totals * class_weights)[kept]
-        self.members = [np.flatnonzero(codes == code) for code in kept]
-        self.weights = weights * class_weights[codes]
-        require_memory(
-            32 * size * len(kept),
-            f"Training on {len(kept):,} classes and {size:,} rows",
-            "Merge rare classes, or use fewer rows.",
-        )
-
-    def pair(self, a: int, b: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The rows of two classes, which of them belong to the first, and their weights."""
-        rows = np.concatenate([self.members[a], self.members[b]])
-        return rows, np.arange(len(rows)) < len(self.members[a]), self.weights[rows]
-
-    def for_each_pair(self, machine: Machine, solve: Callable[[int, int], Result]) -> list[Result]:
-        """With many pairs, each gets a thread; with few, or a costly kernel, each gets them all."""
-        tasks = list(itertools.combinations(range(len(self.classes)), 2))
-        with explaining_unbounded("separate the classes"):
-            if machine.is_costly or len(tasks) < 3 * threads.thread_count():
-                return [solve(*task) for task in tasks]
-            return threads.run(lambda task: solve(*task), tasks)
-
-
-def _class_weights(given: Any, classes: np.ndarray, totals: np.ndarray, y: Any) -> np.ndarray:
-    if given is None:
-        return np.ones(len(classes))
-    if isinstance(given, str) and given == "balanced":
-        return totals.sum() / (len(classes) * totals)
-    if not isinstance(given, dict):
-        raise checks.refuse("class_weight", given, "None, 'balanced' or a dict")
-    labels = classes.tolist()
-    strangers = set(given) - set(np.unique(y).tolist())
-    if strangers and not set(labels) <= set(given):
-        raise ValueError(
-            f"class_weight names {sorted(strangers, key=repr)}, which are not among {labels}."
-        )
-    return np.array([checks.nonnegative(f"class_weight[{c!r}]", given.get(c, 1)) for c in labels])
 
 
 def _has_probability(model: Any) -> bool:
@@ -100,6 +48,13 @@ class PairwiseClassifier(ClassifierMixin, SupportVectorMachine):
 
     def _problem(self, rows: np.ndarray, first: np.ndarray, weights: np.ndarray) -> Problem:
         raise NotImplementedError
+
+    def _problems(
+        self, rows: np.ndarray, first: np.ndarray, weights: np.ndarray, starts: np.ndarray
+    ) -> Problem:
+        """Several pairs' problems, end to end."""
+        parts = itertools.starmap(slice, itertools.pairwise(starts.tolist()))
+        return Problem.joined([self._problem(rows[p], first[p], weights[p]) for p in parts])
 
     def _check_classes(self, labelled: Labelled) -> None:
         """Refuse classes that the parameters do not suit."""
@@ -123,26 +78,20 @@ class PairwiseClassifier(ClassifierMixin, SupportVectorMachine):
         count = len(labelled.classes)
         machine = Machine(self._training_gram(data), parameters, uses=1.8 * (1 - 1 / count))
 
-        def solve(a: int, b: int, report: Callable[[float], None] = lambda gap: None) -> Solution:
+        def solve(a: int, b: int, show: Callable[[float], None] = lambda gap: None) -> Any:
             rows, first, pair_weights = labelled.pair(a, b)
             guess = None if previous is None else previous[rows, np.where(first, b - 1, a)]
             problem = self._problem(rows, first, pair_weights)
-            return machine.solver().solve(problem, report=report, guess=guess)
+            return [machine.solver().solve(problem, report=show, guess=guess)]
 
+        path = [self._problems] if previous is None else []
         if count == 2:
             with self._gap_progress() as show:
-                solutions = labelled.for_each_pair(machine, lambda a, b: solve(a, b, show))
+                solved = solve_pairs(machine, labelled, path, lambda a, b: solve(a, b, show))
         else:
             with progress(self.verbose, type(self).__name__, count * (count - 1) / 2) as report:
-                finished = itertools.count(1)
-
-                def solve_and_report(a: int, b: int) -> Solution:
-                    solution = solve(a, b)
-                    report(next(finished), gap=f"{solution.gap:.2g}")
-                    return solution
-
-                solutions = labelled.for_each_pair(machine, solve_and_report)
-        self._adopt(data, labelled, solutions)
+                solved = solve_pairs(machine, labelled, path, solve, report)
+        self._adopt(data, labelled, [solution for (solution,) in solved])
         self._calibration = None
         if parameters["probability"] is True:
             self._calibration = calibration.fit(self, data, y, weights)

@@ -10,7 +10,7 @@ from sklearn.base import ClassifierMixin
 
 from kernelnb import checks
 from kernelnb.estimators.base import Training, atomic
-from kernelnb.estimators.classifier import Labelled
+from kernelnb.estimators.labels import Labelled
 from kernelnb.estimators.penalised import PenalisedModel
 from kernelnb.partitioned import gathered, row_wise
 from kernelnb.progress import progress

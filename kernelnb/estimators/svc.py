@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from kernelnb import checks
-from kernelnb.estimators.classifier import Labelled, PairwiseClassifier
+from kernelnb.estimators.classifier import PairwiseClassifier
+from kernelnb.estimators.labels import Labelled
 from kernelnb.estimators.pairs import pairs_of
 from kernelnb.estimators.svm import penalty
 from kernelnb.solvers import machines
@@ -55,6 +56,11 @@ class SVC(PairwiseClassifier):
 
     def _problem(self, rows: np.ndarray, first: np.ndarray, weights: np.ndarray) -> Problem:
         return machines.classification(rows, first, self.C * weights)
+
+    def _problems(
+        self, rows: np.ndarray, first: np.ndarray, weights: np.ndarray, starts: np.ndarray
+    ) -> Problem:
+        return self._problem(rows, first, weights)  # each variable is posed alone
 
 
 def _nu_limits(totals: np.ndarray) -> np.ndarray:

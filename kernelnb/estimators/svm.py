@@ -14,42 +14,16 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from kernelnb import checks
-from kernelnb.engine.gram import Gram
-from kernelnb.engine.stored import KeptGram, RowCache
 from kernelnb.estimators.base import KernelEstimator
 from kernelnb.kernels.data import Data, Frame
 from kernelnb.kernels.external import Precomputed
 from kernelnb.kernels.rkhs import Anchors, RKHSFunction
 from kernelnb.kernels.vector import Linear
 from kernelnb.progress import progress
-from kernelnb.solvers.dual import DualSolver, Settings
-from kernelnb.solvers.keeping import repays_keeping
 from kernelnb.solvers.problem import Problem, Solution, Unbounded
-
-_MEGABYTE = 2**20
+from kernelnb.solvers.training import Machine
 
 penalty = checks.number("a number above 0, or inf", lambda value: value > 0)
-
-
-class Machine:
-    """One fit's operator and settings, from which each subproblem gets a solver."""
-
-    def __init__(self, gram: Gram, parameters: dict[str, Any], uses: float = 1.0) -> None:
-        """`uses` estimates how often the fit would compute each kernel value."""
-        memory = parameters["cache_size"] * _MEGABYTE
-        self.gram, self.is_costly = gram, False
-        if repays_keeping(gram, uses) and 8 * gram.shape[0] ** 2 <= memory:
-            self.gram = KeptGram(gram)
-        elif gram.is_costly:
-            self.gram, self.is_costly = RowCache(gram, 0.9 * memory), True
-        self.diagonal = gram.diag()
-        block_bytes = memory / (10 if self.is_costly else 2)
-        self.settings = Settings(
-            parameters["tol"], parameters["max_iter"], parameters["shrinking"], block_bytes
-        )
-
-    def solver(self) -> DualSolver:
-        return DualSolver(self.gram, self.diagonal, self.settings)
 
 
 @contextlib.contextmanager

@@ -17,8 +17,9 @@ import numpy as np
 
 from kernelnb.engine.gram import Gram, KernelOverflowError
 from kernelnb.engine.tiled import LinearGram
+from kernelnb.solvers import small
 from kernelnb.solvers.problem import Problem, Solution, Unbounded
-from kernelnb.solvers.working_set import WHOLE_BLOCK, Blocks, Descent, Effort, run_smo
+from kernelnb.solvers.working_set import WHOLE_BLOCK, Blocks, Descent, Effort
 
 # Smaller problems gain too little from float32 to repay converting the data.
 _FEWEST_FOR_FLOAT32 = 400
@@ -34,6 +35,9 @@ class Settings(NamedTuple):
     max_iter: int
     shrinking: bool
     block_bytes: float
+
+    def most_steps(self, size: int) -> int:
+        return self.max_iter if self.max_iter >= 0 else max(30_000_000, 2000 * size)
 
 
 class _Sizes(NamedTuple):
@@ -89,9 +93,8 @@ class DualSolver:
         last: tuple[Solution, float] | None = None,
     ) -> Solution:
         """Optimise `problem.beta`. To start warm, give a `guess`, or `last` and C's rise."""
-        _, max_iter, _, block_bytes = self.settings
-        limit = max_iter if max_iter >= 0 else max(30_000_000, 2000 * len(problem))
-        effort, start, residual = Effort(limit, block_bytes, report), problem.beta, None
+        effort = Effort(self.settings.most_steps(len(problem)), self.settings.block_bytes, report)
+        start, residual = problem.beta, None
         if guess is not None:
             problem.start_from(guess)
             residual = problem.target - problem.product(self.gram, problem.rows, problem.beta)
@@ -99,16 +102,11 @@ class DualSolver:
             residual = problem.continue_from(*last)
         if not problem.target.any():
             solution = self._match_scale(problem, residual, effort)
-        elif (
-            _STAGE_RATIO * (cap := self._first_cap(problem))
-            >= (problem.upper - problem.lower).max()
-        ):
+        elif (problem.upper - problem.lower).max() <= _STAGE_RATIO * self._first_cap(problem):
             solution = self._refine(problem, residual, self.settings.tol, effort)
         else:
             warm = None if residual is None else self._try_warm(problem, residual, effort)
-            solution = warm or self._raise_bounds(
-                dataclasses.replace(problem, beta=start), cap, effort
-            )
+            solution = warm or self._raise_bounds(dataclasses.replace(problem, beta=start), effort)
         problem.beta = solution.beta
         return solution._replace(iterations=effort.steps, concave=effort.concave)
 
@@ -128,8 +126,8 @@ class DualSolver:
         effort.steps, effort.steps_left = trial.steps, effort.steps_left - trial.steps
         return solution if solution and solution.gap <= self.settings.tol else None
 
-    def _raise_bounds(self, problem: Problem, cap: float, effort: Effort) -> Solution:
-        """Reach a large C in stages from `cap`, because SMO would creep there in steps of 1/K.
+    def _raise_bounds(self, problem: Problem, effort: Effort) -> Solution:
+        """Reach a large C in stages, because SMO would creep there in steps of 1/K.
 
         If rounding defeats a stage, the one before it is the best model that float64 allows.
         """
@@ -137,6 +135,7 @@ class DualSolver:
         scale, size = np.abs(problem.target).max(), self._sizes(problem).mean_square
         C, rises, loose = limits.max(), problem.upper > 0, max(tol, 1e-2 * scale)
         shape = limits / C if math.inf > C else 1.0
+        cap = self._first_cap(problem)
         last: Solution | None = None
         while True:
             final = cap * _STAGE_RATIO**0.5 >= C
@@ -176,13 +175,10 @@ class DualSolver:
             return solution
         effort.steps_left = min(effort.steps_left, 10 * effort.steps + 100_000)
         for _ in range(_RESCALINGS):
-            scale = (
-                np.ptp(solution.offsets) / 2 if problem.groups == 2 else abs(solution.offsets[0])
-            )
-            if solution.gap <= 10 * tol * scale or effort.steps_left <= 0:
+            if solution.is_within_scale(tol) or effort.steps_left <= 0:
                 break
             problem.beta = solution.beta.copy()
-            goal = max(tol * scale, 1e-3 * solution.gap)
+            goal = max(tol * solution.scale, 1e-3 * solution.gap)
             finer = self._refine(problem, solution.residual, goal, effort)
             if finer.gap >= solution.gap:
                 break
@@ -203,7 +199,6 @@ class DualSolver:
     def _in_one_block(
         self, problem: Problem, residual: np.ndarray | None, tol: float, effort: Effort
     ) -> Solution | None:
-        """SMO on float64 values keeps exact residuals, so one run of it is often all there is."""
         block = self.exact.of(problem.rows)
         if residual is not None:
             residual = residual.copy()
@@ -211,14 +206,11 @@ class DualSolver:
             residual = problem.target - self.exact.product(problem, problem.beta)
         else:
             residual = problem.target.copy()
-        gap, ends = problem.gap(residual)
-        if gap > 0.95 * tol and effort.steps_left > 0:
-            effort.report(gap)
-            run_smo(block, problem, residual, ends, gap, 0.9 * tol, effort)
-            gap = problem.gap(residual)[0]
-        drift = self._sizes(problem).rounding(problem.beta) * (1 + effort.steps)
-        is_done = gap <= 0.95 * tol and drift <= 1e-3 * tol
-        return problem.solution(residual, gap) if is_done else None
+        solution, is_settled = small.settle(
+            block, problem, residual, tol, max(effort.steps_left, 0)
+        )
+        effort.spend(solution.iterations, solution.concave)
+        return solution if is_settled else None
 
     def _by_descents(
         self, problem: Problem, residual: np.ndarray | None, tol: float, effort: Effort

@@ -10,6 +10,7 @@ the largest such difference.
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -41,10 +42,21 @@ class Problem:
     def __len__(self) -> int:
         return len(self.rows)
 
+    @property
+    def _arrays(self) -> tuple[np.ndarray, ...]:
+        return self.rows, self.target, self.lower, self.upper, self.beta, self.group
+
     def subset(self, chosen: np.ndarray) -> Problem:
-        arrays = (self.rows, self.target, self.lower, self.upper, self.beta, self.group)
-        rows, target, lower, upper, beta, group = (array[chosen] for array in arrays)
+        rows, target, lower, upper, beta, group = (array[chosen] for array in self._arrays)
         return Problem(rows, target, lower, upper, beta, group, self.groups, self.repeats_rows)
+
+    @classmethod
+    def joined(cls, problems: Sequence[Problem]) -> Problem:
+        """Problems of one kind, end to end."""
+        rows, target, lower, upper, beta, group = map(
+            np.concatenate, zip(*(each._arrays for each in problems), strict=True)
+        )
+        return cls(rows, target, lower, upper, beta, group, problems[0].groups)
 
     def free(self) -> np.ndarray:
         return (self.beta > self.lower) & (self.beta < self.upper)
@@ -114,6 +126,15 @@ class Solution(NamedTuple):
     objective: float
     iterations: int = 0
     concave: bool = False
+
+    @property
+    def scale(self) -> float:
+        """Without a target, the offsets set the scale of the residuals."""
+        first, last = self.offsets[0], self.offsets[-1]
+        return abs(first - last) / 2 if len(self.offsets) == 2 else abs(first)
+
+    def is_within_scale(self, tol: float) -> bool:
+        return self.gap <= 10 * tol * self.scale
 
 
 def spread(total: float, limits: np.ndarray) -> np.ndarray:

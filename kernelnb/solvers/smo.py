@@ -15,6 +15,8 @@ from kernelnb.engine.simd import Memory, register_lanes, traced
 
 # Blocks have a multiple of this many rows, which is a whole number of registers on any processor.
 PADDING = 16
+# A run ends after this many steps, so that a solver can try something else.
+STEPS_PER_VARIABLE, FEWEST_STEPS = 5, 4000
 # Rows of the scratch array. A barrier is 0 where a variable can move, and infinite where not.
 _RESIDUAL, _DIAGONAL, _RISE_BARRIER, _FALL_BARRIER, SCRATCH_ROWS = 0, 1, 2, 4, 6
 

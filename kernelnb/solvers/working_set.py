@@ -23,7 +23,6 @@ _LEAST_OF_MANY = 1536
 _GAP_SHARE = 0.1
 # A variable is set aside when it is this many gaps away from violating.
 _SHRINK_MARGIN = 0.1
-_STEPS_PER_VARIABLE = 5
 _MOST_NEWTON_VARIABLES = 3000
 _PATIENCE = 30
 
@@ -37,6 +36,11 @@ class Effort:
     report: Callable[[float], None]
     steps: int = 0
     concave: bool = False
+
+    def spend(self, steps: int, concave: bool) -> None:
+        self.steps += steps
+        self.steps_left -= max(steps, 1)
+        self.concave |= concave
 
 
 class Blocks:
@@ -62,31 +66,6 @@ class Blocks:
             padding = np.full(-len(rows) % smo.PADDING, rows[-1])
             self._rows, self._block = rows, self.gram.square(np.concatenate([rows, padding]))
         return self._block
-
-
-def run_smo(
-    block: np.ndarray,
-    problem: Problem,
-    residual: np.ndarray,
-    ends: np.ndarray,
-    gap: float,
-    goal: float,
-    effort: Effort,
-) -> tuple[int, bool]:
-    """Update β and `residual` in place. Returns the steps, and whether they were enough."""
-    size, rounding = len(block), 4 * float(np.finfo(block.dtype).eps)
-    scratch = aligned(smo.SCRATCH_ROWS * size, block.dtype).reshape(-1, size)
-    budget = min(effort.steps_left, max(_STEPS_PER_VARIABLE * size, 4000))
-    variables = problem.beta, problem.lower, problem.upper, problem.group
-    steps, concave = smo.optimise(
-        block, *variables, residual, ends, scratch, rounding, gap, goal, budget
-    )
-    if steps < 0:
-        raise Unbounded
-    effort.concave |= concave
-    effort.steps += steps
-    effort.steps_left -= max(steps, 1)
-    return steps, steps < budget
 
 
 class Descent:
@@ -189,10 +168,18 @@ class Descent:
         gap: float,
         goal: float,
     ) -> None:
-        effort = self.effort
-        steps, is_finished = run_smo(block, part, residual, ends, gap, goal, effort)
-        self.newton_credit += steps * (200 + len(block) * block.itemsize / 4)
-        if is_finished or effort.steps_left <= 0:
+        effort, size, rounding = self.effort, len(block), 4 * self.blocks.rounding
+        scratch = aligned(smo.SCRATCH_ROWS * size, block.dtype).reshape(-1, size)
+        budget = min(effort.steps_left, max(smo.STEPS_PER_VARIABLE * size, smo.FEWEST_STEPS))
+        variables = part.beta, part.lower, part.upper, part.group
+        steps, concave = smo.optimise(
+            block, *variables, residual, ends, scratch, rounding, gap, goal, budget
+        )
+        if steps < 0:
+            raise Unbounded
+        effort.spend(steps, concave)
+        self.newton_credit += steps * (200 + size * block.itemsize / 4)
+        if steps < budget or effort.steps_left <= 0:
             return
         # Newton steps get about as much time as SMO has had, so neither can cost much if useless.
         free = int(np.count_nonzero(part.free()))

@@ -1,0 +1,53 @@
+"""What all the dual problems of one fit share: the operator, its kept values, and the settings."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from kernelnb.engine.gram import Gram
+from kernelnb.engine.stored import KeptGram, RowCache
+from kernelnb.solvers import small
+from kernelnb.solvers.dual import DualSolver, Settings
+from kernelnb.solvers.keeping import repays_keeping
+from kernelnb.solvers.problem import Problem, Solution
+
+_MEGABYTE = 2**20
+
+
+class Machine:
+    """One fit's operator and settings, from which each subproblem gets a solver."""
+
+    def __init__(self, gram: Gram, parameters: dict[str, Any], uses: float = 1.0) -> None:
+        """`uses` estimates how often the fit would compute each kernel value."""
+        memory = parameters["cache_size"] * _MEGABYTE
+        self.gram, self.is_costly = gram, False
+        if repays_keeping(gram, uses) and 8 * gram.shape[0] ** 2 <= memory:
+            self.gram = KeptGram(gram)
+        elif gram.is_costly:
+            self.gram, self.is_costly = RowCache(gram, 0.9 * memory), True
+        self.diagonal = gram.diag()
+        block_bytes = memory / (10 if self.is_costly else 2)
+        self.settings = Settings(
+            parameters["tol"], parameters["max_iter"], parameters["shrinking"], block_bytes
+        )
+
+    def solver(self) -> DualSolver:
+        return DualSolver(self.gram, self.diagonal, self.settings)
+
+    def solve_each(
+        self, rows: np.ndarray, path: Sequence[Problem], starts: np.ndarray
+    ) -> list[list[Solution] | None]:
+        """Small problems among `rows`, laid end to end, at each stop on a path of growing bounds.
+
+        One that a run of SMO does not settle at every stop gets None, and needs a solver.
+        """
+        matrix, tol = self.gram.square(rows), self.settings.tol
+        most_steps, stops = self.settings.most_steps(len(rows)), []
+        for last, problems in zip([None, *path], path, strict=False):
+            problems.beta = problems.beta if last is None else last.beta.copy()
+            found = small.settle_each(matrix, problems, starts, tol, most_steps)
+            if not problems.target.any():
+                found = [each if each and each.is_within_scale(tol) else None for each in found]
+            stops.append(found)
+        return [list(own) if all(own) else None for own in zip(*stops, strict=True)]
