@@ -12,7 +12,7 @@ from kernelnb.kernels.base import Kernel
 from kernelnb.kernels.data import Data
 from kernelnb.kernels.external import Precomputed
 from kernelnb.kernels.rkhs import Anchors, RKHSFunction
-from kernelnb.solvers.keeping import LANDMARK_BYTES
+from kernelnb.solvers.keeping import room_under_rank
 
 _ROWS_AT_ONCE = 1 << 15
 
@@ -67,5 +67,5 @@ def gram_in_place(anchors: Anchors, data: Data) -> Gram:
         gram: Gram = _BoundByBlock(anchors, data, cost)
     else:
         gram = anchors.gram(landmarks.rows_of(data, slice(None)))
-    fits = 8 * gram.shape[0] * gram.shape[1] <= LANDMARK_BYTES
+    fits = 8 * gram.shape[0] * gram.shape[1] <= room_under_rank(gram)
     return MatrixGram(gram.block()) if gram.is_costly and fits else gram

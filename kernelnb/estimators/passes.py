@@ -16,12 +16,18 @@ from kernelnb.estimators.base import KernelEstimator, Training
 from kernelnb.estimators.targets import read_weights
 from kernelnb.kernels.data import Data, Reads, read
 from kernelnb.kernels.rkhs import Anchors
-from kernelnb.solvers.keeping import LANDMARK_BYTES
+from kernelnb.solvers.keeping import room_under_rank
 from kernelnb.solvers.streamed import Block, Rows
 
 
+_ROWS_FOR_COST = 64
+
+
 class LocalRows:
-    """Rows in memory or in a memory map. `start` is their place among all training rows."""
+    """Rows in memory or in a memory map. `start` is their place among all training rows.
+
+    Their kernel values are kept between passes, up to `room` bytes.
+    """
 
     def __init__(
         self,
@@ -41,7 +47,7 @@ class LocalRows:
         with threads.serial_blas():
             for part, gram in landmarks.stream(self.anchors, self.data):
                 size = 8 * gram.shape[0] * gram.shape[1]
-                if gram.is_costly and size <= self.room and part.start not in self._kept:
+                if size <= self.room and part.start not in self._kept:
                     self._kept[part.start], self.room = MatrixGram(gram.block()), self.room - size
                 gram = self._kept.get(part.start, gram)
                 term = function(
@@ -114,7 +120,14 @@ def start_fit(estimator: KernelEstimator, X: Any, sample_weight: Any) -> Trainin
     return Training(data, weights)
 
 
-def rows_for(anchors: Anchors, data: Data, y: np.ndarray, weights: np.ndarray) -> Rows:
+def rows_for(
+    anchors: Anchors, data: Data, y: np.ndarray, weights: np.ndarray
+) -> tuple[Rows, float]:
+    """The rows, and the cycles that a pass over them spends computing each kernel value."""
+    sample = anchors.gram(landmarks.rows_of(data, slice(_ROWS_FOR_COST)))
     if isinstance(data, DaskData):
-        return DaskRows(anchors, data, y, weights)
-    return LocalRows(anchors, data, y, weights, room=LANDMARK_BYTES)
+        return DaskRows(anchors, data, y, weights), sample.cost
+    room = room_under_rank(sample)
+    keeps_all = 8 * data.shape[0] * len(anchors) <= room
+    rows = LocalRows(anchors, data, y, weights, room=room if keeps_all or sample.is_costly else 0)
+    return rows, 0.0 if keeps_all else sample.cost

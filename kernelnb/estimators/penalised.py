@@ -16,8 +16,6 @@ from kernelnb.kernels.rkhs import Anchors, RKHSFunction
 from kernelnb.solvers.landmark_problem import LandmarkProblem
 from kernelnb.solvers.ridge import Fit
 
-_ROWS_FOR_COST = 64
-
 
 class PenalisedModel(KernelEstimator):
     """`dual_coef_` has a row for each row of `X_fit_`: all training rows, or the landmarks."""
@@ -56,8 +54,7 @@ class PenalisedModel(KernelEstimator):
         self.trace_error_ = chosen.trace_error
         data, weights = training
         weights = np.ones(training.size) if weights is None else weights
-        cost = chosen.anchors.gram(landmarks.rows_of(data, slice(_ROWS_FOR_COST))).cost
-        rows = passes.rows_for(chosen.anchors, data, y, weights)
+        rows, cost = passes.rows_for(chosen.anchors, data, y, weights)
         return LandmarkProblem(rows, chosen.root, cost, weights.sum(), fit_intercept)
 
     def _warn_indefinite(self) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from kernelnb.engine import threads
-from kernelnb.solvers import blas
+from kernelnb.solvers import blas, skinny
 
 _ROWS_PER_PRODUCT = 4096
 
@@ -105,13 +105,13 @@ def add_gram(out: np.ndarray, rows: np.ndarray, weights: np.ndarray | None = Non
 def product(tall: np.ndarray, v: np.ndarray) -> np.ndarray:
     """`tall @ v` on all threads."""
     parts = threads.spans(len(tall), 256 + (1 << 20) // max(tall.shape[1], 1))
-    return np.concatenate(threads.run(lambda part: tall[part] @ v, parts))
+    return np.concatenate(threads.run(lambda part: skinny.product(tall[part], v), parts))
 
 
 def transposed_product(tall: np.ndarray, v: np.ndarray) -> np.ndarray:
     """`tall.T @ v` on all threads."""
     parts = threads.spans(len(tall), 256 + (1 << 20) // max(tall.shape[1], 1))
-    return np.sum(threads.run(lambda part: tall[part].T @ v[part], parts), axis=0)
+    return np.sum(threads.run(lambda part: skinny.product(tall[part].T, v[part]), parts), axis=0)
 
 
 def interruptible(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -7,8 +7,7 @@ from kernelnb.engine.tiled import LinearGram
 
 # To store a value and read it back.
 _CYCLES_TO_KEEP = 15
-# Under `rank=`, memory must not grow with rows times landmarks, so kept values have a fixed budget.
-LANDMARK_BYTES = 2**28
+_LANDMARK_BYTES, _ROWS_PER_LANDMARK = 2**28, 32
 
 
 def repays_keeping(gram: Gram, uses: float) -> bool:
@@ -21,6 +20,14 @@ def repays_keeping(gram: Gram, uses: float) -> bool:
 def room_to_keep(gram: Gram) -> float:
     """In bytes, where the user has set no cache size."""
     return memory_limit() / (2 if gram.is_costly else 4)
+
+
+def room_under_rank(gram: Gram) -> float:
+    """In bytes, for rows against m landmarks. Memory must not grow with the rows, so it is of
+    order m², and for a costly kernel a constant."""
+    if gram.is_costly:
+        return _LANDMARK_BYTES
+    return min(_LANDMARK_BYTES, 8 * _ROWS_PER_LANDMARK * gram.shape[1] ** 2)
 
 
 def for_reuse(gram: Gram, uses: float = 1.0) -> Gram:

@@ -19,8 +19,8 @@ from kernelnb.solvers.symmetric import FLOPS_PER_READ, SymmetricProduct, select
 
 # Rows of the Hessian's sketch for each landmark.
 _SKETCH_ROWS = 3
-# With fewer kernel values in a pass, float32 saves too little.
-_MANY_VALUES = 1e7
+# If a pass spends less on kernel values, float32 saves too little.
+_MANY_CYCLES = 2e7
 # From this rank on, the first Newton steps are taken on a third of the landmarks.
 _COARSE_FROM, _COARSE_TOL = 800, 0.4
 
@@ -159,7 +159,9 @@ class _OnLandmarks:
         self.refresh_cost = 1 + flops / problem.flops_per_value
         # float32 values err by some 20 times the root of float64's epsilon, on which `noise` rests.
         floor = 20 * math.sqrt(problem.noise / (problem.weight * penalty))
-        problem.is_rough = floor < 0.03 and problem.rows.size * problem.rank > _MANY_VALUES
+        problem.is_rough = (
+            floor < 0.03 and problem.rows.size * problem.rank * problem.cost > _MANY_CYCLES
+        )
         self.rough = Rough(max(floor / 4, 1e-4), self._sharpen) if problem.is_rough else None
 
     def _sharpen(self) -> None:

@@ -13,7 +13,7 @@ _MEMORY, _LINE_SEARCH_STEPS = 30, 40
 # Below the error `_ACCEPTABLE` that takes fewer, and it counts as convergence.
 _PATIENCE, _LATE_PATIENCE, _ACCEPTABLE = 50, 15, 1e-5
 # The Hessian counts as stale once the objective has fallen by this share.
-_STALE_DROP = 0.003
+_STALE_DROP, _SHARED_STALE_DROP = 0.003, 0.03
 # Below this share of the first value, as on separable data, errors are measured against it.
 _NEGLIGIBLE = 1e-3
 
@@ -103,8 +103,12 @@ def minimise(
         return direction, slope, np.sqrt(abs(slope) / max(value, least))
 
     for iteration in range(max_iter + 1):
-        is_stale = value < (1 - _STALE_DROP) * value_at_refresh
-        if age >= objective.refresh_cost * (1 if is_stale else 4):
+        drop = 1 - value / value_at_refresh
+        if x.shape[1] == 1:
+            wait = objective.refresh_cost * (1 if drop > _STALE_DROP else 4)
+        else:  # outputs share one Hessian, so the corrections that a refresh loses are worth more
+            wait = objective.refresh_cost if drop > _SHARED_STALE_DROP else 4 * _MEMORY
+        if age >= wait:
             inverse, corrections = objective.inverse_hessian(x), _Corrections()
             newton, age, value_at_refresh = inverse(gradient), 0, value
         direction, slope, error = propose()

@@ -1,12 +1,13 @@
-"""A tile and its mirror image times a matrix of few columns.
+"""Products of a large matrix with one of few columns.
 
-BLAS would copy the tile once for each product, which takes as long as the arithmetic. Here its
-entries are read where they lie, and each piece serves both products while it is in cache.
+BLAS would copy the large one for each product, which takes as long as the arithmetic. Here its
+entries are read where they lie.
 """
 
 import functools
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from kernelnb.engine.host import REGISTER_BYTES, STRIP_REGISTERS
 from kernelnb.engine.jit import compiled, subroutine
@@ -14,8 +15,8 @@ from kernelnb.engine.lanes import Lanes, fma, fold, switch
 from kernelnb.engine.simd import Memory, aligned, traced
 
 LANES = REGISTER_BYTES // 8
-# Outside these widths, BLAS is quicker.
-FEWEST_COLUMNS, MOST_COLUMNS = 2, 128
+# Outside these sizes, BLAS is quicker.
+_FEWEST_COLUMNS, _MOST_COLUMNS, _FEWEST_VALUES = 2, 128, 50_000
 # The sums that are held in registers, and the piece of a tile that is held in cache.
 _ROWS, _REGISTERS = 2 * STRIP_REGISTERS, 3
 _PIECE_HEIGHT, _PIECE_WIDTH = 64, 256
@@ -59,40 +60,56 @@ def _add_piece(
 
 @compiled
 def _add_products(
-    out: np.ndarray,
-    a: np.ndarray,
-    v: np.ndarray,
-    origin: int,
-    rows: tuple[int, int],
-    columns: tuple[int, int],
+    a: np.ndarray, stride: int, outs: tuple[np.ndarray, ...], factors: tuple[np.ndarray, ...]
 ) -> None:
-    stride = a.shape[1]
-    for left in range(columns[0], columns[1], _PIECE_WIDTH):
-        right = min(left + _PIECE_WIDTH, columns[1])
-        below = min(right, rows[0])
-        for top in range(rows[0], rows[1], _PIECE_HEIGHT):
-            bottom, corner = min(top + _PIECE_HEIGHT, rows[1]), origin + top * stride + left
-            _add_piece(out[top:bottom], a, v[left:right], corner, stride, np.int64(1))
-            _add_piece(out[left:below], a, v[top:bottom], corner, np.int64(1), stride)
+    """Each piece of the matrix serves both products while it is in cache."""
+    (by_row, by_column), (of_rows, of_columns) = outs, factors
+    for left in range(0, max(len(by_column), len(of_columns)), _PIECE_WIDTH):
+        for top in range(0, max(len(by_row), len(of_rows)), _PIECE_HEIGHT):
+            rows, columns = slice(top, top + _PIECE_HEIGHT), slice(left, left + _PIECE_WIDTH)
+            corner = top * stride + left
+            _add_piece(by_row[rows], a, of_columns[columns], corner, stride, np.int64(1))
+            _add_piece(by_column[columns], a, of_rows[rows], corner, np.int64(1), stride)
 
 
-def zeros(height: int, columns: int) -> np.ndarray:
-    """A matrix with at least so many columns, whose rows are whole registers."""
-    width = -(-columns // LANES) * LANES
+def suits(columns: int) -> bool:
+    return _FEWEST_COLUMNS <= columns <= _MOST_COLUMNS
+
+
+def zeros(shape: tuple[int, ...]) -> np.ndarray:
+    """A matrix of at least this shape, whose rows are whole registers."""
+    height, width = shape[0], -(-shape[1] // LANES) * LANES
     matrix = aligned(height * width, np.float64).reshape(height, width)
     matrix[:] = 0
     return matrix
 
 
-def add_products(
-    out: np.ndarray, values: np.ndarray, v: np.ndarray, rows: slice, columns: slice
-) -> None:
-    """`out += K @ v` for one tile of K, and for the mirror image of its part left of `rows`.
+def padded(v: np.ndarray) -> np.ndarray:
+    matrix = zeros(v.shape)
+    matrix[:, : v.shape[1]] = v
+    return matrix
 
-    `values` holds that tile, or all of K. `out` and `v` come from `zeros`.
+
+def add_products(
+    a: np.ndarray, outs: tuple[np.ndarray, np.ndarray], factors: tuple[np.ndarray, np.ndarray]
+) -> None:
+    """`outs[0] += a @ factors[1]`, and `outs[1] += a.T[: len(outs[1])] @ factors[0]`.
+
+    `a` is float64 and row-major, and the others are rows from `zeros` or `padded`.
     """
-    is_tile = values.shape == (rows.stop - rows.start, columns.stop - columns.start)
-    origin = -(rows.start * values.shape[1] + columns.start) if is_tile else 0
-    values = values.view()
-    values.flags.writeable = False  # one compiled signature serves read-only matrices too
-    _add_products(out, values, v, origin, (rows.start, rows.stop), (columns.start, columns.stop))
+    stride = a.strides[0] // 8
+    flat = as_strided(a, [(len(a) - 1) * stride + a.shape[1]], [8], writeable=False)
+    _add_products(flat, stride, outs, factors)
+
+
+def product(a: np.ndarray, v: np.ndarray) -> np.ndarray:
+    """`a @ v`, for any matrix a."""
+    pays = v.ndim == 2 and suits(v.shape[1]) and a.size >= _FEWEST_VALUES
+    if not (pays and a.dtype == v.dtype == np.float64 and min(a.strides) == 8):
+        return a @ v
+    out, factor = zeros((len(a), v.shape[1])), padded(v)
+    if a.strides[1] == 8:
+        add_products(a, (out, out[:0]), (factor[:0], factor))
+    else:
+        add_products(a.T, (out[:0], out), (factor, factor[:0]))
+    return out[:, : v.shape[1]]

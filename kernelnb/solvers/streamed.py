@@ -18,7 +18,8 @@ from kernelnb.engine import threads
 from kernelnb.engine.gram import Gram, KernelOverflowError, require_finite
 from kernelnb.engine.jit import compiled
 from kernelnb.engine.simd import aligned
-from kernelnb.solvers import blas, dense
+from kernelnb.engine.stored import MatrixGram
+from kernelnb.solvers import blas, dense, skinny
 from kernelnb.solvers.symmetric import results_of
 
 _TILE_VALUES, _SKETCH_ROWS = 1 << 18, 2048
@@ -62,6 +63,8 @@ class _Tiles:
         self.buffers: dict[int, np.ndarray] = {}
 
     def of(self, rows: np.ndarray | slice) -> np.ndarray:
+        if isinstance(self.gram, MatrixGram):
+            return self.gram.matrix[rows, : self.rank]
         if (thread := threading.get_ident()) not in self.buffers:
             size = min(self.height, self.gram.shape[0]) * self.rank
             self.buffers[thread] = aligned(size, self.gram.dtype).reshape(-1, self.rank)
@@ -69,7 +72,7 @@ class _Tiles:
 
 
 def tile_scores(tile: np.ndarray, x: np.ndarray) -> np.ndarray:
-    return tile @ x[:-1].astype(tile.dtype, copy=False) + x[-1]
+    return skinny.product(tile, x[:-1].astype(tile.dtype, copy=False)) + x[-1]
 
 
 def roughly(block: Block, function: Callable[[Block], np.ndarray]) -> np.ndarray:
@@ -86,7 +89,7 @@ def loss_gradient(block: Block, loss: Loss, x: np.ndarray) -> np.ndarray:
     def of_tile(part: slice) -> np.ndarray:
         tile = tiles.of(part)
         value, slopes = loss.gradient(tile_scores(tile, x), block.y[part], block.weights[part])
-        gradient = tile.T @ slopes.astype(tile.dtype, copy=False)
+        gradient = skinny.product(tile.T, slopes.astype(tile.dtype, copy=False))
         return np.concatenate([gradient.ravel(), slopes.sum(axis=0), [value]])
 
     parts = threads.spans(len(block.weights), tiles.height)

@@ -83,22 +83,18 @@ class SymmetricProduct:
             return self.gram.matvec(v)
 
         outputs = v.shape[1]
-        is_skinny = skinny.FEWEST_COLUMNS <= outputs <= skinny.MOST_COLUMNS
-        if is_skinny:
-            padded = skinny.zeros(len(v), outputs)
-            padded[:, :outputs] = v
+        padded = skinny.padded(v) if skinny.suits(outputs) else None
 
         def multiply(band: slice) -> np.ndarray:
-            out = skinny.zeros(band.stop, outputs) if is_skinny else np.zeros((band.stop, outputs))
+            out = (np.zeros if padded is None else skinny.zeros)((band.stop, outputs))
             for part in threads.spans(band.stop, _TILE_WIDTH):
                 threads.checkpoint()
-                tile = self._tile(band, part)
-                if is_skinny:
-                    skinny.add_products(out, getattr(self.gram, "matrix", tile), padded, band, part)
-                    continue
-                below = slice(part.start, min(part.stop, band.start))
-                out[band] += tile @ v[part]
-                out[below] += tile[:, : below.stop - below.start].T @ v[band]
+                tile, below = self._tile(band, part), slice(part.start, min(part.stop, band.start))
+                if padded is None:
+                    out[band] += tile @ v[part]
+                    out[below] += tile[:, : below.stop - below.start].T @ v[band]
+                else:
+                    skinny.add_products(tile, (out[band], out[below]), (padded[band], padded[part]))
             return out[:, :outputs]
 
         total = np.zeros(v.shape)

@@ -96,5 +96,5 @@ def test_float32_passes_end_at_the_float64_model(spread, rng, monkeypatch):
     X[::2] += spread  # two clusters that float32 cannot both resolve
     model = kn.KernelLogisticRegression(gamma=0.5, rank=60, tol=1e-8, random_state=0)
     expected = model.fit(X, y).decision_function(X)
-    monkeypatch.setattr("kernelnb.solvers.logistic._MANY_VALUES", 0)
+    monkeypatch.setattr("kernelnb.solvers.logistic._MANY_CYCLES", -1)
     np.testing.assert_allclose(model.fit(X, y).decision_function(X), expected, atol=1e-5)

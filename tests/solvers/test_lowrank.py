@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 
 import kernelnb as kn
 from kernelnb.engine.stored import MatrixGram
-from kernelnb.solvers import symmetric
+from kernelnb.solvers import skinny, symmetric
 from kernelnb.solvers.lowrank import PivotedCholesky
 
 
@@ -59,3 +59,12 @@ def test_symmetric_product(rng, monkeypatch, values, outputs):
         product = symmetric.SymmetricProduct(gram)
         for _ in range(2):
             assert_allclose(product(v), matrix @ v, atol=1e-11)
+
+
+@pytest.mark.parametrize("outputs", [1, 2, 17, 50])
+def test_skinny_product_takes_any_layout(rng, outputs):
+    whole = rng.normal(size=(611, 523))
+    views = whole, whole.T, whole[3:, 5:-7], whole[::2].T, whole[:, ::2], whole[::-1]
+    for a in (*views, np.broadcast_to(whole[0], whole.shape), whole.reshape(-1, 1)):
+        v = rng.normal(size=(outputs, a.shape[1])).T
+        assert_allclose(skinny.product(a, v), a @ v, atol=1e-11)
