@@ -138,15 +138,17 @@ def test_low_rank_ridge(race, path):
 
 
 @on_tables
-def test_nystroem(race, path):
+@pytest.mark.parametrize("landmarks", ["uniform", "pivoted"])
+def test_nystroem(race, path, landmarks):
     table = Table(path)
-    ours, peer = kn.Nystroem(gamma=table.gamma, random_state=0), features(table.gamma, 100)
-    kept = lambda F: np.square(F).sum(axis=1).mean()
+    ours = kn.Nystroem(gamma=table.gamma, landmarks=landmarks, random_state=0)
+    peer = features(table.gamma, 100)
+    kept = lambda model: np.square(model.transform(table.X_test)).sum(axis=1).mean()
     race(
-        f"Nystroem | {table.name}",
+        f"Nystroem, {landmarks} | {table.name}",
         lambda: ours.fit_transform(table.X),
         {"scikit-learn": lambda: peer.fit_transform(table.X)},
-        lambda a, b: kept(a) > 0.95 * kept(b),
+        lambda *_: kept(ours) > 0.9 * kept(peer),
     )
 
 

@@ -167,7 +167,7 @@ class Program:
         self.strips = len(self.constants)
         places = {n: (position, 0) for position, n in enumerate(self.constants)}
         free: list[int] = []
-        code = []
+        code: list[tuple[int, ...]] = []
 
         def place(n: int) -> int:
             if not free:

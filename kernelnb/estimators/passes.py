@@ -19,7 +19,6 @@ from kernelnb.kernels.rkhs import Anchors
 from kernelnb.solvers.keeping import room_under_rank
 from kernelnb.solvers.streamed import Block, Rows
 
-
 _ROWS_FOR_COST = 64
 
 

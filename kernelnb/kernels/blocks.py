@@ -14,9 +14,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from kernelnb.engine import threads
 from kernelnb.engine.memory import require_memory
 
 ONE = "1"
+_VALUES_PER_TASK = 1 << 19
 
 
 class Block:
@@ -137,7 +139,7 @@ def series(block: Block, order: int, weights: np.ndarray) -> Block:
         layers, repeats = [weights[:, None]], np.zeros(1)
         for degree in range(1, order + 1):
             layer, repeats = _next_degree(base, layers[-1], repeats, degree)
-            layers.append(np.divide(layer, np.sqrt(repeats), out=layer))
+            layers.append(layer)
         return np.hstack(layers)
 
     return Block(block.size, shape.width, values, shape.names)
@@ -148,28 +150,38 @@ def _monomial_values(base: np.ndarray, degree: int, multinomial: bool) -> np.nda
         return base**degree
     layer, repeats = np.ones((len(base), 1)), np.zeros(1)
     for reached in range(1, degree + 1):
-        layer, repeats = _next_degree(base, layer, repeats, reached)
-        if multinomial:
-            layer *= np.sqrt(reached / repeats)
+        scaled = base * math.sqrt(reached) if multinomial else base
+        layer, repeats = _next_degree(scaled, layer, repeats, reached, multinomial)
     return layer
 
 
 def _next_degree(
-    base: np.ndarray, layer: np.ndarray, repeats: np.ndarray, degree: int
+    base: np.ndarray, layer: np.ndarray, repeats: np.ndarray, degree: int, weighs: bool = True
 ) -> tuple[np.ndarray, np.ndarray]:
     """The monomials of `degree` in dictionary order, from those of one degree less.
 
-    `repeats` is the exponent of each monomial's first variable.
+    `repeats` is the exponent of each monomial's first variable. If it `weighs`, its root divides.
     """
     width = base.shape[1]
     # Variable i multiplies the monomials with no earlier variable, which are the last tails[i].
     tails = [math.comb(width - i + degree - 2, degree - 1) for i in range(width)]
     result, counts = np.empty((len(base), sum(tails))), np.ones(sum(tails))
-    start = 0
-    for i, (tail, later) in enumerate(itertools.pairwise([*tails, 0])):
-        np.multiply(base[:, i, None], layer[:, -tail:], out=result[:, start : start + tail])
-        counts[start : start + tail - later] += repeats[-tail:][: tail - later]
-        start += tail
+    starts = [0, *itertools.accumulate(tails)]
+    # The first of variable i's monomials are those that have it more than once.
+    repeated = [slice(starts[i], starts[i + 1] - later) for i, later in enumerate([*tails[1:], 0])]
+    for tail, own in zip(tails, repeated, strict=True):
+        counts[own] += repeats[-tail:][: own.stop - own.start]
+    factors = counts**-0.5
+
+    def fill(rows: slice) -> None:
+        with np.errstate(all="ignore"):
+            for i, (tail, own) in enumerate(zip(tails, repeated, strict=True)):
+                out = result[rows, starts[i] : starts[i + 1]]
+                np.multiply(base[rows, i, None], layer[rows, -tail:], out=out)
+                if weighs:
+                    result[rows, own] *= factors[own]
+
+    threads.run(fill, threads.spans(len(base), 256 + _VALUES_PER_TASK // len(counts)))
     return result, counts
 
 

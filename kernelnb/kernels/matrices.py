@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import lapack
 
 from kernelnb.engine.memory import require_memory
 
@@ -28,6 +29,9 @@ class GramCheck:
 
     def __str__(self) -> str:
         return self.message
+
+
+_VALID = GramCheck(None, None, "K is symmetric and positive semidefinite, up to rounding.")
 
 
 def real_array(value: Any) -> np.ndarray:
@@ -58,7 +62,9 @@ def _read_square(K: Any) -> tuple[np.ndarray, float]:
         40 * K.shape[0] ** 2, f"Decomposing a matrix of {K.shape[0]:,} rows", "Use fewer rows."
     )
     precision = np.finfo(K.dtype if K.dtype in (np.float16, np.float32) else np.float64).eps
-    return (K.toarray() if sparse.issparse(K) else K).astype(np.float64), float(precision) ** 0.75
+    return (K.toarray() if sparse.issparse(K) else K).astype(np.float64, copy=False), float(
+        precision
+    ) ** 0.75
 
 
 def _failure(cause: str, witness: np.ndarray, detail: str) -> GramCheck:
@@ -69,18 +75,25 @@ def _check_entries(K: np.ndarray, rounding: float) -> GramCheck | None:
     if not np.isfinite(K).all():
         i, j = np.argwhere(~np.isfinite(K))[0]
         return _failure("not finite", np.eye(1, len(K), j)[0], f"K[{i}, {j}] is {K[i, j]}")
-    i, j = np.unravel_index(np.abs(K / 2 - K.T / 2).argmax(), K.shape)
-    if abs(K[i, j] - K[j, i]) > rounding * np.abs(K).max():
+    halves = K / 2
+    i, j = np.unravel_index((halves - halves.T).argmax(), K.shape)
+    i, j = sorted((i, j))
+    if abs(K[i, j] - K[j, i]) > rounding * max(K.max(), -K.min()):
         detail = f"K[{i}, {j}] is {K[i, j]:.12g}, but K[{j}, {i}] is {K[j, i]:.12g}"
         return _failure("not symmetric", np.eye(1, len(K), j)[0], detail)
     return None
 
 
-def _decompose(K: Any) -> tuple[GramCheck, np.ndarray]:
-    """The verdict and, if it is good, the features."""
-    K, rounding = _read_square(K)
-    if (failure := _check_entries(K, rounding)) is not None:
-        return failure, K
+def _factorises(K: np.ndarray, rounding: float) -> bool:
+    """Cholesky's test of what `_decompose` asks of the eigenvalues, at a tenth of the work."""
+    matrix = K / (max(K.max(), -K.min()) or 1.0)
+    matrix += matrix.T
+    matrix.flat[:: len(K) + 1] += rounding * len(K)  # half the allowance, which leaves room to err
+    return lapack.dpotrf(matrix.T, clean=False, overwrite_a=True)[1] == 0
+
+
+def _decompose(K: np.ndarray, rounding: float) -> tuple[GramCheck, np.ndarray]:
+    """The verdict on a finite, symmetric matrix and, if it is good, the features."""
     eigenvalues, vectors = np.linalg.eigh(K / 2 + K.T / 2)
     # Errors in the entries move an eigenvalue by at most their size times the number of rows.
     if eigenvalues[0] < -rounding * len(K) * np.abs(K).max():
@@ -90,8 +103,7 @@ def _decompose(K: Any) -> tuple[GramCheck, np.ndarray]:
     kept = np.flatnonzero(eigenvalues > noise)[::-1]
     features = vectors[:, kept] * np.sqrt(eigenvalues[kept])
     largest = features[np.abs(features).argmax(axis=0), np.arange(len(kept))]
-    verdict = GramCheck(None, None, "K is symmetric and positive semidefinite, up to rounding.")
-    return verdict, features * np.sign(largest)
+    return _VALID, features * np.sign(largest)
 
 
 def check_gram(K: Any) -> GramCheck:
@@ -99,7 +111,10 @@ def check_gram(K: Any) -> GramCheck:
 
     One good matrix does not make a kernel valid: `verify.prove` decides that.
     """
-    return _decompose(K)[0]
+    K, rounding = _read_square(K)
+    if (failure := _check_entries(K, rounding)) is not None:
+        return failure
+    return _VALID if _factorises(K, rounding) else _decompose(K, rounding)[0]
 
 
 def mercer_features(K: Any) -> np.ndarray:
@@ -107,7 +122,9 @@ def mercer_features(K: Any) -> np.ndarray:
 
     There is a column for each eigenvalue above rounding, largest first.
     """
-    verdict, features = _decompose(K)
+    K, rounding = _read_square(K)
+    failure = _check_entries(K, rounding)
+    verdict, features = _decompose(K, rounding) if failure is None else (failure, K)
     if not verdict:
         raise ValueError(f"{verdict} It has no features; check_gram(K) gives the witness.")
     return features

@@ -13,6 +13,7 @@ from kernelnb.solvers.symmetric import results_of
 
 # One tile of kernel values stays in a core's own cache while all outputs read it.
 _HEIGHT, _WIDTH = 256, 512
+_TRIANGLE_STEP = 192
 
 
 @compiled
@@ -59,12 +60,24 @@ def add_row_combinations(gram: Gram, factors: sparse.csc_array, out: np.ndarray)
     list(results_of(gram, add, parts))
 
 
+def _filled_bands(factors: np.ndarray) -> list[tuple[slice, slice]]:
+    """Rows and columns that cover the non-zeros: for a triangle, little over half the matrix."""
+    if factors[-1, :_TRIANGLE_STEP].any():
+        return [(slice(None), slice(None))]
+    return [
+        (slice(len(factors) - factors[::-1, band].any(axis=1).argmax()), band)
+        for band in threads.spans(factors.shape[1], _TRIANGLE_STEP)
+    ]
+
+
 def multiply_into(gram: Gram, factors: np.ndarray, out: np.ndarray, first: int = 0) -> None:
     """`out = K[first : first + len(out)] @ factors` by BLAS; quicker than `matvec` if wide."""
+    bands = _filled_bands(factors) if len(out) > _HEIGHT else [(slice(None), slice(None))]
 
     def fill(part: slice) -> None:
         block = gram.block(slice(first + part.start, first + part.stop))
-        np.matmul(block, factors, out=out[part])
+        for used, band in bands:
+            np.matmul(block[:, used], factors[used, band], out=out[part, band])
 
     height = int(np.clip(2 * _HEIGHT * _WIDTH // gram.shape[1], _HEIGHT, 16 * _HEIGHT))
     with threads.serial_blas():

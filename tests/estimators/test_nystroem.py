@@ -52,3 +52,11 @@ def test_more_components_than_rows_and_a_zero_kernel(landmarks):
     with pytest.warns(UserWarning, match="n_components > n_samples"):
         features = kn.Nystroem("linear", landmarks=landmarks).fit_transform(np.zeros((4, 2)))
     assert_array_equal(features, np.zeros((4, 4)))
+
+
+@pytest.mark.parametrize("distinct", [250, 900])
+def test_many_components_skip_no_part_of_their_triangle(rng, distinct):
+    X = np.resize(rng.normal(size=(distinct, 20)), (900, 20))
+    model = kn.Nystroem(gamma=0.1, n_components=450, random_state=0).fit(X)
+    expected = model.kernel_(X, model.components_) @ model.normalization_.T
+    assert_allclose(model.transform(X), expected, atol=1e-10)
