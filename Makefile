@@ -35,7 +35,8 @@ lint: .venv/has-dev
 bench: .venv/has-bench
 	mkdir -p $(dir $(RUN))
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/pytest -q -rs benchmarks \
-		--benchmark-json=$(RUN) --benchmark-columns=min,rounds $(if $(DATA),--data=$(DATA)) $(ARGS)
+		--benchmark-json=$(RUN) --benchmark-columns=min,rounds \
+		$(if $(DATA),--data=$(DATA)) $(if $(SWEEP),--sweep=$(SWEEP)) $(ARGS)
 
 bench-toy: .venv/has-dev
 	$(BIN)/pytest -q -n 2 benchmarks --toy --benchmark-disable

@@ -57,6 +57,18 @@ def tables(results):
                 yield f"\nMain `{kind}` jobs: geometric mean {mean}, target {target}x."
 
 
+def sweep_table(results):
+    """Ratios alone, with a column for each data set."""
+    cells = {tuple(job["job"].split(" | ")): job["ratio"] for job in results if job["ratio"]}
+    if cells:
+        names, sets = dict.fromkeys(name for name, _ in cells), sorted({data for _, data in cells})
+        yield f"\n## Other data\n\n| Job | {' | '.join(sets)} |\n| --- |{' ---: |' * len(sets)}"
+        for name in names:
+            ratios = (cells.get((name, data)) for data in sets)
+            shown = ("" if r is None else f"**{times(r)}**" if r < 1 else times(r) for r in ratios)
+            yield f"| {name} | {' | '.join(shown)} |"
+
+
 def chart(results):
     """Every job that has another library as its peer, one dot each, by kind."""
     raced = [
@@ -86,9 +98,10 @@ def main(path):
         f"{machine['threads']} threads, Python {machine['python_version']}, {versions}.",
         "\n![Each job's ratio to its fastest peer](performance.png)",
         *tables(results),
+        *sweep_table([job for job in results if section_of(job) == "sweep"]),
     ]
     page.write_text("\n".join(lines) + "\n", encoding="utf-8")
-    chart(results)
+    chart([job for job in results if section_of(job) != "sweep"])
 
 
 if __name__ == "__main__":

@@ -27,3 +27,11 @@ def test_the_report_keeps_the_method_and_shows_misses(tmp_path, monkeypatch):
     page = (tmp_path / "performance.md").read_text()
     assert page.startswith("Method.") and "stale" not in page and "2.0x | 3x, **missed**" in page
     assert (tmp_path / "performance.png").exists()
+
+
+def test_the_sweep_gets_a_column_for_each_data_set_and_marks_losses():
+    results = [{"job": "fit | b", "ratio": 0.5}, {"job": "fit | a", "ratio": 3}]
+    results.append({"job": "predict | b", "ratio": 30})
+    heading, *rows = report.sweep_table(results)
+    assert "| Job | a | b |" in heading
+    assert rows == ["| fit | 3.0x | **0.50x** |", "| predict |  | 30x |"]

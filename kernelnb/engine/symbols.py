@@ -17,12 +17,6 @@ class Leaf(sympy.Function):
     is_real, is_number = True, False
     template = ""
 
-    def _latex(self, printer: Any, exp: str | None = None) -> str:
-        view, *rest = self.args
-        rows = [f"{row}^{{({view})}}" if view else row for row in getattr(printer, "rows", "xz")]
-        text = self.template.format(*rows, *rest)
-        return text if exp is None else rf"\left({text}\right)^{{{exp}}}"
-
 
 class PairStatistic(Leaf):
     """A sum over the view's columns. Distances weight each column by the view's weights."""
@@ -75,13 +69,6 @@ class OnDiagonal(sympy.Function):
 
     is_real = True
     row: str
-
-    def _latex(self, printer: Any, exp: str | None = None) -> str:
-        outer = getattr(printer, "rows", "xz")
-        printer.rows = 2 * outer["xz".index(self.row)]
-        text = printer.parenthesize(self.args[0], sympy.printing.precedence.PRECEDENCE["Mul"])
-        printer.rows = outer
-        return text if exp is None else rf"\left({text}\right)^{{{exp}}}"
 
 
 class AtX(OnDiagonal):

@@ -9,6 +9,7 @@ import functools
 import os
 import queue
 import threading
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from numbers import Integral
@@ -86,7 +87,7 @@ class _Process:
 
     def reset(self) -> None:
         self.lock = threading.Lock()
-        self.jobs: queue.SimpleQueue[_Job] = queue.SimpleQueue()
+        self.jobs: queue.SimpleQueue[weakref.ref[_Job]] = queue.SimpleQueue()
         self.workers = 0
         self.cores = 0
         self.blas_users = 0
@@ -97,12 +98,14 @@ class _Process:
             while self.workers < count:
                 threading.Thread(target=self._serve, name="kernelnb", daemon=True).start()
                 self.workers += 1
-        for _ in range(count):
-            self.jobs.put(job)
+        for _ in range(count):  # a job that ends before a worker wakes must not keep its arrays
+            self.jobs.put(weakref.ref(job))
 
     def _serve(self) -> None:
         while True:
-            self.jobs.get().assist()
+            if job := self.jobs.get()():
+                job.assist()
+            del job
 
 
 _process = _Process()

@@ -12,6 +12,7 @@ from scipy import sparse
 from scipy.special import expit, log_expit, logit, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 
+from kernelnb.estimators.targets import or_ones
 from kernelnb.kernels.data import Data, Frame
 
 _FOLDS, _HEAVY_SHARE = 5, 0.02
@@ -67,7 +68,7 @@ def _held_out_shares(
 def fit(model: Any, data: Data, y: Any, weights: np.ndarray | None) -> np.ndarray:
     """The slope and intercept of each class's sigmoid; one pair for two classes."""
     y = np.asarray(y).ravel()
-    weights = np.ones(len(y)) if weights is None else weights
+    weights = or_ones(weights, len(y))
     rows = np.flatnonzero((weights > 0) & np.isin(y, model.classes_))
     codes = model.classes_.searchsorted(y[rows])
     # The sigmoids read weights as counts, and shrink towards the prior if those are few.

@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from kernelnb import checks
 from kernelnb.estimators import expansions, geometry
 from kernelnb.estimators.base import KernelEstimator, atomic
-from kernelnb.estimators.targets import counted_rows, read_labels
+from kernelnb.estimators.targets import counted, read_labels
 from kernelnb.kernels.rkhs import Anchors, RKHSFunction
 from kernelnb.partitioned import row_wise
 from kernelnb.progress import progress
@@ -58,14 +58,14 @@ class KernelDiscriminantAnalysis(
         wanted, priors = parameters["n_components"], parameters["priors"]
         data, weights = self._start_fit(X, sample_weight)
         self.classes_, codes = read_labels(y, data.shape[0], weights)
-        count, rows = len(self.classes_), counted_rows(weights, len(codes))
+        count, (rows, weights) = len(self.classes_), counted(weights, len(codes))
         if wanted and wanted >= count:
             raise checks.refuse("n_components", wanted, f"below the number of classes, {count}")
         if priors is not None and len(priors) != count:
             raise checks.refuse(
                 "priors", priors.tolist(), f"one number for each of {count} classes"
             )
-        codes, weights = codes[rows], np.ones(len(rows)) if weights is None else weights[rows]
+        codes = codes[rows]
         self.kernel_ = geometry.for_centring(self.kernel_, data)
         gram = self._training_gram(data)
         with progress(self.verbose, type(self).__name__) as report:

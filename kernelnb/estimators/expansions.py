@@ -17,11 +17,17 @@ from kernelnb.solvers.keeping import room_under_rank
 _ROWS_AT_ONCE = 1 << 15
 
 
-def functions(anchors: Anchors, coefficients: np.ndarray) -> list[RKHSFunction]:
+def functions(
+    anchors: Anchors, coefficients: np.ndarray, without_zeros: bool = False
+) -> list[RKHSFunction]:
     """One function for each column of coefficients."""
     if isinstance(anchors.kernel, Precomputed):
-        raise AttributeError("A model on a precomputed matrix has no kernel to build functions of.")
-    return [RKHSFunction(anchors.kernel, anchors.points, column) for column in coefficients.T]
+        raise AttributeError("A model on a precomputed matrix has no kernel, and so no functions_.")
+    used = (column != 0 if without_zeros else slice(None) for column in coefficients.T)
+    return [
+        RKHSFunction(anchors.kernel, anchors.points[rows], column[rows])
+        for column, rows in zip(coefficients.T, used, strict=True)
+    ]
 
 
 def keep(kernel: Kernel, data: Data, rows: np.ndarray) -> Anchors:

@@ -16,7 +16,7 @@ from kernelnb.engine.memory import require_memory
 from kernelnb.engine.stored import MatrixGram
 from kernelnb.estimators import expansions, geometry, landmarks
 from kernelnb.estimators.base import KernelEstimator, Training, atomic
-from kernelnb.estimators.targets import read_weights
+from kernelnb.estimators.targets import or_ones, read_weights
 from kernelnb.kernels.data import Data
 from kernelnb.kernels.rkhs import Anchors, RKHSFunction
 from kernelnb.kernels.vector import Linear
@@ -87,7 +87,7 @@ class KernelKMeans(
         start = landmarks.start_fit_in_place if rank else KernelEstimator._start_fit
         training = start(self, X, sample_weight)
         self.kernel_ = geometry.for_centring(self.kernel_, training.data)
-        weights = np.ones(training.size) if training.weights is None else training.weights
+        weights = or_ones(training.weights, training.size)
         _check_starts(init, count, weights)
         random = landmarks.random_generator(self.random_state)
         runs = parameters["n_init"] if isinstance(init, str) else 1
@@ -186,8 +186,7 @@ class KernelKMeans(
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the inertia of X about the fitted centres."""
         squares = self._squared_distances(X).min(axis=1)
-        weights = read_weights(sample_weight, len(squares))
-        return -float(squares.sum() if weights is None else weights @ squares)
+        return -float(or_ones(read_weights(sample_weight, len(squares)), len(squares)) @ squares)
 
     @property
     def functions_(self) -> list[RKHSFunction]:

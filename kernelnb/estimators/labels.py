@@ -6,7 +6,7 @@ import numpy as np
 
 from kernelnb import checks
 from kernelnb.engine.memory import require_memory
-from kernelnb.estimators.targets import read_labels
+from kernelnb.estimators.targets import or_ones, read_labels
 
 
 class Labelled:
@@ -14,7 +14,7 @@ class Labelled:
 
     def __init__(self, y: Any, size: int, weights: np.ndarray | None, class_weight: Any) -> None:
         classes, codes = read_labels(y, size, weights)
-        weights = np.ones(size) if weights is None else weights
+        weights = or_ones(weights, size)
         totals = np.bincount(codes + 1, weights)[1:]
         class_weights = _class_weights(class_weight, classes, totals, y)
         kept = np.flatnonzero(class_weights)

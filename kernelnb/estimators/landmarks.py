@@ -13,7 +13,7 @@ from kernelnb.engine.gram import Gram
 from kernelnb.engine.memory import require_memory
 from kernelnb.estimators import spelling
 from kernelnb.estimators.base import KernelEstimator, Training
-from kernelnb.estimators.targets import counted_rows, read_weights
+from kernelnb.estimators.targets import read_weights
 from kernelnb.kernels.data import Data, Reads, read
 from kernelnb.kernels.external import Precomputed
 from kernelnb.kernels.rkhs import Anchors
@@ -93,7 +93,7 @@ def sample_rows(
     size: int, weights: np.ndarray | None, rank: int, random: np.random.Generator
 ) -> np.ndarray:
     """The sorted rows, all of positive weight, among which `rank` landmarks are sought."""
-    rows = None if weights is None else counted_rows(weights, size)
+    rows = None if weights is None else np.flatnonzero(weights)
     available = size if rows is None else len(rows)
     count = min(available, max(2 * rank, rank + 1024))
     rank = min(rank, count)

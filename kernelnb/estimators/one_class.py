@@ -10,7 +10,7 @@ from sklearn.base import OutlierMixin
 from kernelnb import checks
 from kernelnb.estimators.base import atomic
 from kernelnb.estimators.svm import SupportVectorMachine
-from kernelnb.estimators.targets import counted_rows
+from kernelnb.estimators.targets import counted
 from kernelnb.partitioned import row_wise
 from kernelnb.solvers import machines
 
@@ -46,9 +46,7 @@ class OneClassSVM(OutlierMixin, SupportVectorMachine):
         """Fit the model. `y` is ignored."""
         parameters = self._checked()
         data, weights = self._start_fit(X, sample_weight)
-        rows = counted_rows(weights, data.shape[0])
-        limits = np.ones(len(rows)) if weights is None else weights[rows]
-        problem = machines.one_class(rows, limits, parameters["nu"])
+        problem = machines.one_class(*counted(weights, data.shape[0]), parameters["nu"])
         self._keep_expansion(data, problem, self._solve(data, problem, parameters).offsets[0])
         self.offset_ = -self.intercept_
         return self

@@ -59,7 +59,7 @@ def solve_pairs(
     labelled: Labelled,
     path: Sequence[Pose],
     solve: Callable[[int, int], list[Solution]],
-    report: Callable[[int], None] = lambda pairs_done: None,
+    report: Callable[[int], None] = lambda done: None,
 ) -> list[list[Solution]]:
     """For each pair, its solution to each problem on a `path` of growing bounds.
 

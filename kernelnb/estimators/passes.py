@@ -13,7 +13,7 @@ from kernelnb.engine.gram import Gram
 from kernelnb.engine.stored import MatrixGram
 from kernelnb.estimators import landmarks, spelling
 from kernelnb.estimators.base import KernelEstimator, Training
-from kernelnb.estimators.targets import read_weights
+from kernelnb.estimators.targets import or_ones, read_weights
 from kernelnb.kernels.data import Data, Reads, read
 from kernelnb.kernels.rkhs import Anchors
 from kernelnb.solvers.keeping import room_under_rank
@@ -99,7 +99,7 @@ def _sums(block: Any, start: int, columns: tuple[np.ndarray], origin: float) -> 
 def _deviation(data: DaskData, weights: np.ndarray | None) -> float:
     """The standard deviation of all entries."""
     origin = float(data[[0 if weights is None else weights.argmax()]][0, 0])
-    weights = np.ones(data.shape[0]) if weights is None else weights
+    weights = or_ones(weights, data.shape[0])
     count, first, second = partitioned.Partitions(data.array, weights).total(_sums, origin)
     return np.sqrt(max(second / count - (first / count) ** 2, 0.0))
 

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from kernelnb.estimators import expansions, landmarks, passes
 from kernelnb.estimators.base import InvalidKernelWarning, KernelEstimator, Training
+from kernelnb.estimators.targets import or_ones
 from kernelnb.kernels.data import Data
 from kernelnb.kernels.rkhs import Anchors, RKHSFunction
 from kernelnb.solvers.landmark_problem import LandmarkProblem
@@ -52,8 +53,7 @@ class PenalisedModel(KernelEstimator):
         chosen = landmarks.choose_landmarks(self, training, rank, random, self._warn_indefinite)
         self._anchors, self.landmark_indices_ = chosen.anchors, chosen.rows
         self.trace_error_ = chosen.trace_error
-        data, weights = training
-        weights = np.ones(training.size) if weights is None else weights
+        data, weights = training.data, or_ones(training.weights, training.size)
         rows, cost = passes.rows_for(chosen.anchors, data, y, weights)
         return LandmarkProblem(rows, chosen.root, cost, weights.sum(), fit_intercept)
 

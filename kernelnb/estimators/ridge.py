@@ -10,13 +10,13 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from kernelnb import checks
 from kernelnb.estimators.base import atomic
 from kernelnb.estimators.penalised import PenalisedModel
-from kernelnb.estimators.targets import counted_rows, read_targets
+from kernelnb.estimators.targets import counted, read_targets
 from kernelnb.partitioned import gathered, row_wise
 from kernelnb.progress import progress
 from kernelnb.solvers.landmark_ridge import solve_landmark_ridge
 from kernelnb.solvers.leave_one_out import leave_one_out
+from kernelnb.solvers.operators import select
 from kernelnb.solvers.ridge import Fit, Settings, solve_ridge
-from kernelnb.solvers.symmetric import select
 
 _EXACT_TOL, _LANDMARK_TOL = 1e-8, 1e-6
 
@@ -158,8 +158,7 @@ class KernelRidgeCV(_Ridge):
         alphas = np.atleast_1d(given["alphas"])
         data, weights = self._start(X, sample_weight, None)
         y = read_targets(y, data.shape[0], multi_output=True)
-        targets, rows = y.reshape(len(y), -1), counted_rows(weights, len(y))
-        weights = np.ones(len(y)) if weights is None else weights[rows]
+        targets, (rows, weights) = y.reshape(len(y), -1), counted(weights, len(y))
         if weights.sum() <= 1 and len(rows) == 1:
             raise ValueError("Leave-one-out needs more than 1 sample of positive weight.")
         gram = select(self._training_gram(data), rows)

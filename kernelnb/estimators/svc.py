@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from kernelnb import checks
 from kernelnb.estimators.classifier import PairwiseClassifier
@@ -113,6 +115,19 @@ class NuSVC(PairwiseClassifier):
                 f"nu={self.nu} is infeasible for {(self.nu > weighted).sum()} of {len(weighted)} "
                 "pairs of classes, which will favour their larger class. All pairs allow "
                 f"nu={weighted.min():.4g}.",
+                stacklevel=2,
+            )
+
+    def _review(self, solutions: Sequence[Solution]) -> None:
+        super()._review(solutions)
+        unresolved = [each for each in solutions if each.gap > 0.1 * each.scale > 0]
+        if unresolved and not self.fit_status_:
+            self.fit_status_ = 1
+            warnings.warn(
+                f"With nu={self.nu} the classes overlap so much, in {len(unresolved)} of "
+                f"{len(solutions)} pairs, that a margin of {unresolved[0].scale:.2g} is lost in a "
+                f"KKT gap of {unresolved[0].gap:.2g}. Such a boundary is arbitrary. Raise nu.",
+                ConvergenceWarning,
                 stacklevel=2,
             )
 

@@ -14,6 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from kernelnb import checks
+from kernelnb.estimators import expansions
 from kernelnb.estimators.base import KernelEstimator
 from kernelnb.kernels.data import Data, Frame
 from kernelnb.kernels.external import Precomputed
@@ -154,7 +155,4 @@ class SupportVectorMachine(KernelEstimator):
     def functions_(self) -> list[RKHSFunction]:
         """Each decision function without its intercept; for classes, one per pair."""
         check_is_fitted(self, "support_")
-        if isinstance(self.kernel_, Precomputed):
-            raise AttributeError("A precomputed kernel has no functions_.")
-        points = self._anchors.points
-        return [RKHSFunction(self.kernel_, points[c != 0], c[c != 0]) for c in self._columns().T]
+        return expansions.functions(self._anchors, self._columns(), without_zeros=True)

@@ -10,7 +10,7 @@ from sklearn.base import RegressorMixin
 from kernelnb import checks
 from kernelnb.estimators.base import atomic
 from kernelnb.estimators.svm import SupportVectorMachine, explaining_unbounded, penalty
-from kernelnb.estimators.targets import counted_rows, read_targets
+from kernelnb.estimators.targets import counted, read_targets
 from kernelnb.partitioned import row_wise
 from kernelnb.solvers import machines
 from kernelnb.solvers.problem import Problem
@@ -25,11 +25,10 @@ class _Regressor(RegressorMixin, SupportVectorMachine):
         """Fit the model. A weight multiplies C for its row."""
         parameters = self._checked()
         data, weights = self._start_fit(X, sample_weight)
-        y, rows = read_targets(y, data.shape[0]), counted_rows(weights, data.shape[0])
-        limits = parameters["C"] * (np.ones(len(rows)) if weights is None else weights[rows])
+        y, (rows, weights) = read_targets(y, data.shape[0]), counted(weights, data.shape[0])
         # The intercept absorbs a shift of y, so a large offset need cost no precision.
         shift = float(y[rows].mean())
-        problem = self._problem(rows, y[rows] - shift, limits)
+        problem = self._problem(rows, y[rows] - shift, parameters["C"] * weights)
         with explaining_unbounded("fit every target to within epsilon"):
             solution = self._solve(data, problem, parameters)
         self._keep_expansion(data, problem, solution.offsets.mean() + shift)

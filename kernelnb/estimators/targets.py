@@ -45,9 +45,14 @@ def read_weights(sample_weight: Any, size: int) -> np.ndarray | None:
     return weights
 
 
-def counted_rows(weights: np.ndarray | None, size: int) -> np.ndarray:
-    """The rows that count: a weight of 0 is the same as leaving a row out."""
-    return np.arange(size) if weights is None else np.flatnonzero(weights)
+def or_ones(weights: np.ndarray | None, size: int) -> np.ndarray:
+    return np.ones(size) if weights is None else weights
+
+
+def counted(weights: np.ndarray | None, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that count, and their weights. A weight of 0 is the same as leaving a row out."""
+    rows = np.arange(size) if weights is None else np.flatnonzero(weights)
+    return rows, or_ones(weights, size)[rows]
 
 
 def read_targets(y: Any, size: int, multi_output: bool = False) -> np.ndarray:
@@ -66,7 +71,7 @@ def read_labels(
         if y.dtype == object and any(label is None for label in y):
             raise ValueError("Input y contains None.")
         assert_all_finite(y, input_name="y")
-    rows, codes = counted_rows(weights, size), np.full(size, -1)
+    (rows, _), codes = counted(weights, size), np.full(size, -1)
     if y.dtype.kind not in "biuUS":
         check_classification_targets(y)
     classes, codes[rows] = np.unique(_check_length("y", y, size)[rows], return_inverse=True)

@@ -20,7 +20,7 @@ from kernelnb.engine.symbols import (
     multiply,
     power,
 )
-from kernelnb.kernels.base import Kernel
+from kernelnb.kernels.base import Kernel, check_kernel
 from kernelnb.kernels.data import Reads
 from kernelnb.kernels.parameters import show
 from kernelnb.kernels.trace import Node, Trace
@@ -36,19 +36,13 @@ keeps_validity = checks.number(
 )
 
 
-def _check_kernel(name: str, value: Any) -> Kernel:
-    if not isinstance(value, Kernel):
-        raise checks.refuse(name, value, "a kernel")
-    return value
-
-
 def _operand(kernel: Kernel, weakest: int) -> str:
     """A kernel's repr, in brackets if it binds more loosely than its place needs."""
     return repr(kernel) if getattr(kernel, "precedence", 4) >= weakest else f"({kernel!r})"
 
 
 class Binary(Kernel):
-    checks = {"k1": _check_kernel, "k2": _check_kernel}
+    checks = {"k1": check_kernel, "k2": check_kernel}
     formula: Callable[..., sympy.Expr]
     k1: Kernel
     k2: Kernel
@@ -58,7 +52,7 @@ class Binary(Kernel):
 
     @property
     def reads(self) -> Reads:
-        return _check_kernel("k1", self.k1).reads | _check_kernel("k2", self.k2).reads
+        return check_kernel("k1", self.k1).reads | check_kernel("k2", self.k2).reads
 
     def _node(self, trace: Trace, view: View) -> Node:
         self.checked()
@@ -84,7 +78,7 @@ class Product(Binary):
 class Unary(Kernel):
     """A subclass gives `formula(k, *arguments)`, or a `_node` that changes the view."""
 
-    checks = {"kernel": _check_kernel}
+    checks = {"kernel": check_kernel}
     formula: Callable[..., sympy.Expr]
     method: str
     kernel: Kernel
@@ -94,7 +88,7 @@ class Unary(Kernel):
 
     @property
     def reads(self) -> Reads:
-        return _check_kernel("kernel", self.kernel).reads
+        return check_kernel("kernel", self.kernel).reads
 
     def _arguments(self, trace: Trace, view: View, **parameters: Any) -> Sequence[Any]:
         return [trace.parameter(name, value) for name, value in parameters.items()]

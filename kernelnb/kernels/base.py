@@ -208,3 +208,9 @@ class Kernel(Parameterised, abc.ABC):
 
     def _repr_latex_(self) -> str | None:
         return _module("latex").to_latex(self.trace())
+
+
+def check_kernel(name: str, value: Any) -> Kernel:
+    if not isinstance(value, Kernel):
+        raise checks.refuse(name, value, "a kernel object")
+    return value

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from kernelnb import checks
 from kernelnb.engine.gram import Gram
-from kernelnb.kernels.base import Kernel
+from kernelnb.kernels.base import Kernel, check_kernel
 from kernelnb.kernels.data import Data, Frame, align, column_names, read, take
 
 _ROWS_AT_ONCE = 1 << 17
@@ -79,8 +78,7 @@ class RKHSFunction:
     __array_ufunc__ = None
 
     def __init__(self, kernel: Kernel, points: Any, coefficients: Any) -> None:
-        if not isinstance(kernel, Kernel):
-            raise checks.refuse("kernel", kernel, "a kernel object")
+        check_kernel("kernel", kernel)
         self.coefficients = np.array(coefficients, np.float64)
         self.names = column_names(points)
         is_empty = self.coefficients.size == 0 and getattr(points, "shape", [1])[0] == 0

@@ -9,15 +9,9 @@ from typing import Any, Self
 import numpy as np
 
 from kernelnb import checks
-from kernelnb.kernels.base import Kernel
+from kernelnb.kernels.base import Kernel, check_kernel
 from kernelnb.kernels.data import read
 from kernelnb.plot.display import BLUE, RED, Display, heat_map, short
-
-
-def _check_kernel(kernel: Any) -> Kernel:
-    if not isinstance(kernel, Kernel):
-        raise checks.refuse("kernel", kernel, "a kernel object, such as a model's kernel_")
-    return kernel
 
 
 @dataclass(eq=False, repr=False)
@@ -36,7 +30,7 @@ class GramDisplay(Display):
         cls, kernel: Kernel, X: Any, y: Any = None, *, max_rows: int = 1000, ax: Any = None
     ) -> Self:
         """Rows are grouped by their labels `y`, and thinned evenly to at most `max_rows`."""
-        data = read(X, _check_kernel(kernel).reads)
+        data = read(X, check_kernel("kernel", kernel).reads)
         size = data.shape[0]
         if y is not None and np.shape(y) != (size,):
             raise ValueError(f"y must hold one label for each of the {size} rows.")
@@ -94,7 +88,10 @@ class ProfileDisplay(Display):
     ) -> Self:
         """x is z but for one `column`, which runs over `limits`; by default, 3 to either side."""
         listed = kernels if isinstance(kernels, list | tuple) and kernels else [kernels]
-        chosen, point = [_check_kernel(each) for each in listed], np.array(z, np.float64).ravel()
+        chosen, point = (
+            [check_kernel("kernel", each) for each in listed],
+            np.array(z, np.float64).ravel(),
+        )
         column = checks.whole(0, len(point) - 1)("column", column)
         lowest = 0 if any(each.domain == "nonnegative" for each in chosen) else -np.inf
         centre = float(point[column])

@@ -9,7 +9,7 @@ from kernelnb.engine import threads
 from kernelnb.engine.gram import Gram
 from kernelnb.engine.jit import compiled
 from kernelnb.engine.simd import add_scaled_strip, load_strip, store, strip_lanes
-from kernelnb.solvers.symmetric import results_of
+from kernelnb.solvers.operators import results_of
 
 # One tile of kernel values stays in a core's own cache while all outputs read it.
 _HEIGHT, _WIDTH = 256, 512

@@ -16,7 +16,8 @@ from kernelnb.solvers import dense
 from kernelnb.solvers.conjugate import report_error
 from kernelnb.solvers.eigen import Eigenpairs, descending_eigh, rounding_level
 from kernelnb.solvers.lowrank import PivotedCholesky
-from kernelnb.solvers.symmetric import FLOPS_PER_CYCLE, SymmetricProduct
+from kernelnb.solvers.operators import FLOPS_PER_CYCLE
+from kernelnb.solvers.symmetric import SymmetricProduct
 
 _BLOCKS_HELD, _KEPT_SHARE = 10, 0.4
 # A guess may miss a small cluster altogether; this much noise lets the iteration find it.

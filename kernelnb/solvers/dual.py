@@ -108,7 +108,9 @@ class DualSolver:
             warm = None if residual is None else self._try_warm(problem, residual, effort)
             solution = warm or self._raise_bounds(dataclasses.replace(problem, beta=start), effort)
         problem.beta = solution.beta
-        return solution._replace(iterations=effort.steps, concave=effort.concave)
+        # Residuals that rounding has made cannot vouch for a gap below it.
+        gap = max(solution.gap, 0.1 * self._sizes(problem).rounding(solution.beta))
+        return solution._replace(gap=gap, iterations=effort.steps, concave=effort.concave)
 
     def _first_cap(self, problem: Problem) -> float:
         first = _FIRST_LINEAR_CAP if isinstance(self.gram, LinearGram) else _FIRST_CAP

@@ -79,6 +79,7 @@ def dense_eigenpairs(gram: Gram, count: int) -> Eigenpairs:
 def lanczos_eigenpairs(gram: Gram, count: int, random: np.random.Generator) -> Eigenpairs | None:
     """By ARPACK, which can miss a repeated eigenvalue. None unless it provably missed none."""
     matrix, means = _centred(gram)
+    matrix /= (scale := max(matrix.max(), -matrix.min()) or 1.0)  # ARPACK's test is partly absolute
     operator = linalg.LinearOperator(matrix.shape, lambda v: dsymv(1.0, matrix.T, v), dtype=float)
     start = random.uniform(-1, 1, len(matrix))
     try:
@@ -94,4 +95,4 @@ def lanczos_eigenpairs(gram: Gram, count: int, random: np.random.Generator) -> E
         blas.factorise(matrix)
     except (linalg.ArpackError, np.linalg.LinAlgError):
         return None
-    return _pairs(values[::-1], vectors[:, ::-1], means)
+    return _pairs(scale * values[::-1], vectors[:, ::-1], means)

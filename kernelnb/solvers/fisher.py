@@ -11,8 +11,8 @@ import numpy as np
 from kernelnb.engine.gram import Gram
 from kernelnb.solvers.conjugate import Report
 from kernelnb.solvers.keeping import for_reuse
+from kernelnb.solvers.operators import select
 from kernelnb.solvers.ridge import Settings, solve_ridge
-from kernelnb.solvers.symmetric import select
 
 _EPSILON = float(np.finfo(np.float64).eps)
 

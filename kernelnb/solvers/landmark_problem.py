@@ -13,6 +13,7 @@ import numpy as np
 from kernelnb.engine import threads
 from kernelnb.solvers import blas, dense
 from kernelnb.solvers.conjugate import Operator
+from kernelnb.solvers.operators import FLOPS_PER_CYCLE, FLOPS_PER_READ
 from kernelnb.solvers.streamed import (
     Block,
     Loss,
@@ -22,7 +23,6 @@ from kernelnb.solvers.streamed import (
     roughly,
     tile_scores,
 )
-from kernelnb.solvers.symmetric import FLOPS_PER_CYCLE, FLOPS_PER_READ
 
 
 def _curvature(tile: np.ndarray, weights: np.ndarray, loss: Loss, x: np.ndarray) -> np.ndarray:

@@ -13,9 +13,10 @@ from kernelnb.solvers.conjugate import Operator
 from kernelnb.solvers.keeping import for_reuse
 from kernelnb.solvers.landmark_problem import LandmarkProblem
 from kernelnb.solvers.lowrank import PivotedCholesky
+from kernelnb.solvers.operators import FLOPS_PER_READ, select
 from kernelnb.solvers.quasi_newton import Rough, minimise
 from kernelnb.solvers.ridge import Fit, Settings
-from kernelnb.solvers.symmetric import FLOPS_PER_READ, SymmetricProduct, select
+from kernelnb.solvers.symmetric import SymmetricProduct
 
 # Rows of the Hessian's sketch for each landmark.
 _SKETCH_ROWS = 3

@@ -13,7 +13,7 @@ from kernelnb.engine.jit import compiled, subroutine
 from kernelnb.engine.lanes import Lanes, fma
 from kernelnb.engine.memory import require_memory
 from kernelnb.engine.simd import Memory, strip_lanes, traced
-from kernelnb.solvers.symmetric import results_of
+from kernelnb.solvers.operators import results_of
 
 # A block is scanned while it is still in cache, and outweighs the Python that asks for it.
 _BAND, _BLOCK_VALUES = 128, 1 << 18

@@ -18,7 +18,8 @@ from kernelnb.solvers.conjugate import Operator, Report, Solution, conjugate_gra
 from kernelnb.solvers.keeping import for_reuse
 from kernelnb.solvers.least_squares import solve_singular
 from kernelnb.solvers.lowrank import PivotedCholesky
-from kernelnb.solvers.symmetric import FLOPS_PER_CYCLE, FLOPS_PER_READ, SymmetricProduct, select
+from kernelnb.solvers.operators import FLOPS_PER_CYCLE, FLOPS_PER_READ, select
+from kernelnb.solvers.symmetric import SymmetricProduct
 
 # Up to this many rows, a float64 factorisation is quicker than anything cleverer.
 _FEW_ROWS = 1500

@@ -20,7 +20,7 @@ from kernelnb.engine.jit import compiled
 from kernelnb.engine.simd import aligned
 from kernelnb.engine.stored import MatrixGram
 from kernelnb.solvers import blas, dense, skinny
-from kernelnb.solvers.symmetric import results_of
+from kernelnb.solvers.operators import results_of
 
 _TILE_VALUES, _SKETCH_ROWS = 1 << 18, 2048
 

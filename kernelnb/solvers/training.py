@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from kernelnb.engine.gram import Gram
-from kernelnb.engine.stored import KeptGram, RowCache
+from kernelnb.engine.row_cache import RowCache
+from kernelnb.engine.stored import KeptGram
 from kernelnb.solvers import small
 from kernelnb.solvers.dual import DualSolver, Settings
 from kernelnb.solvers.keeping import repays_keeping

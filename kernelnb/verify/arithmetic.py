@@ -1,4 +1,4 @@
-"""Arithmetics with the same methods: `Floats` to search, `Exact` to certify, `Symbols` to prove."""
+"""Arithmetics with the same methods: `Floats` to search and `Symbols` to prove, beside `Exact`."""
 
 from __future__ import annotations
 
@@ -10,13 +10,6 @@ from typing import Any
 
 import numpy as np
 import sympy
-from mpmath.ctx_iv import MPIntervalContext
-
-BITS = 400
-_MAX_EXACT_BITS, _MAX_ARGUMENT = 20_000, 10**30
-
-intervals = MPIntervalContext()
-intervals.prec = BITS
 
 
 class Quotient(sympy.Function):
@@ -67,30 +60,6 @@ def evaluate(expression: Any, arithmetic: Any, values: Mapping[Any, Any]) -> Any
     return getattr(arithmetic, OPERATIONS[type(expression)])(*arguments)
 
 
-def misjudged_constant(expression: Any) -> Any:
-    """A constant in the expression that SymPy evaluates wrongly, or None.
-
-    SymPy takes signs from a few digits, and so believes that log(cos(1e-30)) is 0.
-    """
-    constants = (each for each in expression.atoms(sympy.Function) if each.is_number)
-    return next((each for each in constants if _is_misjudged(each)), None)
-
-
-@functools.lru_cache(maxsize=4096)
-def _is_misjudged(constant: Any) -> bool:
-    try:
-        value = box(evaluate(constant, Exact, {}))
-    except ArithmeticError:
-        return False  # there is nothing to compare with
-    for digits in (2, 15):
-        if not (guess := constant.evalf(digits)).is_Number:
-            return True
-        error = abs(intervals.mpf(sympy.Float(guess, digits)) - value)
-        if not error.b <= (abs(value) / 10 ** (digits - 1)).a:
-            return True
-    return False
-
-
 def _folded(function: Any) -> Any:
     return staticmethod(lambda *values: functools.reduce(function, values))
 
@@ -124,145 +93,6 @@ class Floats:
     @staticmethod
     def nonnegative(value: Any) -> Any:
         return np.where(value < 0, np.nan, value)
-
-
-def box(value: Any) -> Any:
-    """An interval around a fraction or an interval."""
-    if isinstance(value, Fraction):
-        return intervals.mpf(value.numerator) / value.denominator
-    return value
-
-
-def ends(value: Any) -> tuple[Any, Any]:
-    return (value, value) if isinstance(value, Fraction) else (value.a, value.b)
-
-
-def _alike(*values: Any) -> Any:
-    is_exact = all(isinstance(value, Fraction) for value in values)
-    return values if is_exact else [box(value) for value in values]
-
-
-def _moderate(value: Any) -> Any:
-    """Refuses the arguments whose range reduction would not end."""
-    if any(_MAX_ARGUMENT < abs(end) < math.inf for end in ends(value)):
-        raise Inconclusive
-    return box(value)
-
-
-def _extremum(choose: Any, values: Any) -> Any:
-    low, high = map(choose, zip(*map(ends, _alike(*values)), strict=True))
-    return low if isinstance(low, Fraction) else intervals.mpf([low, high])
-
-
-def _whole_power(base: Any, exponent: int) -> Any:
-    low, high = ends(base)
-    if exponent < 0 and low <= 0 <= high:
-        raise Undefined("a division by zero") if low == high else Inconclusive
-    if isinstance(base, Fraction):
-        bits = max(base.numerator.bit_length(), base.denominator.bit_length())
-        base = base if bits * abs(exponent) <= _MAX_EXACT_BITS else box(base)
-    return base**exponent
-
-
-def _is_between_integers(low: Any, high: Any) -> bool:
-    if not -_MAX_ARGUMENT < low < _MAX_ARGUMENT:
-        return False
-    below = int(low) - (1 if low < 0 else 0)
-    return bool(below < low and high < below + 1)
-
-
-class Exact:
-    """Fractions for as long as values are rational, then intervals that contain them."""
-
-    number, abs = Fraction, abs
-
-    @staticmethod
-    def around(value: Fraction, radius: Fraction) -> Any:
-        return intervals.mpf([box(value - radius).a, box(value + radius).b])
-
-    @staticmethod
-    def pi() -> Any:
-        return +intervals.pi
-
-    @staticmethod
-    def add(*terms: Any) -> Any:
-        return sum(_alike(*terms))
-
-    @staticmethod
-    def mul(*factors: Any) -> Any:
-        return math.prod(_alike(*factors))
-
-    @staticmethod
-    def min(*values: Any) -> Any:
-        return _extremum(min, values)
-
-    @staticmethod
-    def max(*values: Any) -> Any:
-        return _extremum(max, values)
-
-    @staticmethod
-    def pow(base: Any, exponent: Any) -> Any:
-        """0 ** 0 is 1, as in the engine."""
-        is_rational = isinstance(exponent, Fraction)
-        if is_rational and exponent.denominator == 1:
-            return _whole_power(base, exponent.numerator)
-        (low, high), (least, most) = ends(base), ends(exponent)
-        if high < 0 and (is_rational or _is_between_integers(least, most)):
-            raise Undefined("a fractional power of a negative number")
-        if low == high == 0 and most < 0:
-            raise Undefined("a division by zero")
-        if low == 0 and least > 0:
-            return low if high == 0 else intervals.mpf([0, box(Exact.pow(high, exponent)).b])
-        if not low > 0:
-            raise Inconclusive
-        if is_rational and exponent.denominator == 2 and isinstance(base, Fraction):
-            root = Fraction(math.isqrt(base.numerator), math.isqrt(base.denominator))
-            root = root if root**2 == base else intervals.sqrt(box(base))
-            return _whole_power(root, exponent.numerator)
-        return Exact.exp(box(exponent) * Exact.log(base))
-
-    @staticmethod
-    def log(value: Any) -> Any:
-        low, high = ends(value)
-        if not low > 0:
-            raise Undefined("a logarithm of zero or less") if high <= 0 else Inconclusive
-        return intervals.ln(box(value))
-
-    @staticmethod
-    def exp(value: Any) -> Any:
-        return intervals.exp(_moderate(value))
-
-    @staticmethod
-    def sin(value: Any) -> Any:
-        return intervals.sin(_moderate(value))
-
-    @staticmethod
-    def cos(value: Any) -> Any:
-        return intervals.cos(_moderate(value))
-
-    @staticmethod
-    def sinh(value: Any) -> Any:
-        return (Exact.exp(value) - Exact.exp(-value)) / 2
-
-    @staticmethod
-    def cosh(value: Any) -> Any:
-        return Exact.max((Exact.exp(value) + Exact.exp(-value)) / 2, Fraction(1))
-
-    @staticmethod
-    def tanh(value: Any) -> Any:
-        return 1 - 2 / (Exact.exp(2 * value) + 1)
-
-    @staticmethod
-    def quotient(a: Any, b: Any) -> Any:
-        is_zero = all(end == 0 for end in ends(b))
-        return Fraction(0) if is_zero else Exact.mul(a, _whole_power(b, -1))
-
-    @staticmethod
-    def nonnegative(value: Any) -> Any:
-        low, high = ends(value)
-        if low < 0:
-            raise Undefined("a negative input, which it refuses") if high < 0 else Inconclusive
-        return value
 
 
 class Symbols:

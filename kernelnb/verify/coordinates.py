@@ -13,7 +13,8 @@ import sympy
 from kernelnb.engine import symbols
 from kernelnb.kernels import views
 from kernelnb.kernels.base import Kernel
-from kernelnb.verify.arithmetic import Quotient, Symbols, misjudged_constant
+from kernelnb.verify.arithmetic import Quotient, Symbols
+from kernelnb.verify.exact import misjudged_constant
 from kernelnb.verify.problem import Statistic, measure
 from kernelnb.verify.residuals import is_real_operation
 

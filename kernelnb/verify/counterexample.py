@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
-from kernelnb.verify.arithmetic import Exact, Inconclusive, Undefined, ends
+from kernelnb.verify.arithmetic import Inconclusive, Undefined
+from kernelnb.verify.exact import Exact, ends
 from kernelnb.verify.problem import Problem, measure
 
 Point = tuple[Fraction, ...]

@@ -7,12 +7,11 @@ import time
 
 from kernelnb import checks
 from kernelnb.kernels.base import Kernel
-from kernelnb.kernels.formula import Formula
 from kernelnb.verify.budget import Interrupted, call
 from kernelnb.verify.counterexample import Counterexample
 from kernelnb.verify.proof import Proof
 from kernelnb.verify.prover import search
-from kernelnb.verify.reading import Opaque, read
+from kernelnb.verify.reading import Opaque, read, subject
 from kernelnb.verify.refuter import refute
 from kernelnb.verify.verdict import Verdict
 
@@ -40,12 +39,8 @@ def prove(
     seconds the verdict is unknown.
     """
     deadline = time.monotonic() + checks.positive("budget", budget)
-    kernel = Formula(kernel_or_text) if isinstance(kernel_or_text, str) else kernel_or_text
-    if not isinstance(kernel, Kernel):
-        raise TypeError(f"prove needs a kernel or the text of a formula; got {kernel!r}.")
+    kernel, domain = subject(kernel_or_text, domain, "prove")
     dim = None if dim is None else checks.whole(1)("dim", dim)
-    domain = kernel.domain if domain is None else domain
-    checks.one_of("real", "nonnegative")("domain", domain)
     name = kernel_or_text if isinstance(kernel_or_text, str) else repr(kernel)
     try:
         problem = read(kernel, dim, domain)

@@ -9,7 +9,8 @@ from typing import Any
 
 import sympy
 
-from kernelnb.verify.arithmetic import Exact, box, ends, evaluate, intervals
+from kernelnb.verify.arithmetic import evaluate
+from kernelnb.verify.exact import Exact, box, ends, intervals
 
 _MAX_CHAIN, _MAX_BOXES, _MAX_DEGREE = 40, 600, 300
 

@@ -11,9 +11,9 @@ import sympy
 
 from kernelnb import checks
 from kernelnb.kernels.base import Kernel
-from kernelnb.kernels.formula import Formula
 from kernelnb.verify.budget import Interrupted, call
 from kernelnb.verify.coordinates import Writer, exact
+from kernelnb.verify.reading import subject
 from kernelnb.verify.residuals import Feature, residual
 
 
@@ -27,7 +27,7 @@ class Series:
 
 @dataclass(frozen=True)
 class Identity:
-    """Truthy only if φ(x)·φ(z) = k(x, z) was proved, at all points where neither divides by zero.
+    """Truthy only if φ(x)·φ(z) = k(x, z) was proved, wherever neither side meets 1/0 or log 0.
 
     `residual` is the left side less the right, in the symbols x0, x1, … and z0, z1, …; it is None
     if it could not be found. `reason` says what stands in the way of a proof.
@@ -64,12 +64,8 @@ def feature_map(
     `parameters` replaces some of the kernel's numbers by symbols, to cover all their values.
     `domain` is as in `prove`; `budget` bounds the seconds spent on summing and simplifying.
     """
-    kernel = Formula(kernel_or_text) if isinstance(kernel_or_text, str) else kernel_or_text
-    if not isinstance(kernel, Kernel):
-        raise TypeError(f"feature_map needs a kernel or the text of a formula; got {kernel!r}.")
+    kernel, domain = subject(kernel_or_text, domain, "feature_map")
     dim, budget = checks.whole(1)("dim", dim), checks.positive("budget", budget)
-    domain = kernel.domain if domain is None else domain
-    checks.one_of("real", "nonnegative")("domain", domain)
     if domain != "nonnegative" == kernel.domain:
         raise ValueError(f"{kernel!r} is defined on non-negative vectors only.")
     x, z = (sympy.symbols(f"{row}:{dim}", **{domain: True}) for row in "xz")

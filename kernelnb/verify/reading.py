@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from kernelnb import checks
 from kernelnb.engine import symbols
 from kernelnb.kernels import views
 from kernelnb.kernels.base import Kernel
+from kernelnb.kernels.formula import Formula
 from kernelnb.kernels.trace import Trace
 from kernelnb.verify.arithmetic import OPERATIONS
 from kernelnb.verify.problem import (
@@ -35,6 +37,15 @@ _MAX_WIDTH = 10_000  # beyond it, points are too large to search or to print
 
 class Opaque(Exception):
     """A part of the kernel has values but no formula."""
+
+
+def subject(kernel_or_text: Kernel | str, domain: str | None, asker: str) -> tuple[Kernel, str]:
+    """The kernel that a question is about, and its domain: by default, the kernel's own."""
+    kernel = Formula(kernel_or_text) if isinstance(kernel_or_text, str) else kernel_or_text
+    if not isinstance(kernel, Kernel):
+        raise TypeError(f"{asker} needs a kernel or the text of a formula; got {kernel!r}.")
+    domain = kernel.domain if domain is None else domain
+    return kernel, checks.one_of("real", "nonnegative")("domain", domain)
 
 
 def read(kernel: Kernel, dim: int | None, domain: str) -> Problem:

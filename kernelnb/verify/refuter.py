@@ -11,9 +11,10 @@ from typing import Any
 import mpmath
 import numpy as np
 
-from kernelnb.verify.arithmetic import BITS, Floats, box
+from kernelnb.verify.arithmetic import Floats
 from kernelnb.verify.counterexample import Counterexample, Point, exact_gram
 from kernelnb.verify.designs import FINE_SCALES, SIMPLE_SCALES, designs, lattice, placed
+from kernelnb.verify.exact import BITS, box
 from kernelnb.verify.poles import near_poles
 from kernelnb.verify.problem import Problem, measure
 

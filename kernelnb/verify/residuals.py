@@ -7,7 +7,8 @@ from typing import Any
 
 import sympy
 
-from kernelnb.verify.arithmetic import OPERATIONS, Quotient, misjudged_constant
+from kernelnb.verify.arithmetic import OPERATIONS, Quotient
+from kernelnb.verify.exact import misjudged_constant
 
 # A feature at x and at z, and the indices over which it is a series.
 Feature = tuple[sympy.Expr, sympy.Expr, tuple[sympy.Symbol, ...]]

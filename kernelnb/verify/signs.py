@@ -7,7 +7,8 @@ from typing import Any
 import sympy
 
 from kernelnb.verify import halfline
-from kernelnb.verify.arithmetic import OPERATIONS, Quotient, Symbols, intervals, misjudged_constant
+from kernelnb.verify.arithmetic import OPERATIONS, Quotient, Symbols
+from kernelnb.verify.exact import intervals, misjudged_constant
 from kernelnb.verify.forms import factored, in_exponentials, tidy
 from kernelnb.verify.problem import Problem
 from kernelnb.verify.space import Space, require

@@ -8,7 +8,8 @@ from sklearn.metrics.pairwise import rbf_kernel
 import kernelnb as kn
 from kernelnb.engine import tiled
 from kernelnb.engine.gram import Gram
-from kernelnb.engine.stored import MatrixGram, RowCache
+from kernelnb.engine.row_cache import RowCache
+from kernelnb.engine.stored import MatrixGram
 
 
 def differences(X, Z):

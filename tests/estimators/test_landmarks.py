@@ -73,7 +73,7 @@ def test_memory_maps_are_read_in_place(rng, tmp_path, monkeypatch, model, dtype)
     model = clone(model).set_params(rank=20, random_state=0, tol=1e-3)
     expected = scores(clone(model).fit(X, y), X)
     mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
-    scores(model.fit(mapped, y), mapped)  # any compiling is done before memory is counted
+    scores(model.fit(mapped, y), mapped)  # compiles, before memory is counted
     tracemalloc.start()
     try:
         actual = scores(model.fit(mapped, y), mapped)

@@ -58,6 +58,13 @@ def test_lanczos_answers_rightly_or_not_at_all(rng, name):
         assert_leading(pairs, matrix)
 
 
+@pytest.mark.parametrize("scale", [1e-200, 1e-26, 1e200])
+def test_lanczos_is_as_accurate_at_any_scale(rng, scale):
+    matrix = kn.Linear()(rng.normal(size=(400, 60)))
+    pairs = eigen.lanczos_eigenpairs(MatrixGram(scale * matrix, symmetric=True), 3, rng)
+    assert_leading(pairs._replace(values=pairs.values / scale, means=pairs.means / scale), matrix)
+
+
 def test_lanczos_notices_a_pair_that_it_missed(rng, monkeypatch):
     gram, eigsh = operator(kn.RBF(0.2), rng.normal(size=(300, 3))), eigen.linalg.eigsh
     assert_leading(eigen.lanczos_eigenpairs(gram, 4, rng), gram.square())

@@ -1,8 +1,8 @@
 import pytest
 
 from kernelnb.engine.strings import choice, costs
+from kernelnb.engine.strings.blockwise import SlicingGram
 from kernelnb.engine.strings.matches import MatchesGram
-from kernelnb.engine.strings.products import SlicingGram
 from kernelnb.engine.strings.recursion import RecursionGram
 
 # What forces each algorithm: the pairwise one, how many rare symbols get no features, and slicing.

@@ -193,3 +193,19 @@ def test_probabilities_never_oppose_decisions_or_fade_with_small_weights(rng):
 def test_nu_need_not_suit_the_folds_of_the_calibration():
     labels = np.argsort(np.argsort(X[:67, 0])) < 17
     assert kn.NuSVC(nu=0.5, probability=True).fit(X[:67], labels).predict_proba(X).shape == (300, 2)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("kernel", ["linear", "poly"])
+def test_a_nu_below_the_overlap_is_reported(rng, kernel, classes):
+    X = rng.normal(size=(150, 2))
+    y = np.digitize(X[:, 0] + 2 * rng.normal(size=150), [0, 1.5][: classes - 1])
+    with warnings.catch_warnings(action="error"), pytest.raises(Exception, match="Raise nu"):
+        kn.NuSVC(nu=0.2, kernel=kernel).fit(X, y)
+
+
+def test_a_gap_below_rounding_is_not_claimed(rng):
+    X, y = rng.normal(size=(60, 3)), rng.random(60) < 0.5
+    with pytest.warns(ConvergenceWarning):
+        model = kn.SVC(kernel="sigmoid", C=1e9, tol=1e-12).fit(X, y)
+    assert model.kkt_gap_ > 1e-9

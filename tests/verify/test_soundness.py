@@ -12,8 +12,8 @@ import sympy
 import kernelnb as kn
 from kernelnb import verify
 from kernelnb.verify import prover
-from kernelnb.verify.arithmetic import box
 from kernelnb.verify.counterexample import Counterexample, exact_gram
+from kernelnb.verify.exact import box
 from kernelnb.verify.poles import near_poles
 from kernelnb.verify.proof import Proof, Step
 from kernelnb.verify.reading import read

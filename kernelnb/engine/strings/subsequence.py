@@ -12,9 +12,10 @@ from kernelnb.engine import threads
 from kernelnb.engine.bound import Bound
 from kernelnb.engine.gram import Gram
 from kernelnb.engine.strings import choice, costs
+from kernelnb.engine.strings.blockwise import SlicingGram
 from kernelnb.engine.strings.explicit import bind_features, inverse_norms
 from kernelnb.engine.strings.features import Spelling, named_features
-from kernelnb.engine.strings.products import FeatureGram, RankedRows, SlicingGram
+from kernelnb.engine.strings.products import FeatureGram, RankedRows
 from kernelnb.engine.strings.sequences import Sequences
 from kernelnb.engine.strings.weights import Weights
 from kernelnb.engine.tiled import gram_of
