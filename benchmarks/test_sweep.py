@@ -62,6 +62,9 @@ SVMS = {
 @pytest.mark.parametrize("job", SVMS)
 def test_svm_fit(race, job, path):
     name, options, table = job.partition(",")[0], SVMS[job], Table(path, 10_000)
+    if name == "NuSVC" and table.has_classes:
+        sizes = np.unique(table.y, return_counts=True)[1]
+        options = {"nu": min(options["nu"], sizes.min() / sizes.max())}  # feasible for every pair
     peers = {peer: kind(**options) for peer, kind in svm_classes(name).items()}
     # A one-class SVM leaves many rows within tol of its boundary, so their labels may differ.
     method = "decision_function" if name == "OneClassSVM" else "predict"

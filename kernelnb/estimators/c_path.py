@@ -45,8 +45,8 @@ _FoldModel.__name__ = "SVC"  # as its warnings and errors should call it
 class SharedMachine:
     """One kernel setting's operator and kept values, held until its last fold has taken them."""
 
-    def __init__(self, folds: int, uses: int) -> None:
-        self.waiting, self.uses, self.lock = folds, uses, threading.Lock()
+    def __init__(self, folds: int, uses: int, classes: int) -> None:
+        self.waiting, self.work, self.lock = folds, (uses, classes), threading.Lock()
         self.latest: tuple[Kernel, Machine] | None = None
 
     def take(self, model: SVC, data: Data) -> Machine:
@@ -54,7 +54,7 @@ class SharedMachine:
             # gamma="scale" gives each fold a kernel of its own.
             if self.latest is None or self.latest[0] != model.kernel_:
                 self.latest = None
-                machine = Machine(model._training_gram(data), model._checked(), self.uses)
+                machine = Machine(model._training_gram(data), model._checked(), *self.work)
                 self.latest = model.kernel_, machine
             machine, self.waiting = self.latest[1], self.waiting - 1
             self.latest = self.latest if self.waiting else None

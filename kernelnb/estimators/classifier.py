@@ -76,7 +76,7 @@ class PairwiseClassifier(ClassifierMixin, SupportVectorMachine):
         if previous is not None and not np.array_equal(self.classes_, labelled.classes):
             previous = None
         count = len(labelled.classes)
-        machine = Machine(self._training_gram(data), parameters, uses=1.8 * (1 - 1 / count))
+        machine = Machine(self._training_gram(data), parameters, 1.8 * (1 - 1 / count), count)
 
         def solve(a: int, b: int, show: Callable[[float], None] = lambda gap: None) -> Any:
             rows, first, pair_weights = labelled.pair(a, b)

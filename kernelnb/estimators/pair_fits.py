@@ -19,7 +19,7 @@ Pair = tuple[int, int]
 Pose = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], Problem]
 
 # Classes are grouped up to this many rows, and one kernel matrix serves two groups' pairs.
-_GROUP_ROWS = 320
+_GROUP_ROWS = 400
 
 
 def _batches(sizes: Sequence[int]) -> list[list[Pair]]:

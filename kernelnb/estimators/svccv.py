@@ -108,7 +108,8 @@ class SVCCV(ClassifierMixin, KernelEstimator):
         splits = list(check_cv(self.cv, y, classifier=True).split(np.zeros(len(y)), y, groups))
         if not splits:
             raise ValueError("cv gave no splits. A generator of splits can be used only once.")
-        shared = [SharedMachine(len(splits), len(splits) + len(Cs)) for _ in settings]
+        uses = len(splits) + len(Cs)
+        shared = [SharedMachine(len(splits), uses, len(self.classes_)) for _ in settings]
         tasks = list(itertools.product(zip(settings, shared, strict=True), splits))
 
         with progress(self.verbose, "SVCCV", len(tasks)) as report:

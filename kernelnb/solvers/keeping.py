@@ -5,16 +5,17 @@ from kernelnb.engine.memory import memory_limit
 from kernelnb.engine.stored import MatrixGram
 from kernelnb.engine.tiled import LinearGram
 
-# To store a value and read it back.
-_CYCLES_TO_KEEP = 15
+# To store a value and stream it back, and to pick one out of its row.
+_CYCLES_TO_KEEP, _CYCLES_TO_GATHER = 15, 10
 _LANDMARK_BYTES, _ROWS_PER_LANDMARK = 2**28, 32
 
 
-def repays_keeping(gram: Gram, uses: float) -> bool:
-    """For work that would compute each value so many times."""
+def repays_keeping(gram: Gram, uses: float, gathers: bool = False) -> bool:
+    """For work that would compute each value so many times. It `gathers` if it reads blocks."""
     if isinstance(gram, LinearGram | MatrixGram):  # their products need no values computed
         return False
-    return gram.is_costly or (uses - 1) * gram.cost > _CYCLES_TO_KEEP
+    overhead = _CYCLES_TO_KEEP + gathers * uses * _CYCLES_TO_GATHER
+    return gram.is_costly or (uses - 1) * gram.cost > overhead
 
 
 def room_to_keep(gram: Gram) -> float:

@@ -19,11 +19,13 @@ _MEGABYTE = 2**20
 class Machine:
     """One fit's operator and settings, from which each subproblem gets a solver."""
 
-    def __init__(self, gram: Gram, parameters: dict[str, Any], uses: float = 1.0) -> None:
+    def __init__(
+        self, gram: Gram, parameters: dict[str, Any], uses: float = 1.0, classes: int = 2
+    ) -> None:
         """`uses` estimates how often the fit would compute each kernel value."""
         memory = parameters["cache_size"] * _MEGABYTE
         self.gram, self.is_costly = gram, False
-        if repays_keeping(gram, uses) and 8 * gram.shape[0] ** 2 <= memory:
+        if repays_keeping(gram, uses, gathers=classes > 3) and 8 * gram.shape[0] ** 2 <= memory:
             self.gram = KeptGram(gram)
         elif gram.is_costly:
             self.gram, self.is_costly = RowCache(gram, 0.9 * memory), True
