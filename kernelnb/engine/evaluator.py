@@ -43,7 +43,9 @@ def _operate(code: Memory, step: Lanes, registers: Memory, rows: Lanes) -> None:
                 registers.load((operands[2 * n] + row * operands[2 * n + 1]) * strip, strip)
                 for n in range(operation.arity)
             ]
-            registers.store((target + row) * strip, operation.on_lanes(*inputs))
+            results, places = operation.on_lanes(*inputs), (target, *operands[2 * len(inputs) :: 2])
+            for n, result in enumerate(results if isinstance(results, tuple) else [results]):
+                registers.store((places[n] + row) * strip, result)
         return []
 
     switch(opcode, [functools.partial(case, operation) for operation in OPERATIONS.values()])

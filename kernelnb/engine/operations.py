@@ -11,9 +11,12 @@ from kernelnb.engine.lanes import Lanes, maximum, minimum, where
 
 
 class Operation(NamedTuple):
-    """`on_lanes` runs per pair of rows; `on_arrays` runs on values that need one row or none."""
+    """`on_lanes` runs per pair of rows; `on_arrays` runs on values that need one row or none.
 
-    on_lanes: Callable[..., Lanes]
+    A second result goes to the place of the operand after the last.
+    """
+
+    on_lanes: Callable[..., Any]
     on_arrays: Callable[..., Any]
     arity: int = 1
     cost: int = 2  # rough cycles per vector register, for sizing tasks
@@ -25,6 +28,11 @@ def _keeping_nan(choose: Callable[[Lanes, Lanes], Lanes]) -> Callable[[Lanes, La
 
 def _multiply_add(a: Any, b: Any, c: Any) -> Any:
     return a * b + c
+
+
+def _exp_and_root(square: Lanes, factor: Lanes) -> tuple[Lanes, Lanes]:
+    root = elementary.sqrt(square)
+    return elementary.exp(factor * root), root
 
 
 OPERATIONS = {
@@ -49,6 +57,8 @@ OPERATIONS = {
     "exp_of_product": Operation(
         lambda a, b: elementary.exp(a * b), lambda a, b: np.exp(a * b), 2, 17
     ),
+    # Square roots have a unit of their own, so in one pass the two overlap.
+    "exp_and_root": Operation(_exp_and_root, lambda a, b: np.exp(b * np.sqrt(a)), 2),
     "exp2": Operation(elementary.exp2, np.exp2, cost=20),
     "log": Operation(elementary.log, np.log, cost=25),
     "sin": Operation(elementary.sin, np.sin, cost=25),

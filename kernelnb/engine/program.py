@@ -160,6 +160,13 @@ class Program:
                 needed.update(self.steps[n].inputs)
         return sorted(needed)
 
+    def _is_exponential_of_root(self, n: int) -> bool:
+        name, _, inputs, _ = self.steps[n]
+        if name != "exp_of_product":
+            return False
+        factor, root = (self.steps[i] for i in inputs)
+        return factor.needs == NEITHER and root.name == "sqrt"
+
     def _assemble(self, per_pair: list[int]) -> None:
         last_use = {n: user for user in per_pair for n in self.steps[user].inputs}
         self.constants = [n for n in last_use if self.steps[n].needs == NEITHER]
@@ -183,8 +190,14 @@ class Program:
             code.append((LOAD, place(n), len(self.sources), 0, dots))
             self.sources.append(n)
 
+        exponential_of = {
+            self.steps[n].inputs[1]: n for n in per_pair if self._is_exponential_of_root(n)
+        }
         for n in per_pair:
             name, _, inputs, _ = self.steps[n]
+            if n in places:  # it came with its root
+                free.extend(places[i][0] for i in inputs if last_use[i] == n and places[i][1])
+                continue
             if name == "leaf":
                 load(n)
                 free.extend(places[i][0] for i in inputs if last_use[i] == n)
@@ -193,7 +206,15 @@ class Program:
                 if operand not in places:
                     load(operand)
             free.extend({places[i][0] for i in inputs if last_use[i] == n and places[i][1]})
-            code.append((OPCODES[name], place(n), *(at for i in inputs for at in places[i])))
+            operands, target = [at for i in inputs for at in places[i]], place(n)
+            if (partner := exponential_of.get(n)) is not None:
+                factor = places[self.steps[partner].inputs[0]]
+                name, operands, target = (
+                    "exp_and_root",
+                    [*operands, *factor, target],
+                    place(partner),
+                )
+            code.append((OPCODES[name], target, *operands))
         fields = 2 + 2 * MOST_OPERANDS
         self.code = np.array([[*row, *[0] * (fields - len(row))] for row in code], np.int64)
         self.row_sources = [n for n in self.sources if self.steps[n].needs != PAIR]

@@ -201,3 +201,22 @@ def test_a_fit_warns_about_an_invalid_formula_only(rng):
         kn.SVC(kernel=2 * kn.Formula("exp(-norm(x-z)^4)")).fit(rows, rows[:, 0] > 0)
     with warnings.catch_warnings(action="error"):
         kn.SVC(kernel=kn.Formula("exp(-norm(x-z))")).fit(rows, rows[:, 0] > 0)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "exp(-2*R)",
+        "R*exp(-2*R)",
+        "exp(-2*R) + exp(-3*R)*R",
+        "(D*D + 1)*(R + D*3)*exp(R/4) + exp(R/4)",
+        "exp(-R*x[0]*z[0]) + exp(-sqrt(R + 1))*D + 2*D",
+        "exp(-2*sqrt(exp(-R) + R))*(1 + R*D)",
+    ],
+)
+def test_fused_operations_keep_every_value_that_is_still_needed(rng, text):
+    X, Z = rng.normal(size=(37, 8)), rng.normal(size=(70, 8))
+    values = {"R": np.linalg.norm(X[:, None] - Z, axis=2), "D": X @ Z.T}
+    values |= {"x": X.T[:, :, None], "z": Z.T[:, None], "exp": np.exp, "sqrt": np.sqrt}
+    kernel = kn.Formula(text.replace("R", "norm(x-z)").replace("D", "dot(x,z)"))
+    np.testing.assert_allclose(kernel(X, Z), eval(text, values), rtol=1e-12, atol=1e-12)
