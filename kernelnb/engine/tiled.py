@@ -97,7 +97,8 @@ class TiledGram(Gram):
         total = cost * (height + TILE_ROWS) * padded / (1 + symmetric)
         cycles, tasks = self._task_cycles(total), [(slice(0, height), slice(0, width))]
         if total > cycles or out.size > _CACHED_VALUES:
-            tall = _BAND * (16 if self.table.long_sparse_rows else 1 if cost < 16 else 2)
+            tall = _BAND * (16 if self.table.long_sparse_rows else 1 if cost < 8 else 8)
+            tall = min(tall, _round_up(out.size / (8 * _BAND), _BAND))  # so that tasks are several
             tall = tall * math.ceil(_SHORTEST_TASK / (cost * tall * padded))
             step = _round_up(cycles / (cost * (min(tall, height) + TILE_ROWS)), _BAND)
             tasks = [
