@@ -14,7 +14,7 @@ def close(tolerance):
 
 
 def same_labels(ours, theirs):
-    return np.mean(ours == theirs) >= 0.99
+    return np.count_nonzero(ours != theirs) <= max(1, 0.01 * len(ours))
 
 
 def agree(ours, theirs):

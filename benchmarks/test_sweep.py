@@ -69,6 +69,8 @@ def test_svm_fit(race, job, path):
     # A one-class SVM leaves many rows within tol of its boundary, so their labels may differ.
     method = "decision_function" if name == "OneClassSVM" else "predict"
     check = lambda *models: agree(*(getattr(m, method)(table.X_test[:500]) for m in models))
+    if name == "NuSVC":  # the peers stop far from the optimum when the margin is below tol
+        check = table.scores_as_well(0.01)
     race_fits(race, f"fit {job}", table, getattr(kn, name)(**options), peers, check)
 
 

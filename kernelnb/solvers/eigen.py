@@ -79,13 +79,16 @@ def dense_eigenpairs(gram: Gram, count: int) -> Eigenpairs:
 def lanczos_eigenpairs(gram: Gram, count: int, random: np.random.Generator) -> Eigenpairs | None:
     """By ARPACK, which can miss a repeated eigenvalue. None unless it provably missed none."""
     matrix, means = _centred(gram)
-    matrix /= (scale := max(matrix.max(), -matrix.min()) or 1.0)  # ARPACK's test is partly absolute
-    operator = linalg.LinearOperator(matrix.shape, lambda v: dsymv(1.0, matrix.T, v), dtype=float)
     start = random.uniform(-1, 1, len(matrix))
+    scale = max(np.abs(matrix @ start).max(), 1e-300)  # ARPACK's stopping test is partly absolute
+    operator = linalg.LinearOperator(
+        matrix.shape, lambda v: dsymv(1 / scale, matrix.T, v), dtype=float
+    )
     try:
         values, vectors = linalg.eigsh(
             operator, count, which="LA", v0=start, maxiter=_LANCZOS_RESTARTS, tol=1e-13
         )
+        values *= scale
         if not np.diff(values, prepend=0).min() > _LEAST_GAP * values[-1] > 0:
             return None
         # If λ - (the matrix less these pairs) is definite, no other eigenvalue reaches λ.
@@ -95,4 +98,4 @@ def lanczos_eigenpairs(gram: Gram, count: int, random: np.random.Generator) -> E
         blas.factorise(matrix)
     except (linalg.ArpackError, np.linalg.LinAlgError):
         return None
-    return _pairs(scale * values[::-1], vectors[:, ::-1], means)
+    return _pairs(values[::-1], vectors[:, ::-1], means)

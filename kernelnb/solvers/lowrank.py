@@ -113,6 +113,8 @@ class PivotedCholesky:
         """The next pivots, and the Cholesky factor of their residual matrix."""
         shares = np.cumsum(self.weights * self.residual)
         wanted = min(_CANDIDATES, most + 8)
+        if self.selective:  # a single round would spend every pivot on the largest clusters
+            wanted = min(wanted, 8 + (most + self.rank) // 4)
         draws = self.random.random(wanted * (3 if self.selective else 1)) * shares[-1]
         drawn = np.minimum(shares.searchsorted(draws, "right"), shares.argmax())
         candidates = drawn[np.sort(np.unique(drawn, return_index=True)[1])]

@@ -60,3 +60,11 @@ def test_many_components_skip_no_part_of_their_triangle(rng, distinct):
     model = kn.Nystroem(gamma=0.1, n_components=450, random_state=0).fit(X)
     expected = model.kernel_(X, model.components_) @ model.normalization_.T
     assert_allclose(model.transform(X), expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_small_distant_cluster_gets_a_landmark(seed):
+    X = np.random.default_rng(seed).normal(size=(160, 500))
+    X[:5] += 2
+    model = kn.Nystroem(gamma=1e-3, n_components=100, random_state=seed).fit(X)
+    assert model.component_indices_.min() < 5
