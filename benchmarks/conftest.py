@@ -58,7 +58,7 @@ def best_time(function):
     """The least time of a few calls, or the only time of a slow one; and the result."""
     seconds, result = timed(function)
     if not datasets.TOY:
-        repeats = max(_rounds(seconds), seconds < 5)
+        repeats = max(_rounds(seconds), 3 * (seconds < 1.5), seconds < 5)
         seconds = min([seconds, *(timed(function)[0] for _ in range(repeats))])
         _settle()
     return seconds, result

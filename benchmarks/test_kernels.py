@@ -21,7 +21,7 @@ def points(size, columns, dtype=np.float64, seed=0):
 @functools.cache
 def gemm_rate(dtype):
     A = points(3000, datasets.rows(3000), dtype)
-    return 2 * len(A) ** 3 / best_time(lambda: A @ A)[0]
+    return 2 * len(A) ** 3 / min(best_time(lambda: A @ A)[0] for _ in range(3))
 
 
 @functools.cache

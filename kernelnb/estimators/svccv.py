@@ -137,7 +137,10 @@ class SVCCV(ClassifierMixin, KernelEstimator):
 
             # A costly kernel's folds take turns, to share one row cache and all the threads.
             in_turn = self._training_gram(data).is_costly
-            results = list(map(evaluate, tasks)) if in_turn else threads.run(evaluate, tasks)
+            order = _first_folds_early(len(tasks), len(splits), 0 if in_turn else 1)
+            queue = [tasks[n] for n in order]
+            done = list(map(evaluate, queue)) if in_turn else threads.run(evaluate, queue)
+            results = [done[n] for n in np.argsort(order)]
 
         self.n_splits_ = len(splits)
         self._tabulate([{"C": C, **setting} for C in self.Cs for setting in settings], results)
@@ -199,3 +202,8 @@ class SVCCV(ClassifierMixin, KernelEstimator):
         """The best model's score under `scoring`."""
         scores = self._scorer()(self._best(), X, y, sample_weight)
         return scores["score" if "score" in scores else str(self.refit)]
+
+
+def _first_folds_early(count: int, folds: int, lead: int) -> list[int]:
+    """A setting's first fold builds what the others share, so it starts while they have work."""
+    return sorted(range(count), key=lambda n: n if n % folds else n - 1.5 * lead)

@@ -13,7 +13,7 @@ from kernelnb.engine.strings.weights import Weights
 
 def pairwise(x: Sequences, z: Sequences, weights: Weights, seed: float) -> PairwiseGram:
     options: list[PairwiseGram] = [MatchesGram(x, z, weights, seed)]
-    if weights.allow_growth(max(x.longest, z.longest)):
+    if weights.growth_bits(max(x.longest, z.longest)) > costs.LEAST_GROWTH_BITS:
         options.append(RecursionGram(x, z, weights, seed))
     return min(options, key=lambda gram: gram.cost)
 

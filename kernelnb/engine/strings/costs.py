@@ -11,6 +11,8 @@ LANES = REGISTER_BYTES // 8
 ROWS_PER_PASS, LEVELS_PER_PASS = (4, 4) if REGISTER_BYTES == 64 else (2, 4)
 # A tile's state stays in a core's own cache, and is wide enough to repay starting a pass.
 TILE_BYTES, NARROWEST_TILE = 64 * 1024, 8
+# The recursion rescales its sums each time that they have grown by a number of bits in this range.
+LEAST_GROWTH_BITS, MOST_GROWTH_BITS = 64, 400
 # Setting up and summing one column of a tile, in passes over that column.
 TILE_OVERHEAD = 1.5
 # Longer rows are always cut across the lanes, which divides their memory by the lane count.

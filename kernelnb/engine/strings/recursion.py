@@ -43,7 +43,7 @@ from kernelnb.engine.strings.subnormals import (
     extend_float_mode,
     restore_float_mode,
 )
-from kernelnb.engine.strings.weights import LARGEST_GROWTH, Weights
+from kernelnb.engine.strings.weights import Weights
 
 
 class _Space(NamedTuple):
@@ -59,6 +59,7 @@ class _Space(NamedTuple):
     carry: np.ndarray
     grown_entries: np.ndarray
     stride: int
+    largest_growth: float
 
 
 @subroutine
@@ -152,7 +153,7 @@ def _sweep_tile(
     )
     layout = width, space.stride, levels
     for top in range(0, height, ROWS_PER_PASS):
-        if growth > LARGEST_GROWTH:
+        if growth > space.largest_growth:
             for column in range(width):
                 for level in range(DOWN, DOWN + levels):
                     scale_register(space.tile, column * space.stride + level * LANES, 1 / growth)
@@ -226,6 +227,7 @@ class RecursionGram(PairwiseGram):
         width = max(NARROWEST_TILE, costs.TILE_BYTES // (8 * stride))
         height = ROWS_PER_PASS + max(min(row_length, LONGEST_BROADCAST_ROW), row_length // LANES)
         stream_size = costs.JOB_SYMBOLS + (LANES + 1) * (column_length + 1) + 2 * LANES * width
+        bits = self.weights.growth_bits(max(row_length, column_length))
         space = _Space(
             cursor=np.zeros(2, np.int64),
             lane_starts=np.empty(LANES, np.int64),
@@ -237,6 +239,7 @@ class RecursionGram(PairwiseGram):
             carry=aligned(height * levels * LANES, np.float64),
             grown_entries=np.empty(ROWS_PER_PASS * (LEVELS_PER_PASS + 1)),
             stride=stride,
+            largest_growth=2.0 ** min(bits, costs.MOST_GROWTH_BITS),
         )
         space.tile[:] = 0
         variants, decay = np.array(variants_for(self.weights.lengths)), self.weights.decay

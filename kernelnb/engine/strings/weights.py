@@ -14,8 +14,7 @@ import numpy as np
 from kernelnb.engine.strings.costs import ROWS_PER_PASS
 
 # A side's features add up to at most 2^_SIDE_BITS, and its seed is at least the inverse of that.
-_SIDE_BITS, _GROWTH_BITS, _ALL_BITS = 440, 64, 1000
-LARGEST_GROWTH = 2.0**_GROWTH_BITS
+_SIDE_BITS, _ALL_BITS = 440, 1000
 
 
 class Weights(NamedTuple):
@@ -48,11 +47,10 @@ class Weights(NamedTuple):
             )
         return 2.0**-excess
 
-    def allow_growth(self, string_length: int) -> bool:
-        """Whether scores leave room for the negative powers of decay in the SIMD recursion."""
+    def growth_bits(self, string_length: int) -> float:
+        """The room that scores leave for the negative powers of decay in the SIMD recursion."""
         powers = -(self.lengths[-1] + ROWS_PER_PASS) * math.log2(self.decay)
-        scores = 2 * min(self._mass_bits(string_length), _SIDE_BITS)
-        return scores + powers + _GROWTH_BITS < _ALL_BITS
+        return _ALL_BITS - 2 * min(self._mass_bits(string_length), _SIDE_BITS) - powers
 
     def of_features(self, seed: float) -> np.ndarray:
         """The factor on one side's features of each length from 1 on; 0 if it is not wanted."""
