@@ -19,7 +19,7 @@ from kernelnb.engine.gram import Gram, KernelOverflowError
 from kernelnb.engine.tiled import LinearGram
 from kernelnb.solvers import small
 from kernelnb.solvers.problem import Problem, Solution, Unbounded
-from kernelnb.solvers.working_set import WHOLE_BLOCK, Blocks, Descent, Effort
+from kernelnb.solvers.working_set import LARGEST_SET, WHOLE_BLOCK, Blocks, Descent, Effort
 
 # Smaller problems gain too little from float32 to repay converting the data.
 _FEWEST_FOR_FLOAT32 = 400
@@ -63,9 +63,14 @@ class DualSolver:
         self._latest_sizes: _Sizes | None = None
 
     def expect_many(self, rows: np.ndarray) -> None:
-        """Several problems on these rows follow, so a small float64 block is worth keeping."""
+        """Several problems on these rows follow, so their whole block is worth keeping."""
         if self._has_room(rows):
-            self.exact.of(rows)
+            self.exact.pin(rows)
+        elif len(rows) <= LARGEST_SET and 6 * len(rows) ** 2 <= self.settings.block_bytes:
+            blocks = self._steering(len(rows), np.abs(self.diagonal[rows]).max())
+            if blocks.gram.dtype == np.float32:
+                with contextlib.suppress(KernelOverflowError):  # a descent then turns to float64
+                    blocks.pin(rows)
 
     def _has_room(self, rows: np.ndarray) -> bool:
         return len(rows) <= WHOLE_BLOCK and 12 * len(rows) ** 2 <= self.settings.block_bytes
@@ -77,8 +82,8 @@ class DualSolver:
             self._latest_sizes = _Sizes(problem.rows, norms, float(norms.max()), mean)
         return self._latest_sizes
 
-    def _steering(self, problem: Problem, largest: float) -> Blocks:
-        if len(problem) < _FEWEST_FOR_FLOAT32 or not 1e-12 < largest < 1e12:
+    def _steering(self, size: int, largest: float) -> Blocks:
+        if size < _FEWEST_FOR_FLOAT32 or not 1e-12 < largest < 1e12:
             return self.exact
         if self.rough is None:
             approximate = self.gram.approximate()
@@ -218,7 +223,7 @@ class DualSolver:
         self, problem: Problem, residual: np.ndarray | None, tol: float, effort: Effort
     ) -> Solution:
         shrinking, beta, sizes = self.settings.shrinking, problem.beta, self._sizes(problem)
-        blocks = self._steering(problem, sizes.largest**2)
+        blocks = self._steering(len(problem), sizes.largest**2)
         # `residual` is exact at `known`; `accepted` is the best feasible point so far.
         known = np.zeros(len(problem)) if residual is None else beta.copy()
         residual = problem.target if residual is None else residual

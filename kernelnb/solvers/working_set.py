@@ -21,6 +21,8 @@ SMALLEST_SET, WHOLE_BLOCK, LARGEST_SET = 512, 1536, 4096
 _LEAST_OF_MANY = 1536
 # A working set is optimised until its gap falls to this share of the whole problem's.
 _GAP_SHARE = 0.1
+# A block of all variables is optimised to the end; a large one only until it may be shrunk.
+_LARGE_BLOCK, _LARGE_BLOCK_SHARE = 2048, 0.03
 # A variable is set aside when it is this many gaps away from violating.
 _SHRINK_MARGIN = 0.1
 _MOST_NEWTON_VARIABLES = 3000
@@ -44,28 +46,37 @@ class Effort:
 
 
 class Blocks:
-    """Dense blocks of one operator. The last is kept, for a problem that is solved again."""
+    """Dense blocks of one operator. The last is kept, and so is one that has been pinned."""
 
     def __init__(self, gram: Gram) -> None:
         self.gram, self.rounding = gram, float(np.finfo(gram.dtype).eps)
-        self._rows, self._block = np.zeros(0, np.int64), np.zeros((0, 0))
+        self._pinned = self._last = np.zeros(0, np.int64), np.zeros((0, 0))
+
+    def held(self, rows: np.ndarray) -> np.ndarray | None:
+        for own, block in (self._pinned, self._last):
+            if rows is own or np.array_equal(rows, own):
+                return block
+        return None
 
     def holds(self, rows: np.ndarray) -> bool:
-        return rows is self._rows or np.array_equal(rows, self._rows)
+        return self.held(rows) is not None
+
+    def pin(self, rows: np.ndarray) -> None:
+        self._pinned = rows, self.of(rows)
 
     def product(self, problem: Problem, change: np.ndarray) -> np.ndarray:
         """What a change to all the variables adds to Kβ. For a float64 operator."""
-        if not self.holds(problem.rows):
+        if (block := self.held(problem.rows)) is None:
             return problem.product(self.gram, problem.rows, change)
         (moved,) = change.nonzero()
-        return MatrixGram(self._block).combine_rows(moved, change[moved], np.arange(len(change)))
+        return MatrixGram(block).combine_rows(moved, change[moved], np.arange(len(change)))
 
     def of(self, rows: np.ndarray) -> np.ndarray:
-        if not self.holds(rows):
-            self._rows, self._block = rows[:0], np.zeros((0, 0))
+        if (block := self.held(rows)) is None:
+            self._last = self._pinned  # frees the old block before the new one is made
             padding = np.full(-len(rows) % smo.PADDING, rows[-1])
-            self._rows, self._block = rows, self.gram.square(np.concatenate([rows, padding]))
-        return self._block
+            self._last = rows, (block := self.gram.square(np.concatenate([rows, padding])))
+        return block
 
 
 class Descent:
@@ -122,7 +133,7 @@ class Descent:
     def _select(self, ends: np.ndarray) -> np.ndarray:
         """The last set's free members, then the worst violators from both ends of each group."""
         active = self.active
-        if len(active) <= min(WHOLE_BLOCK, self.largest):
+        if len(active) <= min(WHOLE_BLOCK, self.largest) or self.blocks.holds(active.rows):
             return np.arange(len(active))
         free = active.free()
         least = max(SMALLEST_SET, min(_LEAST_OF_MANY, len(active) // 16))
@@ -151,7 +162,12 @@ class Descent:
         part = self.active if whole else self.active.subset(members)
         residual = self.residual if whole else self.residual[members]
         beta_before, residual_before = part.beta.copy(), residual.copy()
-        goal = max(target, gap * (1000 * self.blocks.rounding if whole else _GAP_SHARE))
+        share = _GAP_SHARE
+        if whole:
+            share = (
+                _LARGE_BLOCK_SHARE if len(members) > _LARGE_BLOCK else 1000 * self.blocks.rounding
+            )
+        goal = max(target, gap * share)
         self._optimise(self.blocks.of(part.rows), part, residual, ends, gap, goal)
         change = part.beta - beta_before
         if not whole:

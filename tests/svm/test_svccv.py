@@ -57,3 +57,15 @@ def test_groups_and_weights(rng):
 def test_an_unknown_parameter_is_named():
     with pytest.raises(ValueError, match="no parameter 'gamma'"):
         kn.SVCCV(gammas=[1], kernel=kn.Matern()).fit(X, Y)
+
+
+@pytest.mark.parametrize("kernel", [kn.RBF(0.3), kn.Polynomial(2, 0.3)], ids=repr)
+def test_a_path_on_one_pinned_block_scores_as_separate_fits_do(rng, kernel):
+    X = rng.normal(size=(2900, 4))
+    y, Cs = X[:, 0] * X[:, 1] + rng.normal(size=len(X)) > 0, [0.1, 1, 10]
+    train, test = np.split(np.arange(len(X)), [2400])
+    score = lambda model, X, y: model.decision_function(X) @ (2 * y - 1) / len(y)
+    search = kn.SVCCV(Cs, cv=[(train, test)], kernel=kernel, scoring=score, tol=1e-6, refit=False)
+    fits = (kn.SVC(C=C, kernel=kernel, tol=1e-6).fit(X[train], y[train]) for C in Cs)
+    expected = [score(model, X[test], y[test]) for model in fits]
+    np.testing.assert_allclose(search.fit(X, y).cv_results_["mean_test_score"], expected, atol=1e-4)
