@@ -82,7 +82,7 @@ def _all_pairs(rows: Side, columns: Side) -> np.ndarray:
 
 
 class PairwiseGram(Gram):
-    """Scores between two sides that share their codes. `square` leaves its diagonal at 0."""
+    """Scores between two sides that share their codes."""
 
     def __init__(
         self, x: Sequences, z: Sequences, weights: Weights, seed: float, cell_cost: float
@@ -116,7 +116,7 @@ class PairwiseGram(Gram):
     def _fill_square(self, rows: np.ndarray, out: np.ndarray) -> None:
         side = _longest_first(self.x, rows, len(rows))
         jobs = _all_pairs(side, side)
-        jobs[:, 1] = np.maximum(jobs[:, 1], jobs[:, 0] + 1)
+        jobs[:, 1] = np.maximum(jobs[:, 1], jobs[:, 0])
         jobs = jobs[jobs[:, 1] < jobs[:, 2]]
         self._run(Batch(side, side._replace(stride=1), jobs, out.reshape(-1), True))
         mirror(out)

@@ -121,13 +121,13 @@ class SubsequenceRows:
             _, sliced = slicing.plan(np.arange(len(x.text)), np.arange(len(z.text)), x is z)
             size = size if cost <= sliced else 0
         if not size:
-            return ScaledGram(slicing, self, self.scales, other.scales)
+            return ScaledGram(slicing, self, (self, other))
         chosen = np.flatnonzero(x.ranks[:-1] <= size)
         alphabet = tuple(model.text.symbols[code] for code in chosen)
         left, right = self._listed(alphabet), other._listed(alphabet)
         products = gram_of(left.bound, right.bound)
         scores = FeatureGram(products, pairwise, x.needs > size, z.needs > size)
-        return ScaledGram(scores, self, left.scales, right.scales)
+        return ScaledGram(scores, self, (left, right))
 
     def features(self) -> tuple[Any, list[str]]:
         matrix, names = named_features(self.text, self.weights, self.seed)
@@ -145,20 +145,17 @@ def _require_range(values: np.ndarray) -> np.ndarray:
 
 
 class ScaledGram(Gram):
-    """Kernel values from an operator of scores."""
+    """Kernel values from an operator of scores, and the `scales` of its two `sides`."""
 
-    def __init__(
-        self, scores: Gram, x: SubsequenceRows, row_scales: np.ndarray, column_scales: np.ndarray
-    ) -> None:
-        self.scores, self.x = scores, x
-        self.row_scales, self.column_scales = row_scales, column_scales
+    def __init__(self, scores: Gram, x: SubsequenceRows, sides: tuple[Any, Any]) -> None:
+        self.scores, self.x, (self.left, self.right) = scores, x, sides
         self.shape, self.cost = scores.shape, scores.cost
 
     def diag(self) -> np.ndarray:
         return self.x.diagonal()
 
     def _scale(self, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
-        left, right = self.row_scales[rows], self.column_scales[columns]
+        left, right = self.left.scales[rows], self.right.scales[columns]
 
         def scale(band: slice) -> None:
             values = out[band]
@@ -177,10 +174,12 @@ class ScaledGram(Gram):
 
     def _fill_square(self, rows: np.ndarray, out: np.ndarray) -> None:
         self.scores._fill_square(rows, out)
+        if self.left is self.right is self.x and np.array_equal(rows, np.arange(self.shape[0])):
+            vars(self.x).setdefault("own_scores", out.diagonal().copy())  # cheaper here than alone
         self._scale(rows, rows, out)
         np.fill_diagonal(out, self.diag()[rows])
 
     def _multiply(self, v: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore", under="ignore"):
-            product = self.scores._multiply(v * self.column_scales[columns, None], rows, columns)
-            return _require_range(product * self.row_scales[rows, None])
+            product = self.scores._multiply(v * self.right.scales[columns, None], rows, columns)
+            return _require_range(product * self.left.scales[rows, None])
