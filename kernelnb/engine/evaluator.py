@@ -14,7 +14,7 @@ from kernelnb.engine.dense import fill_dense, pack_dense
 from kernelnb.engine.jit import compiled, subroutine
 from kernelnb.engine.lanes import FLOATS, Lanes, fma, switch
 from kernelnb.engine.mirror import mirror_flat
-from kernelnb.engine.operations import LOAD, MOST_OPERANDS, OPERATIONS, Operation
+from kernelnb.engine.operations import FIELDS, LOAD, OPERATIONS, Operation
 from kernelnb.engine.simd import (
     ALIGNMENT,
     Memory,
@@ -32,8 +32,7 @@ from kernelnb.engine.sparse import fill_sparse, pack_sparse
 @traced
 def _operate(code: Memory, step: Lanes, registers: Memory, rows: Lanes) -> None:
     """Apply one instruction, whose positions count strips, to every row of the tile."""
-    fields = 2 + 2 * MOST_OPERANDS
-    opcode, target, *operands = (code[step * fields + field] for field in range(fields))
+    opcode, target, *operands = (code[step * FIELDS + field] for field in range(FIELDS))
     strip = registers.strip
 
     def case(operation: Operation) -> list[Lanes]:

@@ -69,4 +69,5 @@ OPERATIONS = {
 }
 OPCODES = {name: code for code, name in enumerate(OPERATIONS)}
 LOAD = len(OPERATIONS)
-MOST_OPERANDS = max(operation.arity for operation in OPERATIONS.values())
+# An instruction is an opcode, a target, and a place and a stride for each operand.
+FIELDS = 2 + 2 * max(operation.arity for operation in OPERATIONS.values())

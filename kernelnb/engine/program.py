@@ -15,7 +15,7 @@ import numpy as np
 import sympy
 
 from kernelnb.engine import symbols
-from kernelnb.engine.operations import LOAD, MOST_OPERANDS, OPCODES, OPERATIONS
+from kernelnb.engine.operations import FIELDS, LOAD, OPCODES, OPERATIONS
 from kernelnb.engine.sources import TILE_ROWS
 
 # Which rows a value needs, as bits.
@@ -209,14 +209,10 @@ class Program:
             operands, target = [at for i in inputs for at in places[i]], place(n)
             if (partner := exponential_of.get(n)) is not None:
                 factor = places[self.steps[partner].inputs[0]]
-                name, operands, target = (
-                    "exp_and_root",
-                    [*operands, *factor, target],
-                    place(partner),
-                )
+                operands += [*factor, target]
+                name, target = "exp_and_root", place(partner)
             code.append((OPCODES[name], target, *operands))
-        fields = 2 + 2 * MOST_OPERANDS
-        self.code = np.array([[*row, *[0] * (fields - len(row))] for row in code], np.int64)
+        self.code = np.array([[*row, *[0] * (FIELDS - len(row))] for row in code], np.int64)
         self.row_sources = [n for n in self.sources if self.steps[n].needs != PAIR]
         operations = [OPERATIONS.get(self.steps[n].name) for n in per_pair]
         self.cost = sum(operation.cost for operation in operations if operation)

@@ -75,10 +75,8 @@ class MatrixGram(Gram):
         self, rows: np.ndarray, factors: np.ndarray, columns: np.ndarray
     ) -> np.ndarray:
         """`factors @ block(rows, columns)`."""
-        factors, step = (
-            np.array(factors, np.float64),
-            max(1024, 4 * _VALUES_PER_TASK // (1 + len(rows))),
-        )
+        factors = np.array(factors, np.float64)
+        step = max(1024, 4 * _VALUES_PER_TASK // (1 + len(rows)))
         # Streaming whole rows in SIMD beats picking out even a quarter of their entries.
         is_whole = 4 * len(columns) > self.shape[1]
         out = np.zeros(self.shape[1] if is_whole else len(columns))

@@ -113,18 +113,13 @@ class SourceTable:
             x.weights is None and 4 * words < terms and width >= 16 and z.is_binary and x.is_binary
         )
         if packs:
-            statistic, width, terms = (
-                DIFFERING_BITS if statistic.is_distance else SHARED_BITS,
-                words,
-                words,
-            )
+            statistic = DIFFERING_BITS if statistic.is_distance else SHARED_BITS
+            width = terms = words
         elif is_sparse:
             x, z = without_unused_columns(x, z)
             width = x.shape[1]
-        variant, both = (
-            VARIANTS.index((statistic, x.weights is not None)),
-            [x] if x is z else [x, z],
-        )
+        variant = VARIANTS.index((statistic, x.weights is not None))
+        both = [x] if x is z else [x, z]
         if packs:
             sides = [side(self._keep(each.bits.view(self.dtype))) for each in both]
         elif is_sparse:

@@ -62,9 +62,8 @@ def _read_square(K: Any) -> tuple[np.ndarray, float]:
         40 * K.shape[0] ** 2, f"Decomposing a matrix of {K.shape[0]:,} rows", "Use fewer rows."
     )
     precision = np.finfo(K.dtype if K.dtype in (np.float16, np.float32) else np.float64).eps
-    return (K.toarray() if sparse.issparse(K) else K).astype(np.float64, copy=False), float(
-        precision
-    ) ** 0.75
+    K = K.toarray() if sparse.issparse(K) else K
+    return K.astype(np.float64, copy=False), float(precision) ** 0.75
 
 
 def _failure(cause: str, witness: np.ndarray, detail: str) -> GramCheck:

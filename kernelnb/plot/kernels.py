@@ -88,10 +88,8 @@ class ProfileDisplay(Display):
     ) -> Self:
         """x is z but for one `column`, which runs over `limits`; by default, 3 to either side."""
         listed = kernels if isinstance(kernels, list | tuple) and kernels else [kernels]
-        chosen, point = (
-            [check_kernel("kernel", each) for each in listed],
-            np.array(z, np.float64).ravel(),
-        )
+        chosen = [check_kernel("kernel", each) for each in listed]
+        point = np.array(z, np.float64).ravel()
         column = checks.whole(0, len(point) - 1)("column", column)
         lowest = 0 if any(each.domain == "nonnegative" for each in chosen) else -np.inf
         centre = float(point[column])

@@ -77,10 +77,8 @@ def solve_landmark_ridge(
         right, penalty = b[:, outputs] / sizes[outputs], alpha
         while not (solution := _iterate(problem, hessian, whiten, penalty, right, settings)):
             # The equations are singular to rounding, and only a larger penalty can mend that.
-            penalty, converged = (
-                max(100 * penalty, problem.least_penalty),
-                converged and not penalty,
-            )
+            converged = converged and not penalty
+            penalty = max(100 * penalty, problem.least_penalty)
             if not penalty < 1e20 * problem.least_penalty:
                 raise ValueError("Products of kernel values overflow on this data. Scale the data.")
         x[:, outputs] = solution.x * sizes[outputs]

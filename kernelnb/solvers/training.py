@@ -48,7 +48,8 @@ class Machine:
         matrix, tol = self.gram.square(rows), self.settings.tol
         most_steps, stops = self.settings.most_steps(len(rows)), []
         for last, problems in zip([None, *path], path, strict=False):
-            problems.beta = problems.beta if last is None else last.beta.copy()
+            if last is not None:
+                problems.beta = last.beta.copy()
             found = small.settle_each(matrix, problems, starts, tol, most_steps)
             if not problems.target.any():
                 found = [each if each and each.is_within_scale(tol) else None for each in found]
