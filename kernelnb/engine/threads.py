@@ -160,6 +160,11 @@ def spans(size: int, step: int) -> list[slice]:
     return [slice(start, min(start + step, size)) for start in range(0, size, step)]
 
 
+def even_spans(size: int, step: int) -> list[slice]:
+    """As `spans`, but all about as long as one another, and as near to `step` as they can be."""
+    return spans(size, -(-size // max(round(size / step), 1)) or 1)
+
+
 @functools.cache
 def _blas() -> Any:
     import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that the controller sees it)

@@ -18,7 +18,8 @@ from kernelnb.kernels.data import Data, Reads, read
 from kernelnb.kernels.external import Precomputed
 from kernelnb.kernels.rkhs import Anchors
 from kernelnb.progress import progress
-from kernelnb.solvers.lowrank import PivotedCholesky
+from kernelnb.solvers.keeping import for_reuse
+from kernelnb.solvers.lowrank import PivotedCholesky, selection_values
 
 _MOST_ROWS, _MOST_ENTRIES = 1 << 15, 1 << 22
 
@@ -98,8 +99,44 @@ def sample_rows(
     count = min(available, max(2 * rank, rank + 1024))
     rank = min(rank, count)
     require_memory(8.0 * rank * (count + 3 * rank), f"A fit of rank {rank:,}", "Lower the rank.")
-    drawn = np.sort(random.choice(available, count, replace=False))
+    is_all = count == available
+    drawn = np.arange(count) if is_all else np.sort(random.choice(available, count, replace=False))
     return drawn if rows is None else rows[drawn]
+
+
+class SampleFactor(NamedTuple):
+    """The training rows `rows`, their clean data, and the factor of their matrix."""
+
+    rows: np.ndarray
+    data: Data
+    cholesky: PivotedCholesky
+
+    @property
+    def trace_error(self) -> float:
+        return self.cholesky.trace_error / (self.cholesky.trace or 1.0)
+
+
+def factor_sample(
+    estimator: KernelEstimator, training: Training, rank: int, random: np.random.Generator
+) -> SampleFactor:
+    """Randomly pivoted Cholesky, up to `rank`, on a sample of order `rank`."""
+    data, weights = training
+    rows = sample_rows(training.size, weights, rank, random)
+    sample = table = rows_of(data, rows)
+    if isinstance(estimator.kernel_, Precomputed):
+        if data.shape[0] != data.shape[1]:
+            raise ValueError(
+                f"A precomputed matrix must be a square matrix; got shape {data.shape}."
+            )
+        table = sample[:, rows]
+    gram = estimator._training_gram(table)
+    if (uses := 2 * selection_values(len(rows), rank) / len(rows) ** 2) > 1:
+        gram = for_reuse(gram, uses)
+    cholesky = PivotedCholesky(
+        gram, random, None if weights is None else weights[rows], selective=rank < len(rows)
+    )
+    with progress(getattr(estimator, "verbose", False), "Landmarks", rank) as report:
+        return SampleFactor(rows, sample, cholesky.extend(rank, report=report))
 
 
 def choose_landmarks(
@@ -109,24 +146,12 @@ def choose_landmarks(
     random: np.random.Generator,
     if_indefinite: Callable[[], None] = lambda: None,
 ) -> Landmarks:
-    """Up to `rank` training rows, by randomly pivoted Cholesky on a sample of order `rank`."""
-    data, weights = training
-    rows = sample_rows(training.size, weights, rank, random)
-    sample = table = rows_of(data, rows)
-    is_precomputed = isinstance(estimator.kernel_, Precomputed)
-    if is_precomputed and data.shape[0] == data.shape[1]:
-        table = sample[:, rows]
-    elif is_precomputed:
-        raise ValueError(f"A precomputed matrix must be a square matrix; got shape {data.shape}.")
-    gram = estimator._training_gram(table)
-    cholesky = PivotedCholesky(
-        gram, random, None if weights is None else weights[rows], selective=True
-    )
-    with progress(getattr(estimator, "verbose", False), "Landmarks", rank) as report:
-        cholesky.extend(rank, report=report)
+    """Up to `rank` training rows."""
+    rows, sample, cholesky = factor = factor_sample(estimator, training, rank, random)
     if not cholesky.is_definite:
         if_indefinite()
     # If the kernel is 0 on the sample, any one row serves.
     pivots, root = (cholesky.pivots, cholesky.root) if cholesky.rank else (np.arange(1), np.eye(1))
-    anchors = Anchors.keep(estimator.kernel_, sample, rows[pivots] if is_precomputed else pivots)
-    return Landmarks(rows[pivots], anchors, root, cholesky.trace_error / (cholesky.trace or 1.0))
+    kept = rows[pivots] if isinstance(estimator.kernel_, Precomputed) else pivots
+    anchors = Anchors.keep(estimator.kernel_, sample, kept)
+    return Landmarks(rows[pivots], anchors, root, factor.trace_error)

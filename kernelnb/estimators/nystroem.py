@@ -18,7 +18,7 @@ from kernelnb.kernels.data import Data
 from kernelnb.kernels.external import Precomputed
 from kernelnb.kernels.rkhs import RKHSFunction
 from kernelnb.partitioned import row_wise
-from kernelnb.solvers import blas, dense
+from kernelnb.solvers import dense, triangular
 from kernelnb.solvers.combinations import multiply_into
 from kernelnb.solvers.eigen import descending_eigh
 
@@ -36,13 +36,28 @@ class FeatureTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kern
         return tags
 
 
+def _pivoted_map(factor: landmarks.SampleFactor, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The landmarks and L⁻¹. If fewer span the data, others make up the number, with features 0."""
+    rows, root = factor.rows[factor.cholesky.pivots], factor.cholesky.root
+    rank, inverse = len(rows), np.zeros((count, count))
+    np.fill_diagonal(inverse[:rank], 1.0)
+
+    def invert(part: slice) -> None:
+        rest = slice(part.start, rank)
+        triangular.solve_lower(root[rest, rest], inverse[rest, part])
+
+    threads.run(invert, threads.spans(rank, 128))
+    spare = np.delete(np.arange(count), rows[rows < count])[: count - rank]
+    return np.concatenate([rows, spare]), inverse
+
+
 class Nystroem(FeatureTransformer):
     """Projects φ(x) onto the span of `n_components` training rows, the landmarks.
 
     The parameters are scikit-learn's, with `landmarks` and `verbose`. "pivoted" draws each landmark
     in proportion to what the earlier ones leave unexplained; "uniform" draws those that
     scikit-learn does. `trace_error_` is the share of the kernel matrix's trace that the features
-    miss, on up to 1,024 training rows drawn at random.
+    miss. Where training rows are many, it is measured on 1,024 drawn at random.
     """
 
     _callables_take_rows = True
@@ -67,40 +82,53 @@ class Nystroem(FeatureTransformer):
 
     @atomic
     def fit(self, X: Any, y: Any = None) -> Self:
+        data, random, factor = self._fit_map(X)
+        self.trace_error_ = factor.trace_error if factor else self._trace_error(data, random)
+        return self
+
+    @atomic
+    def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
+        """As `fit` and then `transform`, without computing any row's features twice."""
+        data, random, factor = self._fit_map(X)
+        if factor:
+            features = np.zeros((data.shape[0], len(self._anchors)), self._output_type(data))
+            features[:, : factor.cholesky.rank] = factor.cholesky.factor
+            self.trace_error_ = factor.trace_error
+        else:
+            features = self._features(data, self._output_type(data))
+            self.trace_error_ = self._trace_error(data, random, features)
+        return features
+
+    def _fit_map(self, X: Any) -> tuple[Data, Any, landmarks.SampleFactor | None]:
+        """Returns the data, the random state, and the pivots' factor if that covers all rows."""
         parameters = self._checked()
         training = landmarks.start_fit_in_place(self, X)
         data, count = training.data, min(parameters["n_components"], training.size)
         if count < parameters["n_components"]:
             message = f"n_components > n_samples, so it was set to n_samples = {count}."
-            warnings.warn(message, stacklevel=3)
+            warnings.warn(message, stacklevel=4)
         require_memory(40 * count**2, f"A map of {count:,} components", "Lower n_components.")
-        random = check_random_state(self.random_state)
-        choose = self._pivoted if parameters["landmarks"] == "pivoted" else self._uniform
-        rows, self.normalization_ = choose(training, count, random)
+        random, factor = check_random_state(self.random_state), None
+        if parameters["landmarks"] == "pivoted":
+            factor = landmarks.factor_sample(
+                self, training, count, landmarks.random_generator(random)
+            )
+            rows, self.normalization_ = _pivoted_map(factor, count)
+        else:
+            rows, self.normalization_ = self._uniform(training, count, random)
         self.component_indices_, self._anchors = rows, expansions.keep(self.kernel_, data, rows)
-        sample = landmarks.sample_rows(training.size, None, 0, landmarks.random_generator(random))
+        return data, random, factor if factor and len(factor.rows) == training.size else None
+
+    def _trace_error(self, data: Data, random: Any, features: np.ndarray | None = None) -> float:
+        """On a fresh sample, since landmarks explain the one they came from too well."""
+        sample = landmarks.sample_rows(data.shape[0], None, 0, landmarks.random_generator(random))
+        if features is not None and features.dtype == np.float64:
+            features = features[sample]
+        else:
+            features = self._features(landmarks.rows_of(data, sample), np.float64)
         trace = expansions.training_diagonal(self.kernel_, data, sample).sum()
-        explained = np.square(self._features(landmarks.rows_of(data, sample), np.float64)).sum()
-        self.trace_error_ = float(max(1 - explained / trace, 0.0)) if trace > 0 else 0.0
-        return self
-
-    def _pivoted(
-        self, training: Training, count: int, random: Any
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """If fewer rows span the data, others make up the number, and their features are 0."""
-        generator = landmarks.random_generator(random)
-        chosen = landmarks.choose_landmarks(self, training, count, generator)
-        rank, inverse = len(chosen.rows), np.zeros((count, count))
-        np.fill_diagonal(inverse[:rank], 1.0)
-
-        def invert(part: slice) -> None:
-            rest = slice(part.start, rank)
-            blas.solve_lower(chosen.root[rest, rest], inverse[rest, part])
-
-        with threads.serial_blas():
-            threads.run(invert, threads.spans(rank, 128))
-        spare = np.setdiff1d(np.arange(count), chosen.rows)[: count - rank]
-        return np.concatenate([chosen.rows, spare]), inverse
+        explained = np.einsum("ij,ij->", features, features)
+        return float(max(1 - explained / trace, 0.0)) if trace > 0 else 0.0
 
     def _uniform(
         self, training: Training, count: int, random: Any

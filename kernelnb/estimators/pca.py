@@ -24,7 +24,7 @@ from kernelnb.kernels.external import Precomputed
 from kernelnb.kernels.rkhs import Anchors, RKHSFunction
 from kernelnb.partitioned import row_wise
 from kernelnb.progress import progress
-from kernelnb.solvers import blas, davidson, eigen
+from kernelnb.solvers import davidson, eigen, triangular
 from kernelnb.solvers.streamed import Block, moments
 
 _MAX_PASSES = 1000
@@ -154,7 +154,7 @@ class KernelPCA(FeatureTransformer):
         values, axes = np.pad(values[:count], spare), np.pad(axes[:, :count], ((0, 0), spare))
         floor = _SUMMING_LOSS * eigen.rounding_level(sums.diagonal()[:-1], values)
         roots, means = np.sqrt(np.maximum(values, 0)), mean @ axes
-        blas.solve_lower(root, axes := np.ascontiguousarray(axes), transposed=True)
+        triangular.solve_lower(root, axes := np.ascontiguousarray(axes), transposed=True)
         scores = landmarks.combine(self._anchors, data, axes) - means
         vectors = np.divide(scores, roots, out=np.zeros_like(scores), where=values > floor)
         return eigen.Eigenpairs(values, vectors, means * roots), axes * roots, floor

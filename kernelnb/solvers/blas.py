@@ -76,6 +76,13 @@ def solve_lower(lower: np.ndarray, b: np.ndarray, transposed: bool = False) -> N
         _call("blas", "trsm", b, side, b"U", form, b"N", *b.shape[::-1], 1.0, lower, b)
 
 
+def multiply_upper(b: np.ndarray, upper: np.ndarray) -> None:
+    """b ← b U, for half the work of a full product."""
+    form, stored = _operand(upper)
+    half = b"L" if form == b"N" else b"U"
+    _call("blas", "trmm", b, b"L", half, form, b"N", *b.shape[::-1], 1.0, stored, b)
+
+
 def factorise(matrix: np.ndarray) -> None:
     """Overwrite the lower triangle with its Cholesky factor."""
     failed = ctypes.c_int(0)

@@ -3,17 +3,19 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 from kernelnb.engine import threads
 from kernelnb.engine.gram import Gram
 from kernelnb.engine.jit import compiled
 from kernelnb.engine.simd import add_scaled_strip, load_strip, store, strip_lanes
+from kernelnb.solvers import blas
 from kernelnb.solvers.operators import results_of
 
 # One tile of kernel values stays in a core's own cache while all outputs read it.
 _HEIGHT, _WIDTH = 256, 512
-_TRIANGLE_STEP = 192
+# So few rows do not repay a look for zeros among the factors.
+_FEW_ROWS = 64
 
 
 @compiled
@@ -60,25 +62,26 @@ def add_row_combinations(gram: Gram, factors: sparse.csc_array, out: np.ndarray)
     list(results_of(gram, add, parts))
 
 
-def _filled_bands(factors: np.ndarray) -> list[tuple[slice, slice]]:
-    """Rows and columns that cover the non-zeros: for a triangle, little over half the matrix."""
-    if factors[-1, :_TRIANGLE_STEP].any():
-        return [(slice(None), slice(None))]
-    return [
-        (slice(len(factors) - factors[::-1, band].any(axis=1).argmax()), band)
-        for band in threads.spans(factors.shape[1], _TRIANGLE_STEP)
-    ]
+def _is_upper_triangle(factors: np.ndarray) -> bool:
+    is_square = factors.shape[0] == factors.shape[1]
+    return is_square and not factors[-1, :-1].any() and linalg.bandwidth(factors)[0] == 0
 
 
 def multiply_into(gram: Gram, factors: np.ndarray, out: np.ndarray, first: int = 0) -> None:
     """`out = K[first : first + len(out)] @ factors` by BLAS; quicker than `matvec` if wide."""
-    bands = _filled_bands(factors) if len(out) > _HEIGHT else [(slice(None), slice(None))]
+    in_place = out.dtype == gram.dtype and out.flags.c_contiguous
+    is_triangle = len(out) > _FEW_ROWS and _is_upper_triangle(factors)
 
     def fill(part: slice) -> None:
-        block = gram.block(slice(first + part.start, first + part.stop))
-        for used, band in bands:
-            np.matmul(block[:, used], factors[used, band], out=out[part, band])
+        rows = slice(first + part.start, first + part.stop)
+        if not is_triangle:
+            np.matmul(gram.block(rows), factors, out=out[part])
+            return
+        block = gram.block(rows, reuse=out[part] if in_place else None)
+        blas.multiply_upper(block, factors)
+        if not in_place:
+            out[part] = block
 
-    height = int(np.clip(2 * _HEIGHT * _WIDTH // gram.shape[1], _HEIGHT, 16 * _HEIGHT))
+    height = min(max(_HEIGHT * _WIDTH // (2 * gram.shape[1]), _HEIGHT), 16 * _HEIGHT)
     with threads.serial_blas():
-        list(results_of(gram, fill, threads.spans(len(out), height)))
+        list(results_of(gram, fill, threads.even_spans(len(out), height)))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from kernelnb.engine import threads
-from kernelnb.solvers import blas, skinny
+from kernelnb.solvers import blas, skinny, triangular
 
 _ROWS_PER_PRODUCT = 4096
 
@@ -48,7 +48,7 @@ class Cholesky:
             columns, done = self.bands[step - 1]
             before = slice(columns.start)
             blas.add_product(band[:, columns], band[:, before], done[:, before].T, -1.0)
-            blas.solve_lower(done[:, columns], band[:, columns].T)
+            triangular.solve_lower(done[:, columns], band[:, columns].T)
         if row == step:
             blas.add_square(band[:, part], band[:, : part.start], -1.0)
             blas.factorise(band[:, part])
@@ -62,10 +62,10 @@ class Cholesky:
             for part, band in self.bands:
                 threads.checkpoint()
                 own[part] -= band[:, : part.start] @ own[: part.start]
-                blas.solve_lower(band[:, part], own[part])
+                triangular.solve_lower(band[:, part], own[part])
             for part, band in reversed(self.bands):
                 threads.checkpoint()
-                blas.solve_lower(band[:, part], own[part], transposed=True)
+                triangular.solve_lower(band[:, part], own[part], transposed=True)
                 own[: part.start] -= band[:, : part.start].T @ own[part]
 
         with threads.serial_blas():

@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from kernelnb.engine import threads
-from kernelnb.solvers import blas, dense
+from kernelnb.solvers import dense, triangular
 from kernelnb.solvers.conjugate import Operator
 from kernelnb.solvers.operators import FLOPS_PER_CYCLE, FLOPS_PER_READ
 from kernelnb.solvers.streamed import (
@@ -42,7 +42,7 @@ class LandmarkProblem:
         # The rounding error of Σ w k kᵀ, as the features L⁻¹ k would see it.
         probes = np.random.default_rng(0).standard_normal((self.rank, 4))
         with threads.serial_blas():
-            blas.solve_lower(root, probes)
+            triangular.solve_lower(root, probes)
         largest = np.einsum("ij,ij->i", root, root).max()
         with np.errstate(over="ignore"):
             self.least_penalty = np.finfo(float).eps * weight * largest
@@ -101,9 +101,9 @@ class LandmarkProblem:
             if not whitened:
                 return factor.solve(gradient)
             step = np.array(gradient, order="C")
-            blas.solve_lower(self.root, step[:-1])
+            triangular.solve_lower(self.root, step[:-1])
             step = factor.solve(step)
-            blas.solve_lower(self.root, step[:-1], transposed=True)
+            triangular.solve_lower(self.root, step[:-1], transposed=True)
             return step
 
         return solve

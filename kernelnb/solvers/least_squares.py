@@ -7,7 +7,7 @@ import numpy as np
 from kernelnb.engine import threads
 from kernelnb.engine.gram import Gram
 from kernelnb.engine.memory import require_memory
-from kernelnb.solvers import blas, dense
+from kernelnb.solvers import dense, triangular
 from kernelnb.solvers.conjugate import Report
 from kernelnb.solvers.lowrank import PivotedCholesky
 
@@ -65,7 +65,7 @@ def _by_pivots(
         gradient = dense.transposed_product(factor, weights[:, None] * unreached) - alpha * slopes
         slopes += core.solve(gradient)
         unreached = b - dense.product(factor, slopes)
-    blas.solve_lower(cholesky.root, slopes, transposed=True)
+    triangular.solve_lower(cholesky.root, slopes, transposed=True)
     x = np.zeros(b.shape)
     x[cholesky.pivots] = slopes
     return x, unreached

@@ -12,7 +12,7 @@ from scipy.linalg import lapack
 
 from kernelnb.engine import threads
 from kernelnb.engine.gram import Gram
-from kernelnb.solvers import blas, dense
+from kernelnb.solvers import blas, dense, triangular
 from kernelnb.solvers.conjugate import Report
 from kernelnb.solvers.least_squares import spectrum, weighted_matrix
 
@@ -90,7 +90,7 @@ class _Reduction:
             coupling, own = below @ inverse.T, diagonal + alpha * np.eye(len(diagonal))
             blas.add_square(own, coupling, -1.0)
             blas.factorise(own)
-            blas.solve_lower(own, inverse := np.eye(len(own)))
+            triangular.solve_lower(own, inverse := np.eye(len(own)))
             steps.append(np.hstack([-inverse @ coupling, inverse]))
         return steps
 

@@ -13,7 +13,7 @@ from scipy import sparse
 from kernelnb.engine import threads
 from kernelnb.engine.gram import Gram
 from kernelnb.engine.jit import compiled
-from kernelnb.solvers import blas
+from kernelnb.solvers import triangular
 from kernelnb.solvers.combinations import add_row_combinations, multiply_into
 
 _NOWHERE = -1
@@ -50,14 +50,14 @@ class FiniteSpace(Space):
         """Of rows of the operator, or of sums of them."""
         features = rows.copy()
         if self.root is not None:
-            blas.solve_lower(self.root, features.T)
+            triangular.solve_lower(self.root, features.T)
         return features
 
     def coefficients(self, sums: np.ndarray) -> np.ndarray:
         """Columns that take a row of the operator to its inner products with the sums."""
         columns = self.features(sums).T.copy()
         if self.root is not None:
-            blas.solve_lower(self.root, columns, transposed=True)
+            triangular.solve_lower(self.root, columns, transposed=True)
         return columns
 
     def squared_norms(

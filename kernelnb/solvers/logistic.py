@@ -8,7 +8,7 @@ from scipy import special
 from kernelnb.engine import threads
 from kernelnb.engine.gram import Gram
 from kernelnb.engine.memory import memory_limit
-from kernelnb.solvers import blas, dense
+from kernelnb.solvers import dense, triangular
 from kernelnb.solvers.conjugate import Operator
 from kernelnb.solvers.keeping import for_reuse
 from kernelnb.solvers.landmark_problem import LandmarkProblem
@@ -120,7 +120,7 @@ class _Exact:
             inside = dense.transposed_product(factor, gradient[:-1])
             step = core.solve(np.vstack([inside, gradient[-1]]))
             on_pivots, coefficients = step[:-1] - outside * inside, outside * gradient[:-1]
-            blas.solve_lower(self.root, on_pivots, transposed=True)
+            triangular.solve_lower(self.root, on_pivots, transposed=True)
             coefficients[pivots] += on_pivots
             return np.vstack([self.product(coefficients), step[-1], coefficients])
 

@@ -7,21 +7,29 @@ others nearly explain, and eliminates the rest together with matrix products.
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import lapack
 
 from kernelnb.engine import threads
 from kernelnb.engine.gram import Gram
 from kernelnb.engine.memory import require_memory
-from kernelnb.solvers import blas
+from kernelnb.solvers import blas, triangular
+from kernelnb.solvers.pivots import draw, gains, most_novel
 
 _CANDIDATES, _JUDGES_PER_PIVOT = 160, 4
-_ROWS_PER_TASK, _PIVOTS_PER_TASK = 1024, 256
+_FLOPS_PER_TASK, _FEWEST_ROWS, _MOST_ROWS, _PIVOTS_PER_TASK = 1 << 24, 384, 2048, 256
 # A row is explained once this share of its k(x, x) is left: the rest is rounding.
 _EXPLAINED = 1e-12
-# A candidate must keep this share of its residual, given the others of its round.
-_NOVELTY = 0.2
 # Explaining a row by this share too much is more than rounding, even in float32.
 _INDEFINITE = 1e-3
+
+
+def selection_values(size: int, rank: int) -> int:
+    """About how many kernel values a selective factor of so many rows computes."""
+    return rank * (size + 3 * min(size, _JUDGES_PER_PIVOT * _round_size(rank)))
+
+
+def _round_size(rank: int) -> int:
+    """A single selective round would spend every pivot on the largest clusters."""
+    return min(_CANDIDATES, 4 + rank // 3)
 
 
 class PivotedCholesky:
@@ -32,7 +40,7 @@ class PivotedCholesky:
     `is_definite` turns False if K shows that it is not positive semidefinite; F is then unreliable.
 
     Plain draws favour outliers, which explain little but themselves. Where the pivots must serve
-    new rows, `selective` draws thrice as many and keeps those that explain most of other rows.
+    new rows, `selective` draws thrice as many and drops the half that explain least of other rows.
     """
 
     def __init__(
@@ -49,6 +57,7 @@ class PivotedCholesky:
         self.trace = self.trace_error
         self.pivots = np.zeros(0, np.int64)
         self._diagonal = self.residual.copy()
+        self._scale = np.where(self._diagonal > 0, self._diagonal, np.inf)
         self._floor = _EXPLAINED * self._diagonal
         self._columns = np.empty((0, gram.shape[0]))
 
@@ -95,63 +104,52 @@ class PivotedCholesky:
                 report(self.rank)
         return self
 
-    def _most_useful(self, candidates: np.ndarray, count: int) -> np.ndarray:
-        judges = np.sort(self.random.permutation(len(self.residual))[: _JUDGES_PER_PIVOT * count])
-        left, columns = self.gram.block(candidates, judges), self._columns[: self.rank]
+    def _by_usefulness(self, candidates: np.ndarray, count: int) -> np.ndarray:
+        size = len(self.residual)
+        judges = self.random.choice(size, min(_JUDGES_PER_PIVOT * count, size), replace=False)
+        left, columns = self.gram.block(judges, candidates), self._columns[: self.rank]
         # Cut along the pivots, so that threads share the gathering too.
         for explained in threads.run(
-            lambda part: columns[part].take(candidates, 1).T @ columns[part].take(judges, 1),
+            lambda part: columns[part].take(judges, 1).T @ columns[part].take(candidates, 1),
             threads.spans(self.rank, _PIVOTS_PER_TASK),
         ):
             left -= explained
-        left[candidates[:, None] == judges] = 0.0
-        with np.errstate(all="ignore"):
-            gains = np.square(left) @ self.weights[judges] / self.residual[candidates]
-        return candidates[np.argsort(-gains, kind="stable")[:count]]
+        gain = gains(left, candidates, judges, self.weights, self.residual)
+        return candidates[(-gain).argsort(kind="stable")]
 
     def _choose(self, most: int) -> tuple[np.ndarray, np.ndarray]:
         """The next pivots, and the Cholesky factor of their residual matrix."""
-        shares = np.cumsum(self.weights * self.residual)
-        wanted = min(_CANDIDATES, most + 8)
-        if self.selective:  # a single round would spend every pivot on the largest clusters
-            wanted = min(wanted, 8 + (most + self.rank) // 4)
-        draws = self.random.random(wanted * (3 if self.selective else 1)) * shares[-1]
-        drawn = np.minimum(shares.searchsorted(draws, "right"), shares.argmax())
-        candidates = drawn[np.sort(np.unique(drawn, return_index=True)[1])]
+        wanted = min(most + 8, _round_size(most + self.rank) if self.selective else _CANDIDATES)
+        chances = self.random.random(wanted * (3 if self.selective else 1))
+        candidates = draw(self.weights * self.residual, chances)
         if len(candidates) > wanted:
-            candidates = self._most_useful(candidates, wanted)
-        known = self.factor[candidates]
-        block = self.gram.square(candidates) - known @ known.T
+            candidates = self._by_usefulness(candidates, wanted)[: len(chances) // 2]
+        known = self._columns[: self.rank].take(candidates, 1)
+        block = self.gram.square(candidates) - known.T @ known
         is_new = block.diagonal() > self._floor[candidates]
         self.residual[candidates[~is_new]] = 0.0
-        candidates, block = candidates[is_new], block[np.ix_(is_new, is_new)]
-        if not len(candidates):
-            return candidates, block
-        scales = np.sqrt(block.diagonal())
-        correlation = block / scales / scales[:, None]
-        np.fill_diagonal(correlation, 1.0)  # a tie, so the first draw goes first
-        lower, order, count, _ = lapack.dpstrf(correlation, tol=_NOVELTY, lower=True)
-        kept = order[: min(count, most)] - 1
-        lower = np.tril(lower[: len(kept), : len(kept)]) * scales[kept, None]
-        return candidates[kept], np.ascontiguousarray(lower)
+        kept, lower = most_novel(block, is_new, min(most, wanted))
+        return candidates[kept], lower
 
     def _eliminate(self, pivots: np.ndarray, lower: np.ndarray) -> None:
         if not len(pivots):
             return
         old, new = self._columns[: self.rank], self._columns[self.rank : self.rank + len(pivots)]
         self.gram.block(pivots, reuse=new)
-        known = np.take(old, pivots, axis=1).T
+        known = old.take(pivots, 1).T
 
         def update(part: slice) -> None:
             blas.add_product(new[:, part], known, old[:, part], -1.0)
-            blas.solve_lower(lower, new[:, part])
+            triangular.solve_lower(lower, new[:, part])
             self.residual[part] -= np.einsum("ij,ij->j", new[:, part], new[:, part])
 
-        threads.run(update, threads.spans(len(self.residual), _ROWS_PER_TASK))
+        work = len(pivots) * (2 * self.rank + len(pivots))
+        height = min(max(_FLOPS_PER_TASK // work, _FEWEST_ROWS), _MOST_ROWS)
+        threads.run(update, threads.even_spans(len(self.residual), height))
         new[:, pivots] = lower.T
         self.residual[pivots] = 0.0
         # A negative residual shows how noisy the values are, and a smaller pivot would be noise.
-        overshoot = -(self.residual / np.where(self._diagonal > 0, self._diagonal, np.inf)).min()
+        overshoot = -(self.residual / self._scale).min()
         self.is_definite &= bool(overshoot < _INDEFINITE)
         self._floor = np.maximum(self._floor, min(overshoot, _INDEFINITE) * self._diagonal)
         self.residual[self.residual <= self._floor] = 0.0

@@ -18,8 +18,10 @@ LANES = REGISTER_BYTES // 8
 # Outside these sizes, BLAS is quicker.
 _FEWEST_COLUMNS, _MOST_COLUMNS, _FEWEST_VALUES = 2, 128, 50_000
 # The sums that are held in registers, and the piece of a tile that is held in cache.
-_ROWS, _REGISTERS = 2 * STRIP_REGISTERS, 3
+ROWS, REGISTERS = 2 * STRIP_REGISTERS, 3
 _PIECE_HEIGHT, _PIECE_WIDTH = 64, 256
+# The processor does not foresee a walk down a column, so entries are fetched so many steps early.
+AHEAD = 24
 
 
 @traced
@@ -27,13 +29,14 @@ def _add_rows(
     out: Memory, a: Memory, v: Memory, layout: tuple[Lanes, ...], first: Lanes, column: Lanes
 ) -> None:
     corner, down, across, height, depth, width = layout
-    rows = [(first + step).call("smin", height - 1) for step in range(_ROWS)]  # the last repeats
+    rows = [(first + step).call("smin", height - 1) for step in range(ROWS)]  # the last repeats
 
     def case(count: int) -> list[Lanes]:
         columns = [column + register * LANES for register in range(count)]
         cells = [(row, at) for row in rows for at in columns]
 
         def add(k: Lanes, sums: list[Lanes]) -> list[Lanes]:
+            a.prefetch(corner + rows[-1] * down + (k + AHEAD) * across)
             return [
                 fma(v.load(k * width + at), a[corner + row * down + k * across], total)
                 for (row, at), total in zip(cells, sums, strict=True)
@@ -44,8 +47,8 @@ def _add_rows(
             out.store(row * width + at, total)
         return []
 
-    left = ((width - column) >> (LANES.bit_length() - 1)).call("smin", width.like(_REGISTERS))
-    switch(left - 1, [functools.partial(case, count + 1) for count in range(_REGISTERS)])
+    left = ((width - column) >> (LANES.bit_length() - 1)).call("smin", width.like(REGISTERS))
+    switch(left - 1, [functools.partial(case, count + 1) for count in range(REGISTERS)])
 
 
 @subroutine
@@ -53,8 +56,8 @@ def _add_piece(
     out: np.ndarray, a: np.ndarray, v: np.ndarray, corner: int, down: int, across: int
 ) -> None:
     layout = corner, down, across, len(out), len(v), v.shape[1]
-    for first in range(0, len(out), _ROWS):
-        for column in range(0, v.shape[1], _REGISTERS * LANES):
+    for first in range(0, len(out), ROWS):
+        for column in range(0, v.shape[1], REGISTERS * LANES):
             _add_rows(out, a, v, layout, first, column)
 
 
@@ -70,6 +73,18 @@ def _add_products(
             corner = top * stride + left
             _add_piece(by_row[rows], a, of_columns[columns], corner, stride, np.int64(1))
             _add_piece(by_column[columns], a, of_rows[rows], corner, np.int64(1), stride)
+
+
+def flat_view(
+    matrix: np.ndarray, writeable: bool = False
+) -> tuple[np.ndarray, tuple[int, int, int]]:
+    """The memory that a float64 matrix spans, and its layout there: where it starts, and its steps
+    down and across."""
+    (height, width), down, across = matrix.shape, matrix.strides[0] // 8, matrix.strides[1] // 8
+    corner = max(-down, 0) * (height - 1) + max(-across, 0) * (width - 1)
+    lowest = matrix[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]
+    span = abs(down) * (height - 1) + abs(across) * (width - 1) + 1
+    return as_strided(lowest, [span], [8], writeable=writeable), (corner, down, across)
 
 
 def suits(columns: int) -> bool:
@@ -97,8 +112,7 @@ def add_products(
 
     `a` is float64 and row-major, and the others are rows from `zeros` or `padded`.
     """
-    stride = a.strides[0] // 8
-    flat = as_strided(a, [(len(a) - 1) * stride + a.shape[1]], [8], writeable=False)
+    flat, (_, stride, _) = flat_view(a)
     _add_products(flat, stride, outs, factors)
 
 

@@ -19,7 +19,7 @@ from kernelnb.engine.gram import Gram, KernelOverflowError, require_finite
 from kernelnb.engine.jit import compiled
 from kernelnb.engine.simd import aligned
 from kernelnb.engine.stored import MatrixGram
-from kernelnb.solvers import blas, dense, skinny
+from kernelnb.solvers import dense, skinny, triangular
 from kernelnb.solvers.operators import results_of
 
 _TILE_VALUES, _SKETCH_ROWS = 1 << 18, 2048
@@ -139,7 +139,7 @@ def moments(
             heaviest_first, groups = np.argsort(-np.abs(factors)), sketch[part][own]
             _add_rows(tile, factors, heaviest_first, np.zeros(len(groups)), groups)
         if root is not None:
-            blas.solve_lower(root, sketch[part, :-1].T)
+            triangular.solve_lower(root, sketch[part, :-1].T)
 
     for chunk in threads.spans(size, _SKETCH_ROWS * merged):
         sketch = room[: -(-(chunk.stop - chunk.start) // merged)]

@@ -8,7 +8,8 @@ from tests.processes import finish, run_code, start
 AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma"}
 GENERIC = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
 CHECKED = {"NUMBA_BOUNDSCHECK": "1"}
-SUITES = ["tests/engine/test_gram.py", "tests/svm/test_solver.py", "tests/solvers/test_lowrank.py"]
+SUITES = ["tests/engine/test_gram.py", "tests/svm/test_solver.py"]
+SUITES += [f"tests/solvers/test_{name}.py" for name in ("lowrank", "pivots", "triangular")]
 
 
 @pytest.mark.parametrize(("target", "width"), [(AVX2, 32), (GENERIC, 16)], ids=["avx2", "generic"])

@@ -28,6 +28,29 @@ def test_trace_error_is_what_the_features_miss(rng, landmarks):
     assert_allclose(model.functions_[7](X), features[:, 7], atol=1e-9)
 
 
+@both_draws
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i2"])
+@pytest.mark.parametrize("size", [70, 1124, 1125, 3000])
+def test_fit_transform_equals_fit_and_then_transform(rng, landmarks, dtype, size):
+    X = rng.integers(0, 9, (size, 5)).astype(dtype)
+    at_once, apart = (kn.Nystroem(n_components=min(size, 100), random_state=1) for _ in "ab")
+    features = at_once.set_params(landmarks=landmarks).fit_transform(X)
+    expected = apart.set_params(landmarks=landmarks).fit(X).transform(X)
+    assert (features.dtype, features.flags.c_contiguous) == (expected.dtype, True)
+    assert_allclose(features, expected, atol=1e-7 if dtype == "f4" else 1e-12)
+    assert at_once.trace_error_ == pytest.approx(apart.trace_error_, abs=1e-12)
+    assert at_once.trace_error_ == pytest.approx(1 - np.square(expected).sum() / size, abs=0.02)
+
+
+def test_pivots_do_not_favour_outliers_of_wide_rows(rng):
+    X = rng.normal(size=(4000, 20)) * rng.choice([1, 2], (4000, 1))
+    pivoted, uniform = (
+        np.mean([model.set_params(random_state=seed).fit(X).trace_error_ for seed in range(6)])
+        for model in (kn.Nystroem(gamma=0.02, landmarks=how) for how in ("pivoted", "uniform"))
+    )
+    assert pivoted < uniform - 0.005
+
+
 def test_pivots_beat_uniform_draws_on_uneven_data(rng):
     X = np.vstack([0.05 * rng.normal(size=(900, 2)), 9 * rng.normal(size=(30, 2))])
     pivoted, uniform = (
