@@ -69,14 +69,15 @@ def rows_of(data: Data, rows: np.ndarray | slice) -> Data:
     return read(block.astype(np.float64), Reads.VECTORS) if _needs_converting(block) else block
 
 
-def stream(anchors: Anchors, data: Data) -> Iterator[tuple[slice, Gram]]:
-    """Consecutive spans of rows, each with its operator against the anchors.
+def stream(anchors: Anchors, data: Data, first: int = 0) -> Iterator[tuple[slice, Gram]]:
+    """Consecutive spans of rows from `first` on, each with its operator against the anchors.
 
     A span may hold 32,768 rows: use the operator's `matvec`, or ask it for blocks of fewer rows.
     """
     width = data.shape[1] if isinstance(data, np.ndarray) and data.ndim == 2 else 1
     for part in threads.spans(data.shape[0], min(_MOST_ROWS, 256 + _MOST_ENTRIES // width)):
-        yield part, anchors.gram(rows_of(data, part))
+        if part.start >= first:
+            yield part, anchors.gram(rows_of(data, part))
 
 
 def combine(anchors: Anchors, data: Data, coefficients: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -39,16 +39,23 @@ class LocalRows:
     ) -> None:
         self.anchors, self.data, self.y, self.weights = anchors, data, y, weights
         self.size, self.start, self.room = data.shape[0], start, room
-        self._kept: dict[int, Gram] = {}
+        self._kept: list[tuple[slice, Gram]] = []
+
+    def _blocks(self) -> Iterator[tuple[slice, Gram]]:
+        """The kept blocks come first, and their rows are not read again."""
+        yield from self._kept
+        keeps, first = True, self._kept[-1][0].stop if self._kept else 0
+        for part, gram in landmarks.stream(self.anchors, self.data, first):
+            size = 8 * gram.shape[0] * gram.shape[1]
+            if keeps := keeps and size <= self.room:
+                self._kept.append((part, MatrixGram(gram.block())))
+                self.room -= size
+            yield self._kept[-1] if keeps else (part, gram)
 
     def total(self, function: Callable[[Block], np.ndarray]) -> np.ndarray:
         total: Any = None
         with threads.serial_blas():
-            for part, gram in landmarks.stream(self.anchors, self.data):
-                size = 8 * gram.shape[0] * gram.shape[1]
-                if size <= self.room and part.start not in self._kept:
-                    self._kept[part.start], self.room = MatrixGram(gram.block()), self.room - size
-                gram = self._kept.get(part.start, gram)
+            for part, gram in self._blocks():
                 term = function(
                     Block(gram, self.y[part], self.weights[part], self.start + part.start)
                 )

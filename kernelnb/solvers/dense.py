@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import threading
 from collections.abc import Callable
 from concurrent import futures
@@ -73,18 +75,17 @@ class Cholesky:
         return x
 
 
-def factorise_nearly(matrix: np.ndarray) -> Cholesky:
-    """The factor of a semidefinite matrix, whose diagonal is raised as little as rounding needs."""
-    diagonal = np.where(matrix.diagonal() > 0, matrix.diagonal(), 1.0)
-    for share in 10.0 ** np.arange(-15, 1):
-        bands = [matrix[part, : part.stop].copy() for part in bands_of(len(matrix))]
-        for band in bands:
-            own = slice(band.shape[1] - len(band), band.shape[1])
-            np.fill_diagonal(band[:, own], diagonal[own] * (1 + share))
-        try:
-            return Cholesky(bands)
-        except np.linalg.LinAlgError:
-            continue
+def root_nearly(build: Callable[[], np.ndarray]) -> np.ndarray:
+    """The factor of a semidefinite matrix, whose diagonal is raised as little as rounding needs.
+
+    `build` makes the matrix afresh for each attempt. Only the lower triangles count, of both.
+    """
+    for exponent in range(-15, 1):
+        diagonal = np.einsum("ii->i", root := build())
+        diagonal[:] = np.where(diagonal > 0, diagonal, 1.0) * (1 + 10.0**exponent)
+        with contextlib.suppress(np.linalg.LinAlgError):
+            Cholesky.of(root)
+            return root
     raise ValueError("Products of kernel values overflow on this data. Scale the data.")
 
 
@@ -111,7 +112,8 @@ def product(tall: np.ndarray, v: np.ndarray) -> np.ndarray:
 def transposed_product(tall: np.ndarray, v: np.ndarray) -> np.ndarray:
     """`tall.T @ v` on all threads."""
     parts = threads.spans(len(tall), 256 + (1 << 20) // max(tall.shape[1], 1))
-    return np.sum(threads.run(lambda part: skinny.product(tall[part].T, v[part]), parts), axis=0)
+    terms = threads.run(lambda part: skinny.product(tall[part].T, v[part]), parts)
+    return functools.reduce(np.add, terms)
 
 
 def interruptible(function: Callable[..., Any], *arguments: Any) -> Any:

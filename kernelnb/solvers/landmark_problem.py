@@ -13,11 +13,13 @@ import numpy as np
 from kernelnb.engine import threads
 from kernelnb.solvers import dense, triangular
 from kernelnb.solvers.conjugate import Operator
+from kernelnb.solvers.hessians import InverseHessian, leading_rank
 from kernelnb.solvers.operators import FLOPS_PER_CYCLE, FLOPS_PER_READ
 from kernelnb.solvers.streamed import (
     Block,
     Loss,
     Rows,
+    leading_moments,
     loss_gradient,
     moments,
     roughly,
@@ -79,31 +81,40 @@ class LandmarkProblem:
     def hessian(self, loss: Loss, x: np.ndarray, whiten: bool, merged: int) -> np.ndarray:
         curvature = functools.partial(_curvature, loss=loss, x=x)
         root = self.root if whiten else None
-        hessian = self._total(
+        return self._total(
             functools.partial(
                 moments, rank=self.rank, curvature=curvature, root=root, merged=merged
             )
         )
-        if not self.fit_intercept:
-            hessian[-1] = 0.0
-        return hessian
 
-    def inverse(self, hessian: np.ndarray, whitened: bool, penalty: float) -> Operator:
+    def class_hessians(
+        self, curvatures: Callable[..., np.ndarray], x: np.ndarray, whiten: bool
+    ) -> np.ndarray:
+        """The loss's Hessian for each output alone, on the leading landmarks."""
+        flops = self.rows.size * self.rank * (self.flops_per_value + 4 * x.shape[1])
+        rank = leading_rank(self.rank, x.shape[1], flops)
+        root = self.root[:rank, :rank] if whiten else None
+        return self._total(
+            functools.partial(leading_moments, x=x, curvatures=curvatures, root=root, rank=rank)
+        )
+
+    def inverse(
+        self,
+        hessian: np.ndarray,
+        whitened: bool,
+        penalty: float,
+        by_class: np.ndarray | None = None,
+    ) -> Operator:
         """The inverse of a Hessian of the loss plus that of the penalty."""
-        hessian = hessian.copy()
-        if whitened:
-            hessian[np.diag_indices(self.rank)] += penalty
-        else:
-            hessian[:-1, :-1] += penalty * self._landmark_matrix
-        factor = dense.factorise_nearly(hessian)
+
+        metric = None if whitened else self._landmark_matrix
+        inverse = InverseHessian(hessian, by_class, self.fit_intercept, penalty, metric)
 
         def solve(gradient: np.ndarray) -> np.ndarray:
-            if not whitened:
-                return factor.solve(gradient)
             step = np.array(gradient, order="C")
             triangular.solve_lower(self.root, step[:-1])
-            step = factor.solve(step)
+            step = inverse(step)
             triangular.solve_lower(self.root, step[:-1], transposed=True)
             return step
 
-        return solve
+        return solve if whitened else inverse

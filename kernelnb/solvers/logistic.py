@@ -3,15 +3,16 @@
 import math
 
 import numpy as np
-from scipy import special
 
 from kernelnb.engine import threads
 from kernelnb.engine.gram import Gram
 from kernelnb.engine.memory import memory_limit
 from kernelnb.solvers import dense, triangular
 from kernelnb.solvers.conjugate import Operator
+from kernelnb.solvers.hessians import InverseHessian, class_moments, leading_rank
 from kernelnb.solvers.keeping import for_reuse
 from kernelnb.solvers.landmark_problem import LandmarkProblem
+from kernelnb.solvers.log_loss import LogLoss
 from kernelnb.solvers.lowrank import PivotedCholesky
 from kernelnb.solvers.operators import FLOPS_PER_READ, select
 from kernelnb.solvers.quasi_newton import Rough, minimise
@@ -22,40 +23,9 @@ from kernelnb.solvers.symmetric import SymmetricProduct
 _SKETCH_ROWS = 3
 # If a pass spends less on kernel values, float32 saves too little.
 _MANY_CYCLES = 2e7
-# From this rank on, the first Newton steps are taken on a third of the landmarks.
+# From this rank on, the first Newton steps are taken on a third of the landmarks. With two classes
+# the Hessian is more of the work, and half this rank is enough.
 _COARSE_FROM, _COARSE_TOL = 800, 0.4
-
-
-def with_reference(scores: np.ndarray) -> np.ndarray:
-    """One column for each class: with two classes, the first one's score is 0."""
-    return np.hstack([np.zeros_like(scores), scores]) if scores.shape[1] == 1 else scores
-
-
-class LogLoss:
-    """y holds class numbers. Scores have one column for two classes, and otherwise one for each."""
-
-    def gradient(
-        self, scores: np.ndarray, y: np.ndarray, weights: np.ndarray
-    ) -> tuple[float, np.ndarray]:
-        if scores.shape[1] == 1:
-            signs = 1.0 - 2.0 * y
-            wrong = signs * scores[:, 0]
-            slopes = weights * signs * special.expit(wrong)
-            return float(weights @ np.logaddexp(0.0, wrong)), slopes[:, None]
-        # Summing over the other classes keeps the digits of a loss that is nearly 0.
-        rows, top = np.arange(len(y)), scores.max(axis=1)
-        odds = np.exp(scores - top[:, None])
-        lead, odds[rows, y] = scores[rows, y] - top, 0.0
-        others = odds.sum(axis=1)
-        odds[rows, y] = -others
-        losses = np.log1p(others + np.expm1(lead)) - lead
-        return float(weights @ losses), odds * (weights / (others + np.exp(lead)))[:, None]
-
-    def curvature(self, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        if scores.shape[1] == 1:
-            return weights * special.expit(scores[:, 0]) * special.expit(-scores[:, 0])
-        shares = special.softmax(scores, axis=1)
-        return weights * np.einsum("ij,ij->i", shares, 1 - shares) / (scores.shape[1] - 1)
 
 
 def _first_intercepts(totals: np.ndarray, fit_intercept: bool) -> np.ndarray:
@@ -88,9 +58,9 @@ class _Exact:
         rank = max(256, min(math.sqrt(3 * flops / self.size), memory_limit() / (32 * self.size)))
         self.cholesky = PivotedCholesky(gram, np.random.default_rng(0), weights).extend(int(rank))
         self.root, rank = self.cholesky.root, self.cholesky.rank
-        self.refresh_cost = max(
-            1.0, 2 * self.size * rank**2 / (flops + 2 * FLOPS_PER_READ * self.size * rank)
-        )
+        flops += 2 * FLOPS_PER_READ * self.size * rank
+        self.refresh_cost = max(1.0, 2 * self.size * rank**2 / flops)
+        self.leading = leading_rank(rank, outputs, flops)
 
     def evaluate(self, x: np.ndarray) -> tuple[float, np.ndarray]:
         values, intercepts, coefficients = x[: self.size], x[self.size], x[self.size + 1 :]
@@ -104,12 +74,14 @@ class _Exact:
             self.cholesky.pivots,
             self.cholesky.residual,
         )
-        curvature = self.loss.curvature(x[: self.size] + x[self.size], self.weights)
-        hessian = self.penalty * np.eye(len(pivots) + 1)
+        curvatures = self.loss.class_curvatures(x[: self.size] + x[self.size], self.weights)
+        curvature, by_class = curvatures.mean(axis=1), None
+        hessian = np.zeros((len(pivots) + 1, len(pivots) + 1))
         dense.add_gram(hessian[:-1, :-1], factor, curvature)
-        if self.fit_intercept:
-            hessian[-1] = np.append(curvature @ factor, curvature.sum())
-        core = dense.factorise_nearly(hessian)
+        hessian[-1] = np.append(curvature @ factor, curvature.sum())
+        if x.shape[1] > 1 and x[self.size + 1 :].any():
+            by_class = class_moments(factor[:, : self.leading], curvatures)
+        inverse = InverseHessian(hessian, by_class, self.fit_intercept, self.penalty)
         unexplained = curvature * residual
         typical = unexplained @ unexplained / (unexplained.sum() or 1.0)
         # A longer step would leave coefficients so large that their rounding swamps the objective.
@@ -118,7 +90,7 @@ class _Exact:
 
         def newton_step(gradient: np.ndarray) -> np.ndarray:
             inside = dense.transposed_product(factor, gradient[:-1])
-            step = core.solve(np.vstack([inside, gradient[-1]]))
+            step = inverse(np.vstack([inside, gradient[-1]]))
             on_pivots, coefficients = step[:-1] - outside * inside, outside * gradient[:-1]
             triangular.solve_lower(self.root, on_pivots, transposed=True)
             coefficients[pivots] += on_pivots
@@ -155,14 +127,14 @@ class _OnLandmarks:
     def __init__(self, problem: LandmarkProblem, penalty: float) -> None:
         self.problem, self.penalty, self.loss = problem, penalty, LogLoss()
         self.whiten = bool(problem.noise > 0.4 * penalty)
-        self.merged = max(1, min(problem.rows.size // (_SKETCH_ROWS * problem.rank), 64))
-        flops = problem.rank * (2 if self.whiten else 1) / self.merged
-        self.refresh_cost = 1 + flops / problem.flops_per_value
+        self.merged = max(1, min(round(problem.rows.size / (_SKETCH_ROWS * problem.rank)), 64))
         # float32 values err by some 20 times the root of float64's epsilon, on which `noise` rests.
         floor = 20 * math.sqrt(problem.noise / (problem.weight * penalty))
         problem.is_rough = (
             floor < 0.03 and problem.rows.size * problem.rank * problem.cost > _MANY_CYCLES
         )
+        flops = problem.rank * (2 if self.whiten else 1) / self.merged
+        self.refresh_cost = 1 + flops / problem.flops_per_value * (2 if problem.is_rough else 1)
         self.rough = Rough(max(floor / 4, 1e-4), self._sharpen) if problem.is_rough else None
 
     def _sharpen(self) -> None:
@@ -173,7 +145,10 @@ class _OnLandmarks:
 
     def inverse_hessian(self, x: np.ndarray) -> Operator:
         hessian = self.problem.hessian(self.loss, x, self.whiten, self.merged)
-        return self.problem.inverse(hessian, self.whiten, self.penalty)
+        by_class = None
+        if x.shape[1] > 1 and x[:-1].any():
+            by_class = self.problem.class_hessians(self.loss.class_curvatures, x, self.whiten)
+        return self.problem.inverse(hessian, self.whiten, self.penalty, by_class)
 
 
 @threads.serial_blas()
@@ -183,12 +158,14 @@ def solve_landmark_logistic(
     """The model on landmarks, for the penalty 1/C and the given weight of each class."""
     intercepts = _first_intercepts(class_totals, problem.fit_intercept)
     x = np.vstack([np.zeros((problem.rank, len(intercepts))), intercepts])
-    if problem.rank >= _COARSE_FROM:
+    is_start = settings.tol >= _COARSE_TOL
+    if problem.rank * (1 if is_start or len(intercepts) > 1 else 2) >= _COARSE_FROM:
         coarse, loose = problem.on_first(problem.rank // 3), settings._replace(tol=_COARSE_TOL)
         start = solve_landmark_logistic(coarse, class_totals, penalty, loose)
         x[: coarse.rank], x[-1] = start.coefficients, start.intercepts
     objective = _OnLandmarks(problem, penalty)
+    rough = None if is_start else objective.rough  # a start may stay in float32
     x, iterations, converged = minimise(
-        objective, x, settings.tol, settings.max_iter, settings.report, objective.rough
+        objective, x, settings.tol, settings.max_iter, settings.report, rough
     )
     return Fit(x[:-1], x[-1], iterations, converged)

@@ -1,6 +1,5 @@
 """Newton's method on an approximate Hessian, which L-BFGS corrects between refreshes."""
 
-from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
@@ -42,29 +41,39 @@ def _pair(gradient: np.ndarray, step: np.ndarray) -> float:
 
 
 class _Corrections:
-    """The L-BFGS recursion. It keeps each change of the Newton step, so that an iteration applies
-    the inverse Hessian once."""
+    """L-BFGS in matrix form (Byrd, Nocedal and Schnabel). It keeps each change of the Newton step,
+    so that an iteration applies the inverse Hessian once. The newest pair replaces the oldest."""
 
-    def __init__(self) -> None:
-        self.pairs: deque[tuple[np.ndarray, np.ndarray, np.ndarray, float]] = deque(maxlen=_MEMORY)
-        self.scale = 1.0
+    def __init__(self, x: np.ndarray, gradient: np.ndarray) -> None:
+        self.steps, self.newton_changes = np.empty((2, _MEMORY, x.size))
+        self.changes, self.curvatures = np.empty((_MEMORY, gradient.size)), np.empty(_MEMORY)
+        # The inverse of the table of each step times the changes that are no older than it.
+        self.inverse = np.zeros((_MEMORY, _MEMORY))
+        self.clear()
+
+    def clear(self) -> None:
+        self.count, self.scale = 0, 1.0
+
+    def _shares(self, gradient: np.ndarray) -> np.ndarray:
+        held = slice(self.count)
+        return self.inverse[held, held] @ (self.steps[held, : gradient.size] @ gradient.ravel())
 
     def add(self, step: np.ndarray, change: np.ndarray, newton_change: np.ndarray) -> None:
         curvature, expected = _pair(change, step), _pair(change, newton_change)
         if curvature > 0 and expected > 0:
-            self.pairs.append((step, change, newton_change, curvature))
-            self.scale = curvature / expected
+            new, self.count = self.count % _MEMORY, self.count + 1
+            self.steps[new], self.changes[new] = step.ravel(), change.ravel()
+            self.newton_changes[new], self.curvatures[new] = newton_change.ravel(), curvature
+            self.inverse[new] = self.inverse[:, new] = 0.0
+            self.inverse[: self.count, new] = self._shares(change) / -curvature
+            self.inverse[new, new], self.scale = 1 / curvature, curvature / expected
 
     def apply(self, gradient: np.ndarray, newton: np.ndarray) -> np.ndarray:
-        gradient, direction, shares = gradient.copy(), newton.copy(), []
-        for step, change, newton_change, curvature in reversed(self.pairs):
-            shares.append(_pair(gradient, step) / curvature)
-            gradient -= shares[-1] * change
-            direction -= shares[-1] * newton_change
-        direction *= self.scale
-        for (step, change, _, curvature), share in zip(self.pairs, shares[::-1], strict=True):
-            direction += (share - _pair(change, direction) / curvature) * step
-        return direction
+        held, shares = slice(self.count), self._shares(gradient)
+        direction = self.scale * (newton.ravel() - shares @ self.newton_changes[held])
+        misses = self.curvatures[held] * shares - self.changes[held] @ direction[: gradient.size]
+        direction += misses @ self.inverse[held, held] @ self.steps[held]
+        return direction.reshape(newton.shape)
 
 
 def _search(
@@ -83,6 +92,13 @@ def _search(
     return None
 
 
+def _is_nearly_done(errors: list[float], tol: float, iterations: float) -> bool:
+    """Whether the rate of the last two iterations would reach `tol` in so many more."""
+    if len(errors) < 3 or not errors[-1] < errors[-3]:
+        return False
+    return errors[-1] * (errors[-1] / errors[-3]) ** (iterations / 2) < tol
+
+
 def minimise(
     objective: Objective,
     x: np.ndarray,
@@ -95,7 +111,8 @@ def minimise(
     value, gradient = objective.evaluate(x)
     age, value_at_refresh, least = np.inf, np.inf, _NEGLIGIBLE * value
     lowest_value, lowest_error, last_gain = np.inf, np.inf, 0
-    corrections, newton = _Corrections(), gradient
+    corrections, newton = _Corrections(x, gradient), gradient
+    errors: list[float] = []
 
     def propose() -> tuple[np.ndarray, float, float]:
         direction = -corrections.apply(gradient, newton)
@@ -108,10 +125,14 @@ def minimise(
             wait = objective.refresh_cost * (1 if drop > _STALE_DROP else 4)
         else:  # outputs share one Hessian, so the corrections that a refresh loses are worth more
             wait = objective.refresh_cost if drop > _SHARED_STALE_DROP else 4 * _MEMORY
-        if age >= wait:
-            inverse, corrections = objective.inverse_hessian(x), _Corrections()
+        # A refresh would at best halve the iterations that are left.
+        if age >= wait and not _is_nearly_done(errors, tol, 2 * objective.refresh_cost):
+            inverse = objective.inverse_hessian(x)
+            corrections.clear()
+            errors.clear()
             newton, age, value_at_refresh = inverse(gradient), 0, value
         direction, slope, error = propose()
+        errors.append(error)
         report_error(report, error, tol)
         is_ending = iteration >= min(max_iter, last_gain + 3)
         if rough and (error <= max(rough.error, tol) or is_ending):
@@ -134,7 +155,7 @@ def minimise(
         elif rough:
             rough = rough._replace(error=np.inf)
         elif age:
-            age = np.inf
+            age, errors = np.inf, []
         else:
             break
     return Solution(x, iteration, bool(error <= max(tol, _ACCEPTABLE * (iteration < max_iter))))

@@ -75,16 +75,18 @@ def _add_products(
             _add_piece(by_column[columns], a, of_rows[rows], corner, np.int64(1), stride)
 
 
-def flat_view(
-    matrix: np.ndarray, writeable: bool = False
-) -> tuple[np.ndarray, tuple[int, int, int]]:
-    """The memory that a float64 matrix spans, and its layout there: where it starts, and its steps
-    down and across."""
+def flat_view(matrix: np.ndarray, writeable: bool = False) -> tuple[np.ndarray, int, int]:
+    """The memory that a float64 matrix spans, and its steps down and across, which go forwards."""
     (height, width), down, across = matrix.shape, matrix.strides[0] // 8, matrix.strides[1] // 8
-    corner = max(-down, 0) * (height - 1) + max(-across, 0) * (width - 1)
-    lowest = matrix[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]
-    span = abs(down) * (height - 1) + abs(across) * (width - 1) + 1
-    return as_strided(lowest, [span], [8], writeable=writeable), (corner, down, across)
+    if matrix.flags.forc:
+        flat = matrix.ravel("K")
+    elif min(down, across) >= 0:
+        flat = as_strided(matrix, [down * (height - 1) + across * (width - 1) + 1], [8])
+    else:
+        raise TypeError("Compiled loops need a matrix that runs forwards in memory.")
+    if not writeable:  # so that read-only input needs no compiled signature of its own
+        flat.setflags(write=False)
+    return flat, down, across
 
 
 def suits(columns: int) -> bool:
@@ -112,7 +114,7 @@ def add_products(
 
     `a` is float64 and row-major, and the others are rows from `zeros` or `padded`.
     """
-    flat, (_, stride, _) = flat_view(a)
+    flat, stride, _ = flat_view(a)
     _add_products(flat, stride, outs, factors)
 
 

@@ -16,13 +16,13 @@ import numpy as np
 
 from kernelnb.engine import threads
 from kernelnb.engine.gram import Gram, KernelOverflowError, require_finite
-from kernelnb.engine.jit import compiled
 from kernelnb.engine.simd import aligned
 from kernelnb.engine.stored import MatrixGram
-from kernelnb.solvers import dense, skinny, triangular
+from kernelnb.solvers import dense, sketches, skinny, triangular
+from kernelnb.solvers.hessians import class_moments
 from kernelnb.solvers.operators import results_of
 
-_TILE_VALUES, _SKETCH_ROWS = 1 << 18, 2048
+_TILE_VALUES, _SKETCH_ROWS, _LEADING_ROWS = 1 << 18, 2048, 8192
 
 
 class Block(NamedTuple):
@@ -96,22 +96,6 @@ def loss_gradient(block: Block, loss: Loss, x: np.ndarray) -> np.ndarray:
     return sum(results_of(block.gram, of_tile, parts), np.zeros(x.size + 1))
 
 
-@compiled
-def _add_rows(
-    tile: np.ndarray, factors: np.ndarray, order: np.ndarray, loads: np.ndarray, out: np.ndarray
-) -> None:
-    """Add each of factors * [tile, 1], in `order`, to the row of `out` that has had the least."""
-    for i in order:
-        lightest = 0
-        for other in range(len(loads)):
-            lightest = other if loads[other] < loads[lightest] else lightest
-        row, target, factor = tile[i], out[lightest], factors[i]
-        loads[lightest] += factor * factor
-        for j in range(len(row)):
-            target[j] += factor * row[j]
-        target[len(row)] += factor
-
-
 def moments(
     block: Block,
     rank: int,
@@ -121,12 +105,10 @@ def moments(
 ) -> np.ndarray:
     """The lower triangle of Σ h a aᵀ, for a = [k, 1] or, given the root L, a = [L⁻¹ k, 1].
 
-    With `merged` above 1 it is an estimate, for that much less work: rows are first added up in
-    groups with random signs (a CountSketch). Unlike a sample, that cannot miss a rare row.
-    Groups are balanced by h, so the rows that matter most have one to themselves.
+    With `merged` above 1 it is an estimate, from a sketch with that many times fewer rows.
     """
     size, tiles = block.gram.shape[0], _Tiles(block.gram, rank)
-    signs = np.random.default_rng(block.start).choice([-1.0, 1.0], size)
+    signs = sketches.signs(size, block.start)
     out, room = np.zeros((rank + 1, rank + 1)), np.empty((min(size, _SKETCH_ROWS), rank + 1))
 
     def fill(part: slice, chunk: slice, sketch: np.ndarray) -> None:
@@ -136,8 +118,7 @@ def moments(
             rows = np.add.outer(firsts, np.arange(own.start, own.stop)).ravel()
             tile = tiles.of(rows := rows[rows < chunk.stop])
             factors = signs[rows] * np.sqrt(curvature(tile, block.weights[rows]))
-            heaviest_first, groups = np.argsort(-np.abs(factors)), sketch[part][own]
-            _add_rows(tile, factors, heaviest_first, np.zeros(len(groups)), groups)
+            sketches.add_rows(tile, factors, sketch[part][own])
         if root is not None:
             triangular.solve_lower(root, sketch[part, :-1].T)
 
@@ -146,4 +127,26 @@ def moments(
         parts = threads.spans(len(sketch), tiles.height // (1 if root is not None else 2))
         list(results_of(block.gram, functools.partial(fill, chunk=chunk, sketch=sketch), parts))
         dense.add_gram(out, sketch)
+    return out
+
+
+def leading_moments(
+    block: Block,
+    x: np.ndarray,
+    curvatures: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    root: np.ndarray | None,
+    rank: int,
+) -> np.ndarray:
+    """As `moments` on the first `rank` landmarks, for each output's own h given the scores of x."""
+    size, tiles = block.gram.shape[0], _Tiles(block.gram, len(x) - 1)
+    out = np.zeros((x.shape[1], rank + 1, rank + 1))
+
+    def of_tile(part: slice) -> tuple[np.ndarray, np.ndarray]:
+        scores = tile_scores(tile := tiles.of(part), x)
+        return tile[:, :rank].astype(np.float64), curvatures(scores, block.weights[part])
+
+    parts = threads.spans(size, tiles.height)
+    for batch in threads.spans(len(parts), _LEADING_ROWS // tiles.height):
+        features, h = zip(*results_of(block.gram, of_tile, parts[batch]), strict=True)
+        out += class_moments(np.vstack(features), np.vstack(h), block.start + batch.start, root)
     return out

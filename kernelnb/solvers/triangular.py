@@ -44,25 +44,35 @@ def _solve_rows(panel: Memory, a: Memory, layout: tuple[Lanes, ...], first: Lane
     switch(used - 1, [functools.partial(case, count + 1) for count in range(REGISTERS)])
 
 
+@traced
+def _clear(panel: Memory, at: Lanes) -> None:
+    panel.store(at, at.like(0).broadcast(LANES))
+
+
 @compiled
 def _substitute(
     a: np.ndarray,
-    a_layout: tuple[int, int, int],
     b: np.ndarray,
+    a_layout: tuple[int, int, int],
     b_layout: tuple[int, int, int],
     shape: tuple[int, int],
     panel: np.ndarray,
 ) -> None:
-    """A few columns of b at a time are copied to `panel`, solved there, and copied back."""
+    """A few columns of b at a time are copied to `panel`, solved there, and copied back.
+
+    A layout is where a matrix starts in its flat array, and its steps down and across.
+    """
     (corner, down, across), (height, width) = b_layout, shape
     for left in range(0, width, _PANEL):
         count = min(_PANEL, width - left)
+        used = -(-count // LANES)
         for i in range(height):
             start = corner + i * down + left * across
+            _clear(panel, i * _PANEL + (used - 1) * LANES)  # spare lanes might hold slow subnormals
             for j in range(count):
                 panel[np.uint64(i * _PANEL + j)] = b[np.uint64(start + j * across)]
         for first in range(0, height, ROWS):
-            _solve_rows(panel, a, (*a_layout, height, -(-count // LANES)), first)
+            _solve_rows(panel, a, (*a_layout, height, used), first)
         for i in range(height):
             start = corner + i * down + left * across
             for j in range(count):
@@ -77,8 +87,8 @@ def solve_lower(lower: np.ndarray, b: np.ndarray, transposed: bool = False) -> N
     if not (b.size and lower.dtype == b.dtype == np.float64):
         blas.solve_lower(lower, b, transposed)
         return
+    (a, a_down, a_across), (flat, down, across) = flat_view(lower), flat_view(b, writeable=True)
+    layouts = (0, a_down, a_across), (0, down, across)
     if transposed:  # read backwards, Lᵀ is a lower triangle
-        lower, b = lower.T[::-1, ::-1], b[::-1]
-    panel = aligned(height * _PANEL, np.float64)
-    panel[:] = 0
-    _substitute(*flat_view(lower), *flat_view(b, writeable=True), b.shape, panel)
+        layouts = (len(a) - 1, -a_across, -a_down), (down * (height - 1), -down, across)
+    _substitute(a, flat, *layouts, b.shape, aligned(height * _PANEL, np.float64))

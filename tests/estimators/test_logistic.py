@@ -58,6 +58,16 @@ def test_separable_data_with_almost_no_penalty(rng, kernel, classes, rank):
     assert np.isfinite(model.predict_log_proba(100 * X)).all()
 
 
+@pytest.mark.parametrize("rank", [None, 150])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_classes_of_unequal_difficulty_take_few_iterations(rng, rank, fit_intercept):
+    y = np.arange(1200) % 12
+    X = rng.normal(size=(1200, 4)) + rng.normal(size=(12, 4))[y] * (1 + y[:, None] / 4)
+    model = kn.KernelLogisticRegression(100, rank=rank, fit_intercept=fit_intercept, random_state=0)
+    assert model.fit(X, y).n_iter_ < 60
+    assert_allclose(model.decision_function(X).sum(axis=1), 0, atol=1e-5)
+
+
 def test_a_callable_is_evaluated_once(rng):
     X, y = problem(rng, 600, 2)
     counts = []
