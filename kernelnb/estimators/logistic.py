@@ -14,8 +14,9 @@ from kernelnb.estimators.labels import Labelled
 from kernelnb.estimators.penalised import PenalisedModel
 from kernelnb.partitioned import gathered, row_wise
 from kernelnb.progress import progress
+from kernelnb.solvers.landmark_logistic import solve_landmark_logistic
 from kernelnb.solvers.log_loss import with_reference
-from kernelnb.solvers.logistic import solve_landmark_logistic, solve_logistic
+from kernelnb.solvers.logistic import solve_logistic
 from kernelnb.solvers.ridge import Settings
 
 # Small problems get the whole Hessian, so their last digits cost only an iteration or two.

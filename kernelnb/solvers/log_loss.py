@@ -13,6 +13,12 @@ def with_reference(scores: np.ndarray) -> np.ndarray:
     return np.hstack([np.zeros_like(scores), scores]) if scores.shape[1] == 1 else scores
 
 
+def first_intercepts(totals: np.ndarray, fit_intercept: bool) -> np.ndarray:
+    """The best intercepts for f = 0, given each class's weight."""
+    logs = np.log(totals) * fit_intercept
+    return np.diff(logs) if len(logs) == 2 else logs - logs.mean()
+
+
 @compiled
 def _less_largest(scores: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(scores)):

@@ -1,4 +1,4 @@
-"""Logistic regression: minimise Σ wᵢ loss(yᵢ, f(xᵢ) + b) + ‖f‖² / 2C, exactly or on landmarks."""
+"""Exact logistic regression: minimise Σ wᵢ loss(yᵢ, f(xᵢ) + b) + ‖f‖² / 2C."""
 
 import math
 
@@ -11,27 +11,15 @@ from kernelnb.solvers import dense, triangular
 from kernelnb.solvers.conjugate import Operator
 from kernelnb.solvers.hessians import InverseHessian, class_moments, leading_rank
 from kernelnb.solvers.keeping import for_reuse
-from kernelnb.solvers.landmark_problem import LandmarkProblem
-from kernelnb.solvers.log_loss import LogLoss
+from kernelnb.solvers.log_loss import LogLoss, first_intercepts
 from kernelnb.solvers.lowrank import PivotedCholesky
 from kernelnb.solvers.operators import FLOPS_PER_READ, select
-from kernelnb.solvers.quasi_newton import Rough, minimise
+from kernelnb.solvers.quasi_newton import minimise
 from kernelnb.solvers.ridge import Fit, Settings
 from kernelnb.solvers.symmetric import SymmetricProduct
 
-# Rows of the Hessian's sketch for each landmark.
-_SKETCH_ROWS = 3
-# If a pass spends less on kernel values, float32 saves too little.
-_MANY_CYCLES = 2e7
-# From this rank on, the first Newton steps are taken on a third of the landmarks. With two classes
-# the Hessian is more of the work, and half this rank is enough.
-_COARSE_FROM, _COARSE_TOL = 800, 0.4
-
-
-def _first_intercepts(totals: np.ndarray, fit_intercept: bool) -> np.ndarray:
-    """The best intercepts for f = 0, given each class's weight."""
-    logs = np.log(totals) * fit_intercept
-    return np.diff(logs) if len(logs) == 2 else logs - logs.mean()
+# Scores may drift from their expansion by this multiple of its own rounding error, within limits.
+_MARGIN, _LEAST_DRIFT, _MOST_DRIFT = 30, 1e-6, 0.05
 
 
 class _Exact:
@@ -61,6 +49,21 @@ class _Exact:
         flops += 2 * FLOPS_PER_READ * self.size * rank
         self.refresh_cost = max(1.0, 2 * self.size * rank**2 / flops)
         self.leading = leading_rank(rank, outputs, flops)
+        self.probe = np.random.default_rng(0).normal(0, self.size**-0.5, self.size)
+        self.image = self.product(self.probe[:, None])[:, 0]
+        # The error of a kernel value: rounding, or a precomputed matrix's slight asymmetry.
+        by_factor = self.root @ (self.probe @ self.cholesky.factor)
+        self.noise = np.abs(by_factor - self.image[self.cholesky.pivots]).max(initial=0.0)
+
+    def mend(self, x: np.ndarray) -> bool:
+        """For the probe p and its image K p, p·values should be (K p)·coefficients."""
+        values, coefficients = x[: self.size], x[self.size + 1 :]
+        drift = np.abs(self.probe @ values - self.image @ coefficients).max()
+        expected = _MARGIN * self.noise * math.sqrt(np.vdot(coefficients, coefficients))
+        if drift <= min(_LEAST_DRIFT + expected, _MOST_DRIFT):
+            return False
+        values[:] = self.product(coefficients)
+        return True
 
     def evaluate(self, x: np.ndarray) -> tuple[float, np.ndarray]:
         values, intercepts, coefficients = x[: self.size], x[self.size], x[self.size + 1 :]
@@ -92,9 +95,13 @@ class _Exact:
             inside = dense.transposed_product(factor, gradient[:-1])
             step = inverse(np.vstack([inside, gradient[-1]]))
             on_pivots, coefficients = step[:-1] - outside * inside, outside * gradient[:-1]
+            # Through K, small pivots would bring rounding errors that the iteration learns to fit.
+            values = dense.product(factor, on_pivots)
+            if outside:
+                values += self.product(coefficients)
             triangular.solve_lower(self.root, on_pivots, transposed=True)
             coefficients[pivots] += on_pivots
-            return np.vstack([self.product(coefficients), step[-1], coefficients])
+            return np.concatenate([values, step[-1:], coefficients])
 
         return newton_step
 
@@ -110,7 +117,7 @@ def solve_logistic(
     """The exact model, for the penalty 1/C. Every class has rows of positive weight."""
     rows = np.flatnonzero(weights)
     gram, y, size = for_reuse(select(gram, rows)), y[rows], len(rows)
-    intercepts = _first_intercepts(np.bincount(y, weights[rows]), fit_intercept)
+    intercepts = first_intercepts(np.bincount(y, weights[rows]), fit_intercept)
     x = np.zeros((2 * size + 1, len(intercepts)))
     x[size] = intercepts
     with threads.serial_blas():
@@ -121,51 +128,3 @@ def solve_logistic(
     coefficients = np.zeros((len(weights), len(intercepts)))
     coefficients[rows] = x[size + 1 :]
     return Fit(coefficients, x[size], iterations, converged, objective.cholesky.is_definite)
-
-
-class _OnLandmarks:
-    def __init__(self, problem: LandmarkProblem, penalty: float) -> None:
-        self.problem, self.penalty, self.loss = problem, penalty, LogLoss()
-        self.whiten = bool(problem.noise > 0.4 * penalty)
-        self.merged = max(1, min(round(problem.rows.size / (_SKETCH_ROWS * problem.rank)), 64))
-        # float32 values err by some 20 times the root of float64's epsilon, on which `noise` rests.
-        floor = 20 * math.sqrt(problem.noise / (problem.weight * penalty))
-        problem.is_rough = (
-            floor < 0.03 and problem.rows.size * problem.rank * problem.cost > _MANY_CYCLES
-        )
-        flops = problem.rank * (2 if self.whiten else 1) / self.merged
-        self.refresh_cost = 1 + flops / problem.flops_per_value * (2 if problem.is_rough else 1)
-        self.rough = Rough(max(floor / 4, 1e-4), self._sharpen) if problem.is_rough else None
-
-    def _sharpen(self) -> None:
-        self.problem.is_rough = False
-
-    def evaluate(self, x: np.ndarray) -> tuple[float, np.ndarray]:
-        return self.problem.evaluate(self.loss, x, self.penalty)
-
-    def inverse_hessian(self, x: np.ndarray) -> Operator:
-        hessian = self.problem.hessian(self.loss, x, self.whiten, self.merged)
-        by_class = None
-        if x.shape[1] > 1 and x[:-1].any():
-            by_class = self.problem.class_hessians(self.loss.class_curvatures, x, self.whiten)
-        return self.problem.inverse(hessian, self.whiten, self.penalty, by_class)
-
-
-@threads.serial_blas()
-def solve_landmark_logistic(
-    problem: LandmarkProblem, class_totals: np.ndarray, penalty: float, settings: Settings
-) -> Fit:
-    """The model on landmarks, for the penalty 1/C and the given weight of each class."""
-    intercepts = _first_intercepts(class_totals, problem.fit_intercept)
-    x = np.vstack([np.zeros((problem.rank, len(intercepts))), intercepts])
-    is_start = settings.tol >= _COARSE_TOL
-    if problem.rank * (1 if is_start or len(intercepts) > 1 else 2) >= _COARSE_FROM:
-        coarse, loose = problem.on_first(problem.rank // 3), settings._replace(tol=_COARSE_TOL)
-        start = solve_landmark_logistic(coarse, class_totals, penalty, loose)
-        x[: coarse.rank], x[-1] = start.coefficients, start.intercepts
-    objective = _OnLandmarks(problem, penalty)
-    rough = None if is_start else objective.rough  # a start may stay in float32
-    x, iterations, converged = minimise(
-        objective, x, settings.tol, settings.max_iter, settings.report, rough
-    )
-    return Fit(x[:-1], x[-1], iterations, converged)

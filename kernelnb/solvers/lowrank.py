@@ -72,7 +72,7 @@ class PivotedCholesky:
     @property
     def root(self) -> np.ndarray:
         """The lower Cholesky factor L of the pivots' own matrix: F = K[:, pivots] L⁻ᵀ."""
-        return np.ascontiguousarray(np.tril(self.factor[self.pivots]))
+        return np.ascontiguousarray(self.factor[self.pivots])
 
     @property
     def trace_error(self) -> float:
@@ -146,7 +146,7 @@ class PivotedCholesky:
         work = len(pivots) * (2 * self.rank + len(pivots))
         height = min(max(_FLOPS_PER_TASK // work, _FEWEST_ROWS), _MOST_ROWS)
         threads.run(update, threads.even_spans(len(self.residual), height))
-        new[:, pivots] = lower.T
+        new[:, self.pivots], new[:, pivots] = 0.0, lower.T  # exactly, however noisy K is
         self.residual[pivots] = 0.0
         # A negative residual shows how noisy the values are, and a smaller pivot would be noise.
         overshoot = -(self.residual / self._scale).min()

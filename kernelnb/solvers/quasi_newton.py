@@ -28,6 +28,9 @@ class Objective(Protocol):
 
     def inverse_hessian(self, x: np.ndarray) -> Operator: ...
 
+    def mend(self, x: np.ndarray) -> bool:
+        """Compute the carried values afresh if rounding has moved them, and tell whether it had."""
+
 
 class Rough(NamedTuple):
     """The objective starts out approximate, and good down to `error`; `sharpen` makes it exact."""
@@ -148,10 +151,17 @@ def minimise(
         if error <= tol or iteration >= min(max_iter, last_gain + patience):
             break
         if slope < 0 and (found := _search(objective, x, value, direction, slope)):
-            step, value, new_gradient = found
-            new_newton = inverse(new_gradient)
-            corrections.add(step, new_gradient - gradient, new_newton - newton)
-            x, gradient, newton, age = x + step, new_gradient, new_newton, age + 1
+            step, new_value, new_gradient = found
+            if not objective.mend(new := x + step):
+                new_newton = inverse(new_gradient)
+                corrections.add(step, new_gradient - gradient, new_newton - newton)
+                x, value, gradient, newton = new, new_value, new_gradient, new_newton
+            else:  # the corrections have learnt the rounding error, and would multiply it
+                new_value, new_gradient = objective.evaluate(new)
+                if new_value < value:
+                    x, value, gradient, newton = new, new_value, new_gradient, inverse(new_gradient)
+                corrections.clear()
+            age += 1
         elif rough:
             rough = rough._replace(error=np.inf)
         elif age:

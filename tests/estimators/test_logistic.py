@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import kernelnb as kn
@@ -68,6 +69,27 @@ def test_classes_of_unequal_difficulty_take_few_iterations(rng, rank, fit_interc
     assert_allclose(model.decision_function(X).sum(axis=1), 0, atol=1e-5)
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("seed", range(12))
+def test_rounding_in_huge_kernel_values_is_not_fitted(seed):
+    rng, y = np.random.default_rng(seed), np.arange(500) % 3
+    X = 10 + 1e-3 * (rng.normal(size=(500, 2)) + 5 * np.array([[-1, 1], [0, 0], [0.5, -0.5]])[y])
+    model = kn.KernelLogisticRegression(1e4, kernel="poly", fit_intercept=False).fit(X, y)
+    # So near one point, a cubic is linear to rounding.
+    linear = LogisticRegression(C=1e8).fit(offsets := 1e3 * (X - 10), y)
+    best = log_loss(y, linear.predict_proba(offsets))
+    assert log_loss(y, model.predict_proba(X)) < best + 0.02
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_slightly_asymmetric_matrix_gives_its_kernel_model(seed):
+    X, y = problem(rng := np.random.default_rng(seed), 300, 3)
+    matrix = kn.RBF(0.05)(X) * rng.normal(1, 6e-8, (300, 300))
+    found = kn.KernelLogisticRegression(kernel="precomputed").fit(matrix, y)
+    expected = kn.KernelLogisticRegression(gamma=0.05).fit(X, y)
+    assert_allclose(found.predict_proba(matrix), expected.predict_proba(X), atol=1e-4)
+
+
 def test_a_callable_is_evaluated_once(rng):
     X, y = problem(rng, 600, 2)
     counts = []
@@ -106,5 +128,5 @@ def test_float32_passes_end_at_the_float64_model(spread, rng, monkeypatch):
     X[::2] += spread  # two clusters that float32 cannot both resolve
     model = kn.KernelLogisticRegression(gamma=0.5, rank=60, tol=1e-8, random_state=0)
     expected = model.fit(X, y).decision_function(X)
-    monkeypatch.setattr("kernelnb.solvers.logistic._MANY_CYCLES", -1)
+    monkeypatch.setattr("kernelnb.solvers.landmark_logistic._MANY_CYCLES", -1)
     np.testing.assert_allclose(model.fit(X, y).decision_function(X), expected, atol=1e-5)
