@@ -168,7 +168,7 @@ class SourceTable:
 
 def _expansion_pays(both: list[Vectors], dtype: np.dtype) -> bool:
     """Whether rows are many, and a sample of their distances does not cancel."""
-    if min(each.shape[0] for each in both) < 512:
+    if min(rows := [each.shape[0] for each in both]) < 64 or rows[0] * rows[-1] < 1 << 18:
         return False
     x, z = both[0].sample[:64], both[-1].sample[::-1][:64]
     floor = CANCELLATION[8 * dtype.itemsize] * (x * x + z * z).sum(axis=1)

@@ -29,7 +29,7 @@ class Vectors:
         """Exact for sparse rows, and estimated from a sample of dense ones."""
         if self.is_sparse:
             return self.matrix.nnz
-        return np.count_nonzero(self.sample) * self.shape[0] / len(self.sample)
+        return np.count_nonzero(self.sample != 0) * self.shape[0] / len(self.sample)
 
     @property
     def sample(self) -> np.ndarray:
@@ -61,7 +61,7 @@ class Vectors:
         parts = (
             [self.matrix.data[:256], self.matrix.data]
             if self.is_sparse
-            else [self.sample, self.matrix]
+            else [self.matrix[:1], self.sample, self.matrix]
         )
         return all(((part == 0) | (part == 1)).all() for part in parts)
 

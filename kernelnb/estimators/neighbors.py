@@ -47,11 +47,12 @@ class _KernelNeighbors(KernelEstimator):
         """Keep the training rows, and return their number."""
         self._checked()
         data = self._start_fit(X).data
-        gram = self._training_gram(data)
         self._anchors = Anchors.keep(geometry.for_ranking(self.kernel_), data)
         if self._anchors.kernel is self.kernel_:
-            self._diagonal = gram.diag()
+            self._diagonal = self._training_gram(data).diag()
         else:
+            if self._has_formula():
+                self._training_gram(data)  # which checks the formula on these rows
             self._diagonal = geometry.diagonal(self._anchors.kernel, data)
         self.n_samples_fit_ = data.shape[0]
         return data.shape[0]

@@ -19,6 +19,11 @@ def _check_length(name: str, values: np.ndarray, size: int) -> np.ndarray:
     return values
 
 
+def _is_plain(y: Any, kinds: str) -> bool:
+    """Such an array can skip scikit-learn's checks, which would outlast a small fit."""
+    return type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in kinds
+
+
 def _require(y: Any) -> Any:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
@@ -57,6 +62,8 @@ def counted(weights: np.ndarray | None, size: int) -> tuple[np.ndarray, np.ndarr
 
 def read_targets(y: Any, size: int, multi_output: bool = False) -> np.ndarray:
     """Finite float64 targets, with the shape that the user gave if `multi_output`."""
+    if _is_plain(y, "biuf") and y.dtype.itemsize <= 8 and len(y) == size and np.isfinite(y).all():
+        return y.astype(np.float64, copy=False)
     y = check_array(_require(y), ensure_2d=False, dtype="f8", input_name="y")
     return _check_length("y", y if multi_output else column_or_1d(y, warn=True), size)
 
@@ -65,8 +72,7 @@ def read_labels(
     y: Any, size: int, weights: np.ndarray | None = None, fewest_classes: int = 2
 ) -> tuple[np.ndarray, np.ndarray]:
     """The sorted classes, and each row's class number; -1 for a row of weight 0."""
-    is_plain = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuU"
-    if not is_plain:
+    if not _is_plain(y, "biuU"):
         y = column_or_1d(_require(y), warn=True)
         if y.dtype == object and any(label is None for label in y):
             raise ValueError("Input y contains None.")

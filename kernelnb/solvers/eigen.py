@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.blas import dsymv
+from scipy.linalg.lapack import dsyevr, spotrf
 from scipy.sparse import linalg
 
 from kernelnb.engine import threads
@@ -15,6 +16,8 @@ from kernelnb.solvers import blas, dense
 ACCURACY = 2e-8
 _EPSILON = float(np.finfo(np.float64).eps)
 _LARGEST_QUICK_EIGH = 1500
+# With so many rows for each pair, LAPACK is quicker if it finds only those pairs.
+_ROWS_PER_PAIR = 14
 # Up to this many rows, one vector at a time beats a block iteration.
 MOST_ROWS_FOR_LANCZOS = 1000
 _LANCZOS_RESTARTS, _LEAST_GAP = 30, 1e-6
@@ -35,6 +38,18 @@ def descending_eigh(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     else:
         values, vectors = dense.interruptible(np.linalg.eigh, matrix)
     return values[::-1], np.ascontiguousarray(vectors[:, ::-1])
+
+
+def _leading_eigh(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    if _ROWS_PER_PAIR * count <= len(matrix) <= _LARGEST_QUICK_EIGH:
+        with threads.serial_blas():
+            values, vectors, found, _, failed = dsyevr(
+                matrix.T, range="I", il=len(matrix) - count + 1
+            )
+        if found == count and not failed:  # it can come back short among equal eigenvalues
+            return values[:count][::-1], vectors[:, ::-1]
+    values, vectors = descending_eigh(matrix)
+    return values[:count], vectors[:, :count]
 
 
 def rounding_level(diagonal: np.ndarray, values: np.ndarray) -> float:
@@ -71,8 +86,20 @@ def _pairs(values: np.ndarray, vectors: np.ndarray, means: np.ndarray) -> Eigenp
 
 def dense_eigenpairs(gram: Gram, count: int) -> Eigenpairs:
     matrix, means = _centred(gram)
-    values, vectors = descending_eigh(matrix)
-    return _pairs(values[:count], vectors[:, :count], means)
+    return _pairs(*_leading_eigh(matrix, count), means)
+
+
+def _is_below(matrix: np.ndarray, bound: float) -> bool:
+    """Whether all eigenvalues are clearly below a positive bound.
+
+    They are if I - matrix / bound is definite, by a margin that covers float32's rounding.
+    """
+    with np.errstate(all="ignore"):
+        scaled = np.multiply(matrix, -1 / bound, out=np.empty(matrix.shape, np.float32))
+        diagonal = np.einsum("ii->i", scaled)
+        diagonal += 1 - len(matrix) * np.finfo(np.float32).eps * (1 + np.abs(diagonal).max())
+    _, failed = spotrf(scaled.T, lower=True, clean=False, overwrite_a=True)
+    return not failed and bool(np.isfinite(diagonal).all())
 
 
 @threads.serial_blas()
@@ -88,14 +115,12 @@ def lanczos_eigenpairs(gram: Gram, count: int, random: np.random.Generator) -> E
         values, vectors = linalg.eigsh(
             operator, count, which="LA", v0=start, maxiter=_LANCZOS_RESTARTS, tol=1e-13
         )
-        values *= scale
-        if not np.diff(values, prepend=0).min() > _LEAST_GAP * values[-1] > 0:
-            return None
-        # If λ - (the matrix less these pairs) is definite, no other eigenvalue reaches λ.
-        matrix *= -1
-        matrix.flat[:: len(matrix) + 1] += values[0] - _LEAST_GAP * values[-1]
-        blas.add_square(matrix, vectors * np.sqrt(values))
-        blas.factorise(matrix)
-    except (linalg.ArpackError, np.linalg.LinAlgError):
+    except linalg.ArpackError:
+        return None
+    values *= scale
+    if not np.diff(values, prepend=0).min() > _LEAST_GAP * values[-1] > 0:
+        return None
+    blas.add_product(matrix, vectors * values, vectors.T, -1.0)
+    if not _is_below(matrix, values[0] - _LEAST_GAP * values[-1]):
         return None
     return _pairs(values[::-1], vectors[:, ::-1], means)

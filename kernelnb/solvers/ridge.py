@@ -116,7 +116,7 @@ class _System:
         def fill(band: slice) -> np.ndarray:
             out = np.empty((band.stop - band.start, band.stop), dtype)
             for part in threads.spans(band.stop, 1024):
-                tile = self.gram.block(band, part)
+                tile = self.gram.square(band) if band == part else self.gram.block(band, part)
                 tile *= scales[band]
                 tile *= scales[part].T
                 # This keeps products clear of subnormal numbers, which some processors crawl on.

@@ -58,6 +58,23 @@ def test_lanczos_answers_rightly_or_not_at_all(rng, name):
         assert_leading(pairs, matrix)
 
 
+@pytest.mark.parametrize("count", [1, 6, 100])
+@pytest.mark.parametrize("name", SPECTRA)
+def test_dense_pairs_of_hard_spectra(rng, name, count):
+    axes = rng.normal(size=(401, 400))
+    axes = np.linalg.qr(axes - axes.mean(axis=0))[0]
+    matrix = axes * (SPECTRA[name] + 1e-3) @ axes.T
+    assert_leading(eigen.dense_eigenpairs(MatrixGram(matrix, symmetric=True), count), matrix)
+
+
+@pytest.mark.parametrize("least", [0, -1e3, -1e60])
+@pytest.mark.parametrize("excess", [0, 1e-9, 1e-5, 1])
+def test_float32_never_hides_an_eigenvalue_at_the_bound(rng, excess, least):
+    axes = np.linalg.qr(rng.normal(size=(300, 300)))[0]
+    assert eigen._is_below(axes * np.linspace(0, 0.999, 300) @ axes.T, 1.0)
+    assert not eigen._is_below(axes * np.linspace(least, 1 + excess, 300) @ axes.T, 1.0)
+
+
 @pytest.mark.parametrize("scale", [1e-200, 1e-26, 1e200])
 def test_lanczos_is_as_accurate_at_any_scale(rng, scale):
     matrix = kn.Linear()(rng.normal(size=(400, 60)))
