@@ -17,6 +17,7 @@ def warmup() -> Path:
     labels = (3 * X[:, 0]).astype(int)
     for dtype in (np.float64, np.float32):
         kn.RBF()(X.astype(dtype))
+    kn.Polynomial().feature_map(X)
     warm_strings()
     for rows in (slice(1), None):  # a few of a stored matrix's rows, and all of them
         MatrixGram(X @ X.T, symmetric=True).matvec(X[:, 0], rows)
@@ -29,5 +30,6 @@ def warmup() -> Path:
         kn.SVC().fit(X, labels > 0)
         many = np.tile(X, (100, 1))  # enough for the float32 passes
         kn.KernelLogisticRegression(rank=256, gamma=30).fit(many, many[:, 0] > 0.5)
+        kn.KernelLogisticRegression(rank=100).fit(X, labels)
         kn.KernelRidge(rank=8).fit(X, labels)
     return jit.writable_cache_folder()

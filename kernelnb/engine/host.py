@@ -15,6 +15,8 @@ elif "+avx2" in FEATURES.split(","):
 else:
     REGISTER_BYTES, STRIP_REGISTERS = 16, 4 if "+neon" in FEATURES.split(",") else 2
 STRIP_BYTES = REGISTER_BYTES * STRIP_REGISTERS
+# The float64 values in a register.
+LANES = REGISTER_BYTES // 8
 
 # With NUMBA_BOUNDSCHECK=1, vector loads and stores are checked like scalar ones.
 BOUNDS_CHECKED = bool(int(os.environ.get("NUMBA_BOUNDSCHECK", "0")))

@@ -46,6 +46,9 @@ def _lower(root: Node) -> tuple[sympy.Expr, Program]:
         return expression, Program(expression)
 
 
+_program_of = functools.lru_cache(maxsize=512)(Program)
+
+
 class Trace:
     """A kernel's `expression`, the `values` of its parameter symbols, and the `views` it reads.
 
@@ -81,7 +84,7 @@ class Trace:
 
     def constant(self, expression: sympy.Expr) -> float:
         """The value of a part of the expression that reads no row."""
-        program = Program(expression)
+        program = _program_of(expression)
         values = program.evaluate([program.diagonal], self.values, float)
         return float(require_finite(np.array(values))[0])
 

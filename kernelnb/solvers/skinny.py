@@ -9,12 +9,11 @@ import functools
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from kernelnb.engine.host import REGISTER_BYTES, STRIP_REGISTERS
+from kernelnb.engine.host import LANES, STRIP_REGISTERS
 from kernelnb.engine.jit import compiled, subroutine
 from kernelnb.engine.lanes import Lanes, fma, fold, switch
 from kernelnb.engine.simd import Memory, aligned, traced
 
-LANES = REGISTER_BYTES // 8
 # Outside these sizes, BLAS is quicker.
 _FEWEST_COLUMNS, _MOST_COLUMNS, _FEWEST_VALUES = 2, 128, 50_000
 # The sums that are held in registers, and the piece of a tile that is held in cache.

@@ -4,11 +4,12 @@ import functools
 
 import numpy as np
 
+from kernelnb.engine.host import LANES
 from kernelnb.engine.jit import compiled
 from kernelnb.engine.lanes import Lanes, fma, fold, switch
 from kernelnb.engine.simd import Memory, aligned, traced
 from kernelnb.solvers import blas
-from kernelnb.solvers.skinny import AHEAD, LANES, REGISTERS, ROWS, flat_view
+from kernelnb.solvers.skinny import AHEAD, REGISTERS, ROWS, flat_view
 
 _PANEL = REGISTERS * LANES
 

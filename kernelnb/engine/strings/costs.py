@@ -3,9 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
-from kernelnb.engine.host import REGISTER_BYTES
-
-LANES = REGISTER_BYTES // 8
+from kernelnb.engine.host import LANES, REGISTER_BYTES
 
 # The recursion keeps ROWS_PER_PASS x LEVELS_PER_PASS running sums in registers.
 ROWS_PER_PASS, LEVELS_PER_PASS = (4, 4) if REGISTER_BYTES == 64 else (2, 4)

@@ -12,12 +12,12 @@ import numpy as np
 from scipy import sparse
 
 from kernelnb.engine import threads
+from kernelnb.engine.host import LANES
 from kernelnb.engine.jit import compiled, subroutine
 from kernelnb.engine.lanes import Lanes, fma
 from kernelnb.engine.memory import require_memory
 from kernelnb.engine.simd import Memory, aligned, traced
 from kernelnb.engine.strings import costs
-from kernelnb.engine.strings.costs import LANES
 from kernelnb.engine.strings.explicit import BYTES_PER_NAME, WordIndex
 from kernelnb.engine.strings.jobs import tasks
 from kernelnb.engine.strings.passes import scale_register

@@ -19,9 +19,10 @@ from typing import Any, NamedTuple
 
 from numba.core import cgutils
 
+from kernelnb.engine.host import LANES
 from kernelnb.engine.lanes import Lanes, fma, switch, where
 from kernelnb.engine.simd import Memory, traced
-from kernelnb.engine.strings.costs import LANES, LEVELS_PER_PASS, ROWS_PER_PASS
+from kernelnb.engine.strings.costs import LEVELS_PER_PASS, ROWS_PER_PASS
 
 # Symbols that match nothing. A separator ends a column string: its decay of 0 clears `across`.
 SEPARATOR, ROW_PADDING = -1, -2

@@ -36,6 +36,7 @@ class SubsequenceRows:
         self.text, self.weights, self.normalize = text, weights, normalize
         self.seed = weights.seed(text.longest)
         self._latest: _Listed | None = None
+        self._own_scores: np.ndarray | None = None
 
     @functools.cached_property
     def ranked(self) -> RankedRows:
@@ -64,9 +65,16 @@ class SubsequenceRows:
         scores[needs > size] = pairwise.own_scores(rows[needs > size])
         return scores
 
-    @functools.cached_property
+    @property
     def own_scores(self) -> np.ndarray:
-        return self._scores_of(np.arange(len(self.text)))
+        if self._own_scores is None:
+            self._own_scores = self._scores_of(np.arange(len(self.text)))
+        return self._own_scores
+
+    def offer_own_scores(self, scores: np.ndarray) -> None:
+        """The diagonal of a matrix of scores spares computing them alone."""
+        if self._own_scores is None:
+            self._own_scores = scores.copy()
 
     @functools.cached_property
     def scales(self) -> np.ndarray:
@@ -175,7 +183,7 @@ class ScaledGram(Gram):
     def _fill_square(self, rows: np.ndarray, out: np.ndarray) -> None:
         self.scores._fill_square(rows, out)
         if self.left is self.right is self.x and np.array_equal(rows, np.arange(self.shape[0])):
-            vars(self.x).setdefault("own_scores", out.diagonal().copy())  # cheaper here than alone
+            self.x.offer_own_scores(out.diagonal())
         self._scale(rows, rows, out)
         np.fill_diagonal(out, self.diag()[rows])
 
