@@ -90,6 +90,23 @@ def test_a_slightly_asymmetric_matrix_gives_its_kernel_model(seed):
     assert_allclose(found.predict_proba(matrix), expected.predict_proba(X), atol=1e-4)
 
 
+@pytest.mark.parametrize("blocks_kept", [0, 2.5, 5])
+def test_kept_blocks_are_not_computed_again_and_change_nothing(rng, monkeypatch, blocks_kept):
+    (X, y), seen = problem(rng, 2250, 3), []
+
+    def kernel(A, B):
+        seen.extend(np.flatnonzero(np.isin(X[:, 0], A[:, 0])))
+        return kn.RBF(0.5)(A, B)
+
+    expected = kn.KernelLogisticRegression(gamma=0.5, rank=20, random_state=0).fit(X, y)
+    monkeypatch.setattr("kernelnb.estimators.landmarks._MOST_ROWS", 500)
+    monkeypatch.setattr("kernelnb.solvers.keeping._LANDMARK_BYTES", blocks_kept * 8 * 500 * 20)
+    model = kn.KernelLogisticRegression(kernel=kernel, rank=20, random_state=0).fit(X, y)
+    assert_allclose(model.predict_proba(X), expected.predict_proba(X), atol=1e-3)
+    is_kept = np.arange(2250) < 500 * int(blocks_kept)
+    assert (np.median(np.bincount(seen).reshape(-1, 250), axis=1) < 6).tolist() == [*is_kept[::250]]
+
+
 def test_a_callable_is_evaluated_once(rng):
     X, y = problem(rng, 600, 2)
     counts = []
