@@ -25,3 +25,11 @@ def data_file():
         return folder / name
 
     return locate
+
+
+@pytest.fixture
+def housing(data_file, rng):
+    """The rows and targets of the California housing data, shuffled and unscaled."""
+    with np.load(data_file("california_housing.npz")) as data:
+        rows = rng.permutation(len(data["y"]))
+        return data["X"][rows], data["y"][rows]

@@ -12,6 +12,8 @@ from sklearn.model_selection import GridSearchCV
 import kernelnb as kn
 from kernelnb.engine import threads
 from kernelnb.estimators import passes
+from tests.strings.naive import random_strings
+from tests.support import scores
 
 da = pytest.importorskip("dask.array")
 distributed = pytest.importorskip("distributed")
@@ -41,10 +43,6 @@ def data(rng):
 
 def with_rank(model):
     return clone(model).set_params(rank=40, random_state=0)
-
-
-def scores(model, X):
-    return getattr(model, "decision_function", model.predict)(X)
 
 
 def never_computed(X):
@@ -108,7 +106,7 @@ def test_strings_sparse_blocks_and_unknown_lengths(data, rng):
     import dask
 
     X, y = data
-    texts = np.array(["".join(rng.choice(list("abc"), 8)) for _ in range(1200)])
+    texts = np.array(random_strings(rng, "abc", [8] * 1200))
     lazy, keep = da.from_array(X, 500), X[:, 0] > 0
     blocks = lazy.map_blocks(sparse.csr_matrix)
     with dask.config.set(scheduler="threads"):

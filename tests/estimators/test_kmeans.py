@@ -1,5 +1,3 @@
-import tracemalloc
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -15,6 +13,7 @@ import kernelnb as kn
 from kernelnb.engine.stored import MatrixGram
 from kernelnb.estimators import kmeans
 from kernelnb.solvers.combinations import add_row_combinations
+from tests.support import peak_bytes
 
 
 @given(st.integers(1, 600), st.integers(1, 1200), st.integers(1, 9), st.floats(0, 1))
@@ -77,11 +76,7 @@ def test_rank_reads_a_mapped_file_without_a_table_of_features(tmp_path):
     np.save(tmp_path / "X.npy", (10 * X).astype(np.int16))
     mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
     model = kn.KernelKMeans(3, rank=400, n_init=1, random_state=0).fit(mapped[:500])
-    tracemalloc.start()
-    model.fit(mapped)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 8 * len(X) * 400 / 2
+    assert peak_bytes(lambda: model.fit(mapped)) < 8 * len(X) * 400 / 2
     assert adjusted_rand_score(truth, model.labels_) > 0.99
     assert_array_equal(model.predict(mapped), model.labels_)
 

@@ -1,5 +1,3 @@
-import tracemalloc
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -9,6 +7,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 import kernelnb as kn
 from kernelnb.estimators.base import InvalidKernelWarning
+from tests.support import peak_bytes, scores
 
 MODELS = [kn.KernelRidge(0.1, kernel="rbf", gamma="scale"), kn.KernelLogisticRegression(5)]
 
@@ -16,10 +15,6 @@ MODELS = [kn.KernelRidge(0.1, kernel="rbf", gamma="scale"), kn.KernelLogisticReg
 def problem(rng, size, width=4):
     X = rng.normal(size=(size, width))
     return X, (np.sin(2 * X[:, 0]) + X[:, 1] * rng.random(size) > 0).astype(int)
-
-
-def scores(model, X):
-    return getattr(model, "decision_function", model.predict)(X)
 
 
 def features(model, X):
@@ -74,14 +69,8 @@ def test_memory_maps_are_read_in_place(rng, tmp_path, monkeypatch, model, dtype)
     expected = scores(clone(model).fit(X, y), X)
     mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
     scores(model.fit(mapped, y), mapped)  # compiles, before memory is counted
-    tracemalloc.start()
-    try:
-        actual = scores(model.fit(mapped, y), mapped)
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert peak < X.nbytes / 2
-    assert_allclose(actual, expected, atol=1e-6)
+    assert peak_bytes(lambda: scores(model.fit(mapped, y), mapped)) < X.nbytes / 2
+    assert_allclose(scores(model, mapped), expected, atol=1e-6)
 
 
 def test_a_costly_kernel_is_not_evaluated_in_every_pass(rng):
@@ -124,10 +113,8 @@ def test_an_exact_refit_forgets_the_landmarks(rng):
     assert not hasattr(model, "landmark_indices_") and model.dual_coef_.shape == (50,)
 
 
-def test_a_penalty_lost_in_rounding_warns_and_still_fits(data_file, rng):
-    with np.load(data_file("california_housing.npz")) as data:
-        rows = rng.permutation(len(data["y"]))[:2000]
-        X, y = data["X"][rows], data["y"][rows]
+def test_a_penalty_lost_in_rounding_warns_and_still_fits(housing):
+    X, y = (part[:2000] for part in housing)
     with pytest.warns(ConvergenceWarning, match="scale the data"):
         model = kn.KernelRidge(kernel="poly", rank=300, random_state=0).fit(X, y)
     assert model.score(X, y) > 0.5

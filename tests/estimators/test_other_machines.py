@@ -11,6 +11,7 @@ from sklearn.base import clone
 from sklearn.utils.estimator_checks import check_estimator
 
 import kernelnb as kn
+from tests.strings.naive import random_strings
 
 MODELS = {
     "classifier": lambda: kn.KernelNeighborsClassifier(),
@@ -31,8 +32,8 @@ def outputs(name, kernel, X, y, Z):
     return getattr(model, method)(Z)
 
 
-def words(rng, count):
-    return ["".join(rng.choice(list("abcd"), rng.integers(8, 30))) for _ in range(count)]
+def square_of_dot(a, b):
+    return (a @ b.T + 1) ** 2
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -46,7 +47,7 @@ def test_scikit_learns_checks(name):
 
 @each_model
 def test_strings_and_frames_equal_their_precomputed_matrices(rng, name):
-    texts, y = words(rng, 70), np.arange(60) % 3
+    texts, y = random_strings(rng, "abcd", rng.integers(8, 30, 70)), np.arange(60) % 3
     frame = pd.DataFrame({"age": rng.normal(size=70), "title": texts})
     mixed = kn.Linear().on("age") + kn.Subsequence(2).on("title")
     for kernel, rows in [(kn.Subsequence(3), texts), (mixed, frame)]:
@@ -71,10 +72,6 @@ def test_dask_rows_give_lazy_equal_results(rng, name):
     X, y = rng.normal(size=(50, 3)), np.arange(50) % 3
     lazy = outputs(name, "rbf", X, y, array.from_array(X, chunks=(20, 3)))
     assert_allclose(lazy.compute(scheduler="sync"), outputs(name, "rbf", X, y, X), atol=1e-12)
-
-
-def square_of_dot(a, b):
-    return (a @ b.T + 1) ** 2
 
 
 @pytest.mark.parametrize("model", ["KernelKMeans", "KernelPCA", "KernelDiscriminantAnalysis"])
@@ -105,5 +102,6 @@ def test_the_model_is_its_own_and_survives_a_failed_refit(rng, name, capsys):
         model.set_params(kernel=kn.Polynomial(3)).fit(X, np.arange(60) % 2)
     assert_allclose(answer(Z), before, rtol=0)
     model = MODELS[name]().set_params(verbose=True).fit(Z, np.arange(60) % 3)
-    getattr(model, "predict", len)(Z)
+    if hasattr(model, "predict"):
+        model.predict(Z)
     assert "100%" in capsys.readouterr().err

@@ -1,17 +1,13 @@
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 from sklearn import decomposition
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.preprocessing import scale
 
 import kernelnb as kn
 from kernelnb.engine import memory
-
-
-def assert_close(found, expected, tolerance=1e-6):
-    assert found.shape == expected.shape
-    assert_allclose(found, expected, rtol=0, atol=tolerance * np.abs(expected).max())
+from tests.support import assert_close
 
 
 @pytest.mark.parametrize("size", [80, 700])

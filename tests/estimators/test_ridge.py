@@ -11,6 +11,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import kernelnb as kn
 from kernelnb.engine import memory
 from kernelnb.solvers import ridge
+from tests.strings.naive import random_strings
+from tests.support import assert_close
 
 
 def problem(rng, size, width=4, outputs=None):
@@ -18,11 +20,6 @@ def problem(rng, size, width=4, outputs=None):
     y = np.sin(X @ rng.normal(size=(width, outputs or 1)))[:size] + 3
     y += 0.1 * rng.normal(size=y.shape)
     return X[:size], y if outputs else y[:, 0], X[size:]
-
-
-def assert_agree(actual, expected, share=1e-6):
-    assert actual.shape == expected.shape
-    assert_allclose(actual, expected, rtol=0, atol=share * np.abs(expected).max())
 
 
 @parametrize_with_checks(
@@ -41,8 +38,8 @@ def test_matches_scikit_learn(rng, kernel, solver):
     ours = kn.KernelRidge(**settings, solver=solver).fit(X, y, weights)
     for output, alpha in enumerate(settings["alpha"]):
         theirs = kernel_ridge.KernelRidge(alpha, kernel=kernel).fit(X, y[:, output], weights)
-        assert_agree(ours.predict(Z)[:, output], theirs.predict(Z))
-        assert_agree(ours.dual_coef_[:, output], theirs.dual_coef_, 1e-5)
+        assert_close(ours.predict(Z)[:, output], theirs.predict(Z))
+        assert_close(ours.dual_coef_[:, output], theirs.dual_coef_, 1e-5)
 
 
 @pytest.mark.parametrize(
@@ -55,20 +52,18 @@ def test_each_automatic_route_is_exact(rng, monkeypatch, gamma, alpha, factorise
     X, y, Z = problem(rng, 2000)
     settings = {"alpha": alpha, "kernel": "rbf", "gamma": gamma}
     expected = kernel_ridge.KernelRidge(**settings).fit(X, y).predict(Z)
-    assert_agree(kn.KernelRidge(**settings).fit(X, y).predict(Z), expected)
+    assert_close(kn.KernelRidge(**settings).fit(X, y).predict(Z), expected)
     assert factorised in (None, used)
 
 
-def test_housing(data_file, rng):
-    with np.load(data_file("california_housing.npz")) as data:
-        rows = rng.permutation(len(data["y"]))[:3500]
-        X, y = data["X"][rows], data["y"][rows]
+def test_housing(housing):
+    X, y = (part[:3500] for part in housing)
     X = (X - X.mean(axis=0)) / X.std(axis=0)
     models = [
         kind(0.1, kernel="rbf", gamma=1 / 8).fit(X[:3000], y[:3000])
         for kind in (kn.KernelRidge, kernel_ridge.KernelRidge)
     ]
-    assert_agree(*(model.predict(X[3000:]) for model in models))
+    assert_close(*(model.predict(X[3000:]) for model in models))
 
 
 @pytest.mark.parametrize("settings", [{}, {"solver": "cg"}, {"rank": 10}])
@@ -77,7 +72,7 @@ def test_intercept_is_not_penalised(rng, settings):
     weights = rng.random(200)
     ours = kn.KernelRidge(30.0, fit_intercept=True, **settings).fit(X + 2, y + 1e3, weights)
     theirs = linear_model.Ridge(30.0).fit(X + 2, y + 1e3, weights)
-    assert_agree(ours.predict(Z), theirs.predict(Z), 1e-9)
+    assert_close(ours.predict(Z), theirs.predict(Z), 1e-9)
     assert_allclose(ours.intercept_, theirs.intercept_)
 
 
@@ -90,14 +85,14 @@ def test_no_penalty_is_least_squares(rng, size, width, rank, fit_intercept):
     X[1], weights = X[0], 0.5 + rng.random(size)
     ours = kn.KernelRidge(0, fit_intercept=fit_intercept, rank=rank).fit(X, y, weights)
     theirs = linear_model.LinearRegression(fit_intercept=fit_intercept).fit(X, y, weights)
-    assert_agree(ours.predict(Z), theirs.predict(Z))
+    assert_close(ours.predict(Z), theirs.predict(Z))
 
 
 @pytest.mark.parametrize("size", [100, 900])
 def test_no_penalty_averages_duplicate_rows(rng, size):
     X, y, _ = problem(rng, size, 6)
     model = kn.KernelRidge(0, kernel="rbf", gamma=1).fit(np.vstack([X, X]), np.append(y, y + 2))
-    assert_agree(model.predict(X), y + 1)
+    assert_close(model.predict(X), y + 1)
 
 
 def test_pivoting_gives_way_on_an_indefinite_matrix(rng, monkeypatch):
@@ -106,7 +101,7 @@ def test_pivoting_gives_way_on_an_indefinite_matrix(rng, monkeypatch):
     signs = np.array([1, 1, -1, 1])
     matrix = X * signs @ X.T
     model = kn.KernelRidge(0, kernel="precomputed").fit(matrix, y)
-    assert_agree(model.predict(matrix), X @ np.linalg.lstsq(X, y)[0])
+    assert_close(model.predict(matrix), X @ np.linalg.lstsq(X, y)[0])
 
 
 @pytest.mark.parametrize("rank", [None, 40])
@@ -120,18 +115,18 @@ def test_every_spelling_and_input_gives_one_model(rng, rank):
         ({**by_rows, "kernel_params": {"g": 0.3}}, X, Z),
         ({"kernel": kernel}, sparse.csr_array(X), sparse.csc_array(Z)),
     ]:
-        assert_agree(kn.KernelRidge(**settings, rank=rank).fit(train, y).predict(test), expected)
+        assert_close(kn.KernelRidge(**settings, rank=rank).fit(train, y).predict(test), expected)
 
 
 @pytest.mark.parametrize("rank", [None, 30])
 def test_frames_with_strings(rng, rank):
-    titles = ["".join(rng.choice(list("abcd"), 9)) for _ in range(30)]
+    titles = random_strings(rng, "abcd", [9] * 30)
     frame, y = pd.DataFrame({"age": rng.normal(size=30), "title": titles}), rng.normal(size=30)
     kernel = kn.RBF(0.5).on(["age"]) + kn.Subsequence(2).on("title")
     model = kn.KernelRidge(kernel=kernel, rank=rank).fit(frame, y)
     expected = kernel(frame) @ np.linalg.solve(kernel(frame) + np.eye(30), y)
-    assert_agree(model.predict(frame), expected)
-    assert_agree(model.functions_[0](frame), expected)
+    assert_close(model.predict(frame), expected)
+    assert_close(model.functions_[0](frame), expected)
 
 
 def test_functions_are_the_expansion_without_the_intercept(rng):
@@ -172,7 +167,7 @@ def test_leave_one_out_equals_refitting(rng, kernel, fit_intercept):
             guess = kn.KernelRidge(alpha, **settings).fit(X, y, fewer).predict(X[[row]])[0]
             assert_allclose(model.cv_results_[row, :, number], (guess - y[row]) ** 2, rtol=1e-6)
     refit = kn.KernelRidge(model.alpha_, **settings).fit(X, y, weights)
-    assert_agree(model.predict(Z), refit.predict(Z))
+    assert_close(model.predict(Z), refit.predict(Z))
 
 
 @pytest.mark.parametrize("size", [5, 48, 49, 97, 600])
@@ -186,7 +181,7 @@ def test_linear_leave_one_out_matches_scikit_learn(rng, size, alpha_per_target):
     ours.fit(X, y)
     for name in "alpha_", "best_score_", "cv_results_":
         assert_allclose(getattr(ours, name), getattr(theirs, name), rtol=1e-6, atol=1e-9)
-    assert_agree(ours.predict(Z), theirs.predict(Z))
+    assert_close(ours.predict(Z), theirs.predict(Z))
 
 
 @pytest.mark.parametrize("model", [kn.KernelRidge(kernel="rbf"), kn.KernelRidgeCV()])

@@ -85,6 +85,8 @@ INVALID = [
     Case(kn.Sigmoid(0.5, -0.3), lambda x, z: math.tanh(0.5 * x @ z - 0.3)),
     Case(kn.Polynomial(2, 1, -1), lambda x, z: (x @ z - 1) ** 2),
 ]
+VALID = ON_REAL + ON_NONNEGATIVE
+CATALOGUE = VALID + INVALID
 
 
 def as_array(X):

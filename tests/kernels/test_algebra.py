@@ -1,5 +1,3 @@
-import tracemalloc
-
 import numpy as np
 import pytest
 from numba.core import event
@@ -7,6 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import kernelnb as kn
 from tests.kernels import naive
+from tests.support import peak_bytes
 
 k = kn.RBF()
 
@@ -157,13 +156,6 @@ def test_composed_kernels_make_no_temporary_matrices(rng):
     X = rng.normal(size=(1000, 3))
     kernel = (2 * k + kn.Matern() * kn.Linear()).normalized().exp()
     kernel(X[:20]), kernel.matvec(X[:20], X[:20], X[:20, 0])
-
-    def matrices_held(job):
-        tracemalloc.start()
-        job()
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        return peak / (8 * len(X) ** 2)
-
-    assert matrices_held(lambda: kernel(X)) < 1.5
-    assert matrices_held(lambda: kernel.matvec(X, X, X[:, 0])) < 0.5
+    matrix_bytes = 8 * len(X) ** 2
+    assert peak_bytes(lambda: kernel(X)) < 1.5 * matrix_bytes
+    assert peak_bytes(lambda: kernel.matvec(X, X, X[:, 0])) < 0.5 * matrix_bytes

@@ -12,9 +12,6 @@ import kernelnb as kn
 from kernelnb.kernels.vector import VectorKernel
 from tests.kernels import naive
 
-VALID = naive.ON_REAL + naive.ON_NONNEGATIVE
-CATALOGUE = VALID + naive.INVALID
-
 
 def assert_conforms(case, rng, size):
     k = case.kernel
@@ -46,7 +43,7 @@ def assert_conforms(case, rng, size):
     return np.linalg.eigvalsh(K)[0] / (scale or 1)
 
 
-@pytest.mark.parametrize("case", VALID, ids=repr)
+@pytest.mark.parametrize("case", naive.VALID, ids=repr)
 def test_valid_kernel(case, rng):
     assert assert_conforms(case, rng, 37) > -1e-12
 
@@ -59,18 +56,18 @@ def test_invalid_kernel_has_the_right_values_and_a_negative_eigenvalue(case, rng
 @pytest.mark.parametrize("seed", range(60))
 def test_random_tree(seed):
     rng = np.random.default_rng(seed)
-    assert assert_conforms(naive.random_tree(rng, 1 + seed % 4, VALID), rng, 10) > -1e-12
+    assert assert_conforms(naive.random_tree(rng, 1 + seed % 4, naive.VALID), rng, 10) > -1e-12
 
 
 def test_every_public_vector_kernel_has_a_case_and_states_its_domain():
     public = {kind for kind in VectorKernel.__subclasses__() if kind.__name__ in kn.__all__}
-    assert public <= {type(case.kernel) for case in CATALOGUE}
+    assert public <= {type(case.kernel) for case in naive.CATALOGUE}
     assert all("valid" in kind.__doc__.lower() for kind in public)
 
 
 @pytest.mark.parametrize(
     "case",
-    [c for c in CATALOGUE if not any(np.ndim(p) for p in c.kernel.get_params().values())],
+    [c for c in naive.CATALOGUE if not any(np.ndim(p) for p in c.kernel.get_params().values())],
     ids=repr,
 )
 def test_wide_sparse_rows(case, rng):
@@ -80,7 +77,7 @@ def test_wide_sparse_rows(case, rng):
     assert_allclose(case.kernel(X, X.toarray()), expected, atol=1e-12)
 
 
-@pytest.mark.parametrize("case", VALID, ids=repr)
+@pytest.mark.parametrize("case", naive.VALID, ids=repr)
 def test_distance_is_the_distance_between_features(case, rng):
     X, Z = (naive.sample(rng, size, case.kernel.domain) for size in (6, 5))
     k = case.pair

@@ -55,7 +55,7 @@ def test_latex(kernel, latex):
     assert kernel._repr_latex_() == f"$k(x, z) = {latex}$"
 
 
-@pytest.mark.parametrize("case", naive.ON_REAL + naive.ON_NONNEGATIVE + naive.INVALID, ids=repr)
+@pytest.mark.parametrize("case", naive.CATALOGUE, ids=repr)
 def test_latex_is_balanced_and_free_of_inner_names(case):
     text = case.kernel.normalized()._repr_latex_()
     assert text.count("{") == text.count("}")

@@ -7,15 +7,12 @@ from sklearn.datasets import load_iris
 from sklearn.exceptions import ConvergenceWarning
 
 import kernelnb as kn
+from tests.support import scores
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(300, 4))
 Y = (X[:, 0] + RNG.normal(size=300) > 0).astype(int)
 THREE = Y + (X[:, 1] > 0.5)
-
-
-def values(model, new):
-    return getattr(model, "decision_function", model.predict)(new)
 
 
 @pytest.mark.parametrize("precomputed", [False, True])
@@ -36,7 +33,7 @@ def test_weights_are_repetitions(name, options, precomputed, rng):
         kernel="precomputed" if precomputed else "rbf", tol=1e-10, **options
     )
     weighted, repeated = make().fit(data, THREE, weights), make().fit(new[rows], THREE[rows])
-    np.testing.assert_allclose(values(weighted, data), values(repeated, new), atol=1e-6)
+    np.testing.assert_allclose(scores(weighted, data), scores(repeated, new), atol=1e-6)
     assert set(weighted.support_) == set(rows[repeated.support_])
 
 

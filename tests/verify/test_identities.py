@@ -118,7 +118,7 @@ def test_bad_arguments(arguments, error, reason):
         verify.feature_map(*arguments)
 
 
-@pytest.mark.parametrize("case", naive.ON_REAL + naive.ON_NONNEGATIVE + naive.INVALID, ids=repr)
+@pytest.mark.parametrize("case", naive.CATALOGUE, ids=repr)
 def test_written_out_kernels_have_their_values(case):
     x, z = np.array([[0.5, 0.25, 0], [1.5, 0.75, 0]])
     assert_allclose(float(written_out(case.kernel, x, z)), case.pair(x, z), atol=1e-15)

@@ -1,7 +1,6 @@
 import csv
 import json
 from fractions import Fraction
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,9 +8,7 @@ import pytest
 import kernelnb as kn
 from kernelnb import verify
 from kernelnb.kernels.external import CallableKernel
-
-SHORTHAND = {"R": "norm(x-z)", "L": "norm(x-z,1)", "P": "dot(x,z)"}
-TABLE = Path(__file__).with_name("formulas.txt").read_text().splitlines()[1:]
+from tests.verify.formulas import SHORTHAND, TABLE
 
 
 def assert_decided(kernel, dim, domain, truth):
@@ -25,7 +22,7 @@ def assert_decided(kernel, dim, domain, truth):
 @pytest.mark.parametrize("row", TABLE)
 def test_formulas(row):
     truth, dim, domain, text = row.split()
-    assert_decided(text.translate(str.maketrans(SHORTHAND)), dim, domain, truth)
+    assert_decided(text.translate(SHORTHAND), dim, domain, truth)
 
 
 def test_reference_formulas(data_file):

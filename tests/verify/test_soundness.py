@@ -3,7 +3,6 @@
 import dataclasses
 import random
 from fractions import Fraction
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -19,9 +18,8 @@ from kernelnb.verify.proof import Proof, Step
 from kernelnb.verify.reading import read
 from kernelnb.verify.refuter import refute
 from kernelnb.verify.rules import RULES
-
-SHORTHAND = str.maketrans({"R": "norm(x-z)", "L": "norm(x-z,1)", "P": "dot(x,z)"})
-TABLE = Path(__file__).with_name("formulas.txt").read_text().splitlines()[1:]
+from tests.processes import ROOT
+from tests.verify.formulas import SHORTHAND, TABLE
 
 
 @pytest.fixture
@@ -133,7 +131,7 @@ def test_overflow_and_rounding_refute_nothing(text):
 
 
 def test_the_manual_lists_the_trusted_base():
-    manual = (Path(__file__).parents[2] / "docs" / "proofs.md").read_text(encoding="utf-8")
+    manual = (ROOT / "docs" / "proofs.md").read_text(encoding="utf-8")
     assert [name for name in RULES if f"| {name} |" not in manual] == []
 
 
