@@ -7,6 +7,11 @@ import textwrap
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
+SMOKE_TEST = """
+import numpy as np, kernelnb as kn
+X = np.arange(600.0).reshape(300, 2) / 100
+assert np.allclose(kn.RBF()(X), np.exp(-((X[:, None] - X) ** 2).sum(2)))
+"""
 
 
 def start(*arguments, cwd=ROOT, **variables):
