@@ -1,23 +1,25 @@
 import multiprocessing
 import os
-import time
+import signal
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
 import kernelnb as kn
 from kernelnb import verify
+from kernelnb.verify import budget, decision
 from kernelnb.verify.budget import Interrupted, call
 
 
 @pytest.mark.skipif(os.name != "posix", reason="probes a process with signal 0")
 def test_a_stalled_worker_is_ended():
-    worker, start = call(60, os.getpid), time.monotonic()
+    pid, worker = call(60, os.getpid), budget._idle[os.getpid()][-1]
     with ThreadPoolExecutor(1) as pool, pytest.raises(Interrupted, match="budget"):
         pool.submit(call, 0.2, pow, 9, 9**10).result()  # one C call, deaf to Python's signals
-    assert time.monotonic() - start < 10
+    assert worker.returncode == -signal.SIGKILL  # not by its own watchdog, which comes later
     with pytest.raises(ProcessLookupError):
-        os.kill(worker, 0)
+        os.kill(pid, 0)
 
 
 def test_a_failure_is_no_answer():
@@ -26,11 +28,19 @@ def test_a_failure_is_no_answer():
     assert call(60, int, "1") == 1
 
 
-def test_the_budget_holds_when_sympy_stalls():
-    start = time.monotonic()
+def test_the_budget_holds_when_sympy_stalls(monkeypatch):
+    limits = []
+
+    def recording(seconds, *arguments):
+        limits.append(seconds)
+        return call(seconds, *arguments)
+
+    # On this clock, every stage uses all the time that it is given.
+    monkeypatch.setattr(decision, "time", SimpleNamespace(monotonic=lambda: sum(limits)))
+    monkeypatch.setattr(decision, "call", recording)
     verdict = verify.prove("(1+dot(x,z)+x[0]*z[0]+exp(-norm(x-z)))**999 - 0.5", 9, budget=1)
-    assert verdict.status == "unknown"
-    assert time.monotonic() - start < 10
+    assert verdict.status == "unknown" and "budget ran out" in verdict.reason
+    assert sum(limits) == pytest.approx(1)
 
 
 def test_threads_get_their_own_answers():

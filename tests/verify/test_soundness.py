@@ -35,7 +35,7 @@ def problem_of(text, dim=None, domain="real"):
 def test_the_rules_prove_nothing_invalid(row, blind):
     _, dim, domain, text = row.split()
     problem = problem_of(text, None if dim == "any" else int(dim), domain)
-    assert not isinstance(prover.search(problem, 0.3, 1), Proof)
+    assert not isinstance(prover.search(problem, 60, 1), Proof)
 
 
 def random_formula(rng, depth):
@@ -138,7 +138,7 @@ def test_the_manual_lists_the_trusted_base():
 @pytest.mark.parametrize("constant", ["log(cos(1e-30))", "log(tanh(200))", "log(1-1e-40)"])
 def test_a_constant_that_rounds_to_zero_proves_nothing(constant, blind):
     text = f"dot(x,z)*min(0,{constant})"
-    assert not isinstance(prover.search(problem_of(text), 1, 1), Proof)
+    assert not isinstance(prover.search(problem_of(text), 60, 1), Proof)
     assert not verify.feature_map(text, lambda x: [0], 1)
 
 
