@@ -44,7 +44,7 @@ def test_matches_scikit_learn(rng, kernel, solver):
 
 @pytest.mark.parametrize(
     ("gamma", "alpha", "factorised"),
-    [(0.02, 1.0, []), (0.005, 1e-7, None), (2.0, 1e-3, [np.float32]), (2.0, 1e-7, [np.float64])],
+    [(0.02, 1.0, []), (0.005, 1e-7, []), (2.0, 1e-3, [np.float32]), (2.0, 1e-7, [np.float64])],
 )
 def test_each_automatic_route_is_exact(rng, monkeypatch, gamma, alpha, factorised):
     used, inverse = [], ridge._System._inverse
@@ -53,7 +53,7 @@ def test_each_automatic_route_is_exact(rng, monkeypatch, gamma, alpha, factorise
     settings = {"alpha": alpha, "kernel": "rbf", "gamma": gamma}
     expected = kernel_ridge.KernelRidge(**settings).fit(X, y).predict(Z)
     assert_close(kn.KernelRidge(**settings).fit(X, y).predict(Z), expected)
-    assert factorised in (None, used)
+    assert used == factorised
 
 
 def test_housing(housing):

@@ -77,16 +77,16 @@ def test_both_sides_must_be_of_one_kind(kernel):
 
 
 @pytest.mark.parametrize(
-    ("rows", "message"),
+    ("rows", "error", "message"),
     [
-        ({1, 2}, "got a single set"),
-        ([{1}, [1]], "Row 1 must be a set"),
-        ([{1}, None], "Row 1 is missing"),
-        ([{1}, {float("nan")}], "Row 1 contains nan"),
+        ({1, 2}, TypeError, "got a single set"),
+        ([{1}, [1]], TypeError, "Row 1 must be a set"),
+        ([{1}, None], ValueError, "Row 1 is missing"),
+        ([{1}, {float("nan")}], ValueError, "Row 1 contains nan"),
     ],
 )
-def test_bad_sets_are_named(rows, message):
-    with pytest.raises((TypeError, ValueError), match=message):
+def test_bad_sets_are_named(rows, error, message):
+    with pytest.raises(error, match=message):
         kn.Subset()(rows)
 
 

@@ -117,7 +117,9 @@ def test_warm_start_saves_steps_and_gives_the_same_model(name):
     warm.set_params(**change).fit(X, DIGITS % 3)
     np.testing.assert_allclose(warm.dual_coef_, cold.dual_coef_, atol=1e-5)
     assert np.sum(warm.fit(X, DIGITS % 3).n_iter_) < np.sum(cold.n_iter_) / 5
-    assert warm.fit(X[::-1], DIGITS % 3).kkt_gap_ <= 1e-8 and warm.fit(X[:90], DIGITS[:90] % 2)
+    assert warm.fit(X[::-1], DIGITS % 3).kkt_gap_ <= 1e-8
+    fewer = X[:90], DIGITS[:90] % 2
+    np.testing.assert_allclose(warm.fit(*fewer).dual_coef_, cold.fit(*fewer).dual_coef_, atol=1e-5)
 
 
 def test_published_accuracies_on_svmguide1(data_file):

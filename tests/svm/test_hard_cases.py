@@ -197,7 +197,8 @@ def test_nu_need_not_suit_the_folds_of_the_calibration():
 def test_a_nu_below_the_overlap_is_reported(rng, kernel, classes):
     X = rng.normal(size=(150, 2))
     y = np.digitize(X[:, 0] + 2 * rng.normal(size=150), [0, 1.5][: classes - 1])
-    with warnings.catch_warnings(action="error"), pytest.raises(Exception, match="Raise nu"):
+    reports = ConvergenceWarning, ValueError  # rounding decides whether any margin is left
+    with warnings.catch_warnings(action="error"), pytest.raises(reports, match="Raise nu"):
         kn.NuSVC(nu=0.2, kernel=kernel).fit(X, y)
 
 

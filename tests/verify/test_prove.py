@@ -130,17 +130,17 @@ def test_output_forms():
 
 
 @pytest.mark.parametrize(
-    ("kernel", "options"),
+    ("kernel", "options", "error", "reason"),
     [
-        ("x[2]*z[2]", {"dim": 2}),
-        (kn.RBF([1, 2]), {"dim": 3}),
-        ("1", {"dim": 0}),
-        ("1", {"domain": "complex"}),
-        ("1", {"budget": 0}),
-        ("__import__('os')", {}),
-        (len, {}),
+        ("x[2]*z[2]", {"dim": 2}, ValueError, "coordinate 2, but dim is 2"),
+        (kn.RBF([1, 2]), {"dim": 3}, ValueError, "for 2 columns"),
+        ("1", {"dim": 0}, ValueError, "dim must be"),
+        ("1", {"domain": "complex"}, ValueError, "domain must be"),
+        ("1", {"budget": 0}, ValueError, "budget must be"),
+        ("__import__('os')", {}, ValueError, "Unexpected character"),
+        (len, {}, TypeError, "kernel or the text"),
     ],
 )
-def test_bad_questions_raise(kernel, options):
-    with pytest.raises((TypeError, ValueError)):
+def test_bad_questions_are_explained(kernel, options, error, reason):
+    with pytest.raises(error, match=reason):
         verify.prove(kernel, **options)
