@@ -28,6 +28,8 @@ CHUNKS = ((400, 0, 1, 799), (3, 1))
 @pytest.fixture(scope="module")
 def client():
     options = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": None}
+    # Even without a dashboard, the scheduler would take port 8787 for its HTTP server.
+    options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
     with (
         distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         distributed.Client(cluster) as client,

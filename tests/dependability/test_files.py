@@ -52,6 +52,11 @@ def kernel_values(kernel):
     return kernel(TEXTS[:6] if isinstance(kernel, kn.Subsequence | kn.Spectrum) else X[:6])
 
 
+def data_of(name):
+    """The rows of a stored model, whose name may end in their kind, as "SVC-sparse" does."""
+    return INPUTS.get(name.partition("-")[2], INPUTS["dense"])[1]
+
+
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "model.knb"
@@ -112,7 +117,7 @@ def test_version_1_files_still_open():
             elif isinstance(loaded, kn.RKHSFunction):
                 found = loaded(X)
             else:
-                found = outputs(loaded, INPUTS.get(name.partition("-")[2], (None, X))[1])
+                found = outputs(loaded, data_of(name))
             np.testing.assert_allclose(found, expected[name], atol=1e-9, err_msg=name)
 
 
@@ -177,7 +182,7 @@ def test_truncated_or_flipped_bytes_never_give_a_different_model(tmp_path_factor
 
 @pytest.mark.parametrize("name", [*NAMES, "SVC-sparse", "SVC-precomputed"])
 def test_a_shortened_array_is_refused_or_unused(name, path):
-    original, data, refused = members(name), INPUTS.get(name[4:], (None, X))[1], 0
+    original, data, refused = members(name), data_of(name), 0
     expected = outputs(kn.load(FIXTURES / f"{name}.knb"), data)
     for member in original.keys() - {"model.json"}:
         write(path, original | {member: changed(original[member], lambda array: array[:-1])})

@@ -146,10 +146,15 @@ def test_long_jobs_are_cut_without_changing_values(rng, monkeypatch):
 def test_overflow_is_an_error(rows):
     X, kernel = np.ones((rows, 2)), kn.Polynomial(200)
     X[-1] = 1e3
-    calls = (kernel, kernel.diag, lambda X: kernel(X, X.copy()), lambda X: kernel.matvec(X, X, X))
-    for call in (*calls, kn.SVR(kernel=kernel).fit):
+    for call in (
+        lambda: kernel(X),
+        lambda: kernel.diag(X),
+        lambda: kernel(X, X.copy()),
+        lambda: kernel.matvec(X, X, X),
+        lambda: kn.SVR(kernel=kernel).fit(X, X[:, 0]),
+    ):
         with pytest.raises(ValueError, match="overflows"):
-            call(X, X[:, 0]) if call not in calls else call(X)
+            call()
 
 
 def test_a_matrix_beyond_memory_is_refused():
