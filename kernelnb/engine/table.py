@@ -34,6 +34,8 @@ from kernelnb.engine.statistics import (
 )
 from kernelnb.engine.vectors import Vectors, prefer_sparse, without_unused_columns
 
+_SAMPLED_PAIRS, _PAIRS_THAT_REPAY_TOTALS = 64, 1 << 18
+
 
 class SourceTable:
     """The sources of one program on x and z rows, and the arrays that they point to.
@@ -167,9 +169,10 @@ class SourceTable:
 
 
 def _expansion_pays(both: list[Vectors], dtype: np.dtype) -> bool:
-    """Whether rows are many, and a sample of their distances does not cancel."""
-    if min(rows := [each.shape[0] for each in both]) < 64 or rows[0] * rows[-1] < 1 << 18:
+    """Whether pairs are many, and a sample of their distances does not cancel."""
+    height, width = both[0].shape[0], both[-1].shape[0]
+    if min(height, width) < _SAMPLED_PAIRS or height * width < _PAIRS_THAT_REPAY_TOTALS:
         return False
-    x, z = both[0].sample[:64], both[-1].sample[::-1][:64]
+    x, z = both[0].sample[:_SAMPLED_PAIRS], both[-1].sample[::-1][:_SAMPLED_PAIRS]
     floor = CANCELLATION[8 * dtype.itemsize] * (x * x + z * z).sum(axis=1)
     return bool((((x - z) ** 2).sum(axis=1) >= 2 * floor).all())

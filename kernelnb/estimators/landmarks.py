@@ -19,7 +19,7 @@ from kernelnb.kernels.external import Precomputed
 from kernelnb.kernels.rkhs import Anchors
 from kernelnb.progress import progress
 from kernelnb.solvers.keeping import for_reuse
-from kernelnb.solvers.lowrank import PivotedCholesky, selection_values
+from kernelnb.solvers.lowrank import PivotedCholesky, selection_passes
 
 _MOST_ROWS, _MOST_ENTRIES = 1 << 15, 1 << 22
 
@@ -105,7 +105,7 @@ def sample_rows(
     return drawn if rows is None else rows[drawn]
 
 
-class SampleFactor(NamedTuple):
+class FactorisedSample(NamedTuple):
     """The training rows `rows`, their clean data, and the factor of their matrix."""
 
     rows: np.ndarray
@@ -117,9 +117,9 @@ class SampleFactor(NamedTuple):
         return self.cholesky.trace_error / (self.cholesky.trace or 1.0)
 
 
-def factor_sample(
+def factorise_sample(
     estimator: KernelEstimator, training: Training, rank: int, random: np.random.Generator
-) -> SampleFactor:
+) -> FactorisedSample:
     """Randomly pivoted Cholesky, up to `rank`, on a sample of order `rank`."""
     data, weights = training
     rows = sample_rows(training.size, weights, rank, random)
@@ -131,13 +131,13 @@ def factor_sample(
             )
         table = sample[:, rows]
     gram = estimator._training_gram(table)
-    if (uses := 2 * selection_values(len(rows), rank) / len(rows) ** 2) > 1:
+    if (uses := selection_passes(len(rows), rank)) > 1:
         gram = for_reuse(gram, uses)
     cholesky = PivotedCholesky(
         gram, random, None if weights is None else weights[rows], selective=rank < len(rows)
     )
     with progress(getattr(estimator, "verbose", False), "Landmarks", rank) as report:
-        return SampleFactor(rows, sample, cholesky.extend(rank, report=report))
+        return FactorisedSample(rows, sample, cholesky.extend(rank, report=report))
 
 
 def choose_landmarks(
@@ -148,11 +148,12 @@ def choose_landmarks(
     if_indefinite: Callable[[], None] = lambda: None,
 ) -> Landmarks:
     """Up to `rank` training rows."""
-    rows, sample, cholesky = factor = factor_sample(estimator, training, rank, random)
+    sample = factorise_sample(estimator, training, rank, random)
+    rows, cholesky = sample.rows, sample.cholesky
     if not cholesky.is_definite:
         if_indefinite()
     # If the kernel is 0 on the sample, any one row serves.
     pivots, root = (cholesky.pivots, cholesky.root) if cholesky.rank else (np.arange(1), np.eye(1))
     kept = rows[pivots] if isinstance(estimator.kernel_, Precomputed) else pivots
-    anchors = Anchors.keep(estimator.kernel_, sample, kept)
-    return Landmarks(rows[pivots], anchors, root, factor.trace_error)
+    anchors = Anchors.keep(estimator.kernel_, sample.data, kept)
+    return Landmarks(rows[pivots], anchors, root, sample.trace_error)

@@ -36,9 +36,9 @@ class FeatureTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kern
         return tags
 
 
-def _pivoted_map(factor: landmarks.SampleFactor, count: int) -> tuple[np.ndarray, np.ndarray]:
+def _pivoted_map(sample: landmarks.FactorisedSample, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The landmarks and L⁻¹. If fewer span the data, others make up the number, with features 0."""
-    rows, root = factor.rows[factor.cholesky.pivots], factor.cholesky.root
+    rows, root = sample.rows[sample.cholesky.pivots], sample.cholesky.root
     rank, inverse = len(rows), np.zeros((count, count))
     np.fill_diagonal(inverse[:rank], 1.0)
 
@@ -82,25 +82,25 @@ class Nystroem(FeatureTransformer):
 
     @atomic
     def fit(self, X: Any, y: Any = None) -> Self:
-        data, random, factor = self._fit_map(X)
-        self.trace_error_ = factor.trace_error if factor else self._trace_error(data, random)
+        data, random, whole = self._fit_map(X)
+        self.trace_error_ = self._trace_error(data, random) if whole is None else whole.trace_error
         return self
 
     @atomic
     def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
         """As `fit` and then `transform`, without computing any row's features twice."""
-        data, random, factor = self._fit_map(X)
-        if factor:
-            features = np.zeros((data.shape[0], len(self._anchors)), self._output_type(data))
-            features[:, : factor.cholesky.rank] = factor.cholesky.factor
-            self.trace_error_ = factor.trace_error
-        else:
+        data, random, whole = self._fit_map(X)
+        if whole is None:
             features = self._features(data, self._output_type(data))
             self.trace_error_ = self._trace_error(data, random, features)
+        else:
+            features = np.zeros((data.shape[0], len(self._anchors)), self._output_type(data))
+            features[:, : whole.cholesky.rank] = whole.cholesky.factor
+            self.trace_error_ = whole.trace_error
         return features
 
-    def _fit_map(self, X: Any) -> tuple[Data, Any, landmarks.SampleFactor | None]:
-        """Returns the data, the random state, and the pivots' factor if that covers all rows."""
+    def _fit_map(self, X: Any) -> tuple[Data, Any, landmarks.FactorisedSample | None]:
+        """Returns the data, the random state, and the pivots' sample if it stands for all rows."""
         parameters = self._checked()
         training = landmarks.start_fit_in_place(self, X)
         data, count = training.data, min(parameters["n_components"], training.size)
@@ -108,16 +108,18 @@ class Nystroem(FeatureTransformer):
             message = f"n_components > n_samples, so it was set to n_samples = {count}."
             warnings.warn(message, stacklevel=4)
         require_memory(40 * count**2, f"A map of {count:,} components", "Lower n_components.")
-        random, factor = check_random_state(self.random_state), None
+        random, whole = check_random_state(self.random_state), None
         if parameters["landmarks"] == "pivoted":
-            factor = landmarks.factor_sample(
-                self, training, count, landmarks.random_generator(random)
-            )
-            rows, self.normalization_ = _pivoted_map(factor, count)
+            generator = landmarks.random_generator(random)
+            sample = landmarks.factorise_sample(self, training, count, generator)
+            rows, self.normalization_ = _pivoted_map(sample, count)
+            # A precomputed matrix may be slightly asymmetric, and `transform` reads its columns.
+            if len(sample.rows) == training.size and not isinstance(self.kernel_, Precomputed):
+                whole = sample
         else:
             rows, self.normalization_ = self._uniform(training, count, random)
         self.component_indices_, self._anchors = rows, expansions.keep(self.kernel_, data, rows)
-        return data, random, factor if factor and len(factor.rows) == training.size else None
+        return data, random, whole
 
     def _trace_error(self, data: Data, random: Any, features: np.ndarray | None = None) -> float:
         """On a fresh sample, since landmarks explain the one they came from too well."""

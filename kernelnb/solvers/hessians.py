@@ -22,7 +22,8 @@ _SHARED_PART = 1e-4
 
 def leading_rank(rank: int, classes: int, flops: float) -> int:
     """How many features the classes' own Hessians cover, given the `flops` of an iteration."""
-    affordable = (_ITERATIONS_SPENT * flops / ((_GROUPS_PER_FEATURE + 2) * classes)) ** (1 / 3)
+    per_cube = classes * (_GROUPS_PER_FEATURE + 2)  # to square a sketch, and to invert the square
+    affordable = (_ITERATIONS_SPENT * flops / per_cube) ** (1 / 3)
     return min(math.ceil(min(affordable, math.sqrt(_MOST_VALUES / classes))), rank)
 
 
@@ -57,6 +58,7 @@ class InverseHessian:
     """From the lower triangles of the loss's Hessians: the shared one, and any of the classes' own.
 
     The penalty's Hessian is `penalty` times `metric`, which is by default the identity.
+    `by_class` is overwritten.
     """
 
     def __init__(
@@ -80,25 +82,25 @@ class InverseHessian:
                 total[1:, 1:] += loss[:-1, :-1]
             return total
 
-        self.root, self.corrections = dense.root_nearly(lambda: whole(shared)), by_class
+        self.root, self.adjustments = dense.root_nearly(lambda: whole(shared)), by_class
         if by_class is not None:
             leading = np.append(np.arange(by_class.shape[1] - 1), -1)
             floor = _SHARED_PART * shared[np.ix_(leading, leading)]
             corner = np.tril(self.root[: len(leading), : len(leading)])
 
-            def correct(own: np.ndarray) -> None:
+            def adjust(own: np.ndarray) -> None:
                 """What turns the shared inverse into its own, between the two triangular solves."""
                 solve_lower(dense.root_nearly(lambda: whole(own + floor)), half := corner.copy())
                 np.matmul(half.T, half, out=own)
 
-            _for_each_class(correct, list(by_class), len(leading))
+            _for_each_class(adjust, list(by_class), len(leading))
 
     def __call__(self, gradient: np.ndarray) -> np.ndarray:
         step = np.concatenate([gradient[-1:], gradient[:-1]])
         solve_lower(self.root, step)
-        if self.corrections is not None:
-            leading = step[: self.corrections.shape[1]]
-            own = np.matmul(self.corrections, leading.T[:, :, None].copy())[:, :, 0]
+        if self.adjustments is not None:
+            leading = step[: self.adjustments.shape[1]]
+            own = np.matmul(self.adjustments, leading.T[:, :, None].copy())[:, :, 0]
             # A shift of all scores changes no probability, so steps sum to 0 over the classes.
             leading[:] = (own - own.sum(axis=0) / len(own)).T
         solve_lower(self.root, step, transposed=True)

@@ -12,19 +12,21 @@ from kernelnb.solvers.quasi_newton import Rough, minimise
 from kernelnb.solvers.ridge import Fit, Settings
 
 # Rows of the Hessian's sketch for each landmark.
-_SKETCH_ROWS = 3
+_SKETCH_ROWS_PER_LANDMARK = 3
 # If a pass spends less on kernel values, float32 saves too little.
 _MANY_CYCLES = 2e7
 # From this rank on, the first Newton steps are taken on a third of the landmarks. With two classes
-# the Hessian is more of the work, and half this rank is enough.
-_COARSE_FROM, _COARSE_TOL = 800, 0.4
+# the Hessian is more of the work, so that pays sooner.
+_COARSE_FROM, _BINARY_COARSE_FROM, _COARSE_TOL = 800, 400, 0.4
 
 
 class _OnLandmarks:
     def __init__(self, problem: LandmarkProblem, penalty: float) -> None:
         self.problem, self.penalty, self.loss = problem, penalty, LogLoss()
         self.whiten = bool(problem.noise > 0.4 * penalty)
-        self.merged = max(1, min(round(problem.rows.size / (_SKETCH_ROWS * problem.rank)), 64))
+        self.merged = max(
+            1, min(round(problem.rows.size / (_SKETCH_ROWS_PER_LANDMARK * problem.rank)), 64)
+        )
         # float32 values err by some 20 times the root of float64's epsilon, on which `noise` rests.
         floor = 20 * math.sqrt(problem.noise / (problem.weight * penalty))
         problem.is_rough = (
@@ -33,9 +35,6 @@ class _OnLandmarks:
         flops = problem.rank * (2 if self.whiten else 1) / self.merged
         self.refresh_cost = 1 + flops / problem.flops_per_value * (2 if problem.is_rough else 1)
         self.rough = Rough(max(floor / 4, 1e-4), self._sharpen) if problem.is_rough else None
-
-    def mend(self, x: np.ndarray) -> bool:
-        return False
 
     def _sharpen(self) -> None:
         self.problem.is_rough = False
@@ -53,15 +52,22 @@ class _OnLandmarks:
 
 @threads.serial_blas()
 def solve_landmark_logistic(
-    problem: LandmarkProblem, class_totals: np.ndarray, penalty: float, settings: Settings
+    problem: LandmarkProblem,
+    class_totals: np.ndarray,
+    penalty: float,
+    settings: Settings,
+    is_start: bool = False,
 ) -> Fit:
-    """The model on landmarks, for the penalty 1/C and the given weight of each class."""
+    """The model on landmarks, for the penalty 1/C and the given weight of each class.
+
+    A fit that `is_start` only gives a finer one its first point.
+    """
     intercepts = first_intercepts(class_totals, problem.fit_intercept)
     x = np.vstack([np.zeros((problem.rank, len(intercepts))), intercepts])
-    is_start = settings.tol >= _COARSE_TOL
-    if problem.rank * (1 if is_start or len(intercepts) > 1 else 2) >= _COARSE_FROM:
+    is_binary = len(intercepts) == 1
+    if problem.rank >= (_BINARY_COARSE_FROM if is_binary and not is_start else _COARSE_FROM):
         coarse, loose = problem.on_first(problem.rank // 3), settings._replace(tol=_COARSE_TOL)
-        start = solve_landmark_logistic(coarse, class_totals, penalty, loose)
+        start = solve_landmark_logistic(coarse, class_totals, penalty, loose, is_start=True)
         x[: coarse.rank], x[-1] = start.coefficients, start.intercepts
     objective = _OnLandmarks(problem, penalty)
     rough = None if is_start else objective.rough  # a start may stay in float32

@@ -106,7 +106,6 @@ class LandmarkProblem:
         by_class: np.ndarray | None = None,
     ) -> Operator:
         """The inverse of a Hessian of the loss plus that of the penalty."""
-
         metric = None if whitened else self._landmark_matrix
         inverse = InverseHessian(hessian, by_class, self.fit_intercept, penalty, metric)
 

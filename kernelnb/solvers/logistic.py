@@ -55,15 +55,14 @@ class _Exact:
         by_factor = self.root @ (self.probe @ self.cholesky.factor)
         self.noise = np.abs(by_factor - self.image[self.cholesky.pivots]).max(initial=0.0)
 
-    def mend(self, x: np.ndarray) -> bool:
-        """For the probe p and its image K p, p·values should be (K p)·coefficients."""
+    def audit(self, x: np.ndarray, value: float) -> float:
+        """For the probe p, p·values is (K p)·coefficients unless the values have drifted."""
         values, coefficients = x[: self.size], x[self.size + 1 :]
         drift = np.abs(self.probe @ values - self.image @ coefficients).max()
         expected = _MARGIN * self.noise * math.sqrt(np.vdot(coefficients, coefficients))
         if drift <= min(_LEAST_DRIFT + expected, _MOST_DRIFT):
-            return False
-        values[:] = self.product(coefficients)
-        return True
+            return value
+        return self.evaluate(np.concatenate([self.product(coefficients), x[self.size :]]))[0]
 
     def evaluate(self, x: np.ndarray) -> tuple[float, np.ndarray]:
         values, intercepts, coefficients = x[: self.size], x[self.size], x[self.size + 1 :]
@@ -95,12 +94,11 @@ class _Exact:
             inside = dense.transposed_product(factor, gradient[:-1])
             step = inverse(np.vstack([inside, gradient[-1]]))
             on_pivots, coefficients = step[:-1] - outside * inside, outside * gradient[:-1]
-            # Through K, small pivots would bring rounding errors that the iteration learns to fit.
-            values = dense.product(factor, on_pivots)
-            if outside:
-                values += self.product(coefficients)
+            # A factor that spans K gives the values sooner, and with no rounding outside its span.
+            values = None if outside else dense.product(factor, on_pivots)
             triangular.solve_lower(self.root, on_pivots, transposed=True)
             coefficients[pivots] += on_pivots
+            values = self.product(coefficients) if values is None else values
             return np.concatenate([values, step[-1:], coefficients])
 
         return newton_step
@@ -123,7 +121,7 @@ def solve_logistic(
     with threads.serial_blas():
         objective = _Exact(gram, y, weights[rows], penalty, len(intercepts), fit_intercept)
         x, iterations, converged = minimise(
-            objective, x, settings.tol, settings.max_iter, settings.report
+            objective, x, settings.tol, settings.max_iter, settings.report, audit=objective.audit
         )
     coefficients = np.zeros((len(weights), len(intercepts)))
     coefficients[rows] = x[size + 1 :]

@@ -14,7 +14,8 @@ from kernelnb.engine.memory import require_memory
 from kernelnb.solvers import blas, triangular
 from kernelnb.solvers.pivots import draw, gains, most_novel
 
-_CANDIDATES, _JUDGES_PER_PIVOT = 160, 4
+_FEWEST_CANDIDATES, _CANDIDATES = 10, 160
+_DRAWS_PER_PIVOT, _JUDGES_PER_PIVOT = 3, 4
 _FLOPS_PER_TASK, _FEWEST_ROWS, _MOST_ROWS, _PIVOTS_PER_TASK = 1 << 24, 384, 2048, 256
 # A row is explained once this share of its k(x, x) is left: the rest is rounding.
 _EXPLAINED = 1e-12
@@ -22,14 +23,15 @@ _EXPLAINED = 1e-12
 _INDEFINITE = 1e-3
 
 
-def selection_values(size: int, rank: int) -> int:
-    """About how many kernel values a selective factor of so many rows computes."""
-    return rank * (size + 3 * min(size, _JUDGES_PER_PIVOT * _round_size(rank)))
+def selection_passes(size: int, rank: int) -> float:
+    """The kernel values that a selective factor computes, in triangles of its whole matrix."""
+    judges = min(size, _JUDGES_PER_PIVOT * _round_size(rank))
+    return rank * (size + _DRAWS_PER_PIVOT * judges) / (size**2 / 2)
 
 
 def _round_size(rank: int) -> int:
     """A single selective round would spend every pivot on the largest clusters."""
-    return min(_CANDIDATES, 4 + rank // 3)
+    return min(max(4 + rank // 3, _FEWEST_CANDIDATES), _CANDIDATES)
 
 
 class PivotedCholesky:
@@ -120,7 +122,7 @@ class PivotedCholesky:
     def _choose(self, most: int) -> tuple[np.ndarray, np.ndarray]:
         """The next pivots, and the Cholesky factor of their residual matrix."""
         wanted = min(most + 8, _round_size(most + self.rank) if self.selective else _CANDIDATES)
-        chances = self.random.random(wanted * (3 if self.selective else 1))
+        chances = self.random.random(wanted * (_DRAWS_PER_PIVOT if self.selective else 1))
         candidates = draw(self.weights * self.residual, chances)
         if len(candidates) > wanted:
             candidates = self._by_usefulness(candidates, wanted)[: len(chances) // 2]

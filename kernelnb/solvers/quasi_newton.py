@@ -15,6 +15,8 @@ _PATIENCE, _LATE_PATIENCE, _ACCEPTABLE = 50, 15, 1e-5
 _STALE_DROP, _SHARED_STALE_DROP = 0.003, 0.03
 # Below this share of the first value, as on separable data, errors are measured against it.
 _NEGLIGIBLE = 1e-3
+# Of points whose objectives agree to this share, the one of least error is the best.
+_SLACK = 1e-5
 
 
 class Objective(Protocol):
@@ -27,9 +29,6 @@ class Objective(Protocol):
     def evaluate(self, x: np.ndarray) -> tuple[float, np.ndarray]: ...
 
     def inverse_hessian(self, x: np.ndarray) -> Operator: ...
-
-    def mend(self, x: np.ndarray) -> bool:
-        """Compute the carried values afresh if rounding has moved them, and tell whether it had."""
 
 
 class Rough(NamedTuple):
@@ -109,13 +108,19 @@ def minimise(
     max_iter: int,
     report: Report,
     rough: Rough | None = None,
+    audit: Callable[[np.ndarray, float], float] = lambda x, value: value,
 ) -> Solution:
-    """Stops when the squared Newton decrement is `tol`² of the objective, which is positive."""
+    """Stops when the squared Newton decrement is `tol`² of the objective, which is positive.
+
+    Past the optimum, the corrections can learn to fit the rounding in a point's carried values.
+    `audit` gives a point's true objective, and the result is the best point by that measure.
+    """
     value, gradient = objective.evaluate(x)
     age, value_at_refresh, least = np.inf, np.inf, _NEGLIGIBLE * value
     lowest_value, lowest_error, last_gain = np.inf, np.inf, 0
     corrections, newton = _Corrections(x, gradient), gradient
     errors: list[float] = []
+    best, best_value, best_error = x, np.inf, np.inf
 
     def propose() -> tuple[np.ndarray, float, float]:
         direction = -corrections.apply(gradient, newton)
@@ -143,29 +148,28 @@ def minimise(
             rough = None
             value, gradient = objective.evaluate(x)
             newton, lowest_value, lowest_error = inverse(gradient), np.inf, np.inf
+            best_value = np.inf
             direction, slope, error = propose()
         if value < (1 - 1e-6) * lowest_value or error < 0.9 * lowest_error:
             lowest_value, lowest_error = min(value, lowest_value), min(error, lowest_error)
             last_gain = iteration
+        actual = audit(x, value)
+        slack = _SLACK * max(actual, least)
+        if actual < best_value - slack or (actual <= best_value + slack and error <= best_error):
+            best, best_value, best_error = x, actual, error
         patience = _LATE_PATIENCE if error <= _ACCEPTABLE else _PATIENCE
         if error <= tol or iteration >= min(max_iter, last_gain + patience):
             break
         if slope < 0 and (found := _search(objective, x, value, direction, slope)):
-            step, new_value, new_gradient = found
-            if not objective.mend(new := x + step):
-                new_newton = inverse(new_gradient)
-                corrections.add(step, new_gradient - gradient, new_newton - newton)
-                x, value, gradient, newton = new, new_value, new_gradient, new_newton
-            else:  # the corrections have learnt the rounding error, and would multiply it
-                new_value, new_gradient = objective.evaluate(new)
-                if new_value < value:
-                    x, value, gradient, newton = new, new_value, new_gradient, inverse(new_gradient)
-                corrections.clear()
-            age += 1
+            step, value, new_gradient = found
+            new_newton = inverse(new_gradient)
+            corrections.add(step, new_gradient - gradient, new_newton - newton)
+            x, gradient, newton, age = x + step, new_gradient, new_newton, age + 1
         elif rough:
             rough = rough._replace(error=np.inf)
         elif age:
             age, errors = np.inf, []
         else:
             break
-    return Solution(x, iteration, bool(error <= max(tol, _ACCEPTABLE * (iteration < max_iter))))
+    converged = best_error <= max(tol, _ACCEPTABLE * (iteration < max_iter))
+    return Solution(best, iteration, bool(converged))

@@ -1,4 +1,4 @@
-"""Triangular solves. On few rows or few columns, BLAS's reach under half the rate of a product."""
+"""Triangular solves. BLAS runs small or narrow ones at under half the rate of a product."""
 
 import functools
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
@@ -79,6 +80,13 @@ def test_rounding_in_huge_kernel_values_is_not_fitted(seed):
     linear = LogisticRegression(C=1e8).fit(offsets := 1e3 * (X - 10), y)
     best = log_loss(y, linear.predict_proba(offsets))
     assert log_loss(y, model.predict_proba(X)) < best + 0.02
+
+
+@pytest.mark.parametrize("degree", [3, 4])
+def test_unscaled_rows_with_huge_scores_are_fitted_to_the_end(degree):
+    X, y = load_breast_cancer(return_X_y=True)
+    model = kn.KernelLogisticRegression(kernel="poly", degree=degree, gamma=1.0).fit(X, y)
+    assert log_loss(y, model.predict_proba(X)) < 1e-5
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -42,6 +42,12 @@ def test_fit_transform_equals_fit_and_then_transform(rng, landmarks, dtype, size
     assert at_once.trace_error_ == pytest.approx(1 - np.square(expected).sum() / size, abs=0.02)
 
 
+def test_fit_transform_reads_a_slightly_asymmetric_matrix_as_transform_does(rng):
+    matrix = kn.RBF(0.05)(rng.normal(size=(300, 3))) * rng.normal(1, 1e-7, (300, 300))
+    model = kn.Nystroem("precomputed", random_state=0)
+    assert_allclose(model.fit_transform(matrix), model.transform(matrix), atol=1e-12)
+
+
 def test_pivots_do_not_favour_outliers_of_wide_rows(rng):
     X = rng.normal(size=(4000, 20)) * rng.choice([1, 2], (4000, 1))
     pivoted, uniform = (
