@@ -9,13 +9,24 @@ from typing import Any
 
 import numpy as np
 
+from kernelnb.engine.host import LANES
 from kernelnb.engine.jit import subroutine
-from kernelnb.engine.lanes import Lanes, fold, switch
+from kernelnb.engine.lanes import Lanes, fold, switch, transposed
 from kernelnb.engine.simd import Memory, strip_lanes, traced
 from kernelnb.engine.sources import attach
 from kernelnb.engine.statistics import PLAIN_DOT, SQUARED_DISTANCE, for_variant, from_overlap
 
-_ROWS_AT_ONCE = 4
+_ROWS_AT_ONCE, _SIDE = 4, LANES
+
+
+@traced
+def _pack_square(
+    values: Memory, starts: tuple[Memory, Lanes, Lanes], column: Lanes, panels: Memory, to: Lanes
+) -> None:
+    rows, lane, width = starts
+    square = [values.load(rows[lane + step] * width + column, _SIDE) for step in range(_SIDE)]
+    for step, lanes in enumerate(transposed(square)):
+        panels.store(to + (column + step) * panels.strip, lanes)
 
 
 @subroutine
@@ -23,11 +34,15 @@ def pack_dense(source: Any, rows: np.ndarray, panels: np.ndarray) -> None:
     """Lay a strip of right rows out as [column][lane], with any totals as one more column."""
     values, totals = attach(source.right.values, panels), attach(source.right.totals, panels)
     lanes, width = strip_lanes(panels), source.width
+    whole = width - width % _SIDE
+    for column in range(0, whole, _SIDE):
+        for lane in range(0, lanes, _SIDE):
+            _pack_square(values, (rows, lane, width), column, panels, source.panel + lane)
     for lane in range(lanes):
         start, target = rows[lane] * width, source.panel + lane
         if len(totals):
             panels[target + width * lanes] = totals[rows[lane]]
-        for column in range(width):
+        for column in range(whole, width):
             panels[np.uint64(target + column * lanes)] = values[np.uint64(start + column)]
 
 

@@ -177,6 +177,19 @@ def minimum(a: Any, b: Any) -> Lanes:
     return where(a < b, a, b)
 
 
+def transposed(rows: list[Lanes]) -> list[Lanes]:
+    """The columns of a square, whose side is a power of two."""
+    side, half = len(rows), len(rows) // 2
+    interleaved = [lane // 2 + side * (lane % 2) for lane in range(2 * side)]
+    for _ in range(side.bit_length() - 1):
+        rows = [
+            rows[row].shuffle(order, rows[row + half])
+            for row in range(half)
+            for order in (interleaved[:side], interleaved[side:])
+        ]
+    return rows
+
+
 def switch(selector: Lanes, cases: Sequence[Callable[[], Sequence[Lanes]]]) -> tuple[Lanes, ...]:
     """Run the case that a scalar integer or boolean picks, and return its values."""
     builder = selector.builder

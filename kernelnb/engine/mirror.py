@@ -3,7 +3,7 @@
 import numpy as np
 
 from kernelnb.engine.jit import compiled, subroutine
-from kernelnb.engine.lanes import Lanes
+from kernelnb.engine.lanes import Lanes, transposed
 from kernelnb.engine.simd import Memory, traced
 
 _SIDE = 8
@@ -12,15 +12,7 @@ _SIDE = 8
 @traced
 def _mirror_square(matrix: Memory, size: Lanes, top: Lanes, left: Lanes) -> None:
     rows = [matrix.load((top + row) * size + left, _SIDE) for row in range(_SIDE)]
-    half = _SIDE // 2
-    interleaved = [lane // 2 + _SIDE * (lane % 2) for lane in range(2 * _SIDE)]
-    for _ in range(_SIDE.bit_length() - 1):
-        rows = [
-            rows[row].shuffle(order, rows[row + half])
-            for row in range(half)
-            for order in (interleaved[:_SIDE], interleaved[_SIDE:])
-        ]
-    for row, values in enumerate(rows):
+    for row, values in enumerate(transposed(rows)):
         matrix.store((left + row) * size + top, values)
         matrix.prefetch((left + row + 4 * _SIDE) * size + top)
 

@@ -22,6 +22,7 @@ from kernelnb.solvers.keeping import for_reuse
 from kernelnb.solvers.lowrank import PivotedCholesky, selection_passes
 
 _MOST_ROWS, _MOST_ENTRIES = 1 << 15, 1 << 22
+FEWEST_SAMPLED = 1024
 
 
 class Landmarks(NamedTuple):
@@ -92,12 +93,16 @@ def random_generator(random_state: Any) -> np.random.Generator:
 
 
 def sample_rows(
-    size: int, weights: np.ndarray | None, rank: int, random: np.random.Generator
+    size: int, weights: np.ndarray | None, rank: int, random: np.random.Generator, spare: int = 0
 ) -> np.ndarray:
-    """The sorted rows, all of positive weight, among which `rank` landmarks are sought."""
+    """The sorted rows, all of positive weight, among which `rank` landmarks are sought.
+
+    A sample that would leave out at most `spare` rows takes them too.
+    """
     rows = None if weights is None else np.flatnonzero(weights)
     available = size if rows is None else len(rows)
-    count = min(available, max(2 * rank, rank + 1024))
+    count = max(2 * rank, rank + FEWEST_SAMPLED)
+    count = available if available <= count + spare else count
     rank = min(rank, count)
     require_memory(8.0 * rank * (count + 3 * rank), f"A fit of rank {rank:,}", "Lower the rank.")
     is_all = count == available
@@ -118,11 +123,15 @@ class FactorisedSample(NamedTuple):
 
 
 def factorise_sample(
-    estimator: KernelEstimator, training: Training, rank: int, random: np.random.Generator
+    estimator: KernelEstimator,
+    training: Training,
+    rank: int,
+    random: np.random.Generator,
+    spare: int = 0,
 ) -> FactorisedSample:
     """Randomly pivoted Cholesky, up to `rank`, on a sample of order `rank`."""
     data, weights = training
-    rows = sample_rows(training.size, weights, rank, random)
+    rows = sample_rows(training.size, weights, rank, random, spare)
     sample = table = rows_of(data, rows)
     if isinstance(estimator.kernel_, Precomputed):
         if data.shape[0] != data.shape[1]:

@@ -111,7 +111,9 @@ class Nystroem(FeatureTransformer):
         random, whole = check_random_state(self.random_state), None
         if parameters["landmarks"] == "pivoted":
             generator = landmarks.random_generator(random)
-            sample = landmarks.factorise_sample(self, training, count, generator)
+            # A sample of all rows needs no second one for the trace error.
+            spare = landmarks.FEWEST_SAMPLED
+            sample = landmarks.factorise_sample(self, training, count, generator, spare)
             rows, self.normalization_ = _pivoted_map(sample, count)
             # A precomputed matrix may be slightly asymmetric, and `transform` reads its columns.
             if len(sample.rows) == training.size and not isinstance(self.kernel_, Precomputed):

@@ -77,7 +77,8 @@ def variance(data: Data, weights: np.ndarray | None) -> float:
     # Measuring from one of the entries makes a constant's variance exactly 0.
     origin, parts = np.float64(data[shares.argmax(), 0]), threads.spans(size, 1 + 2**16 // width)
     mean = origin + sum(np.einsum("i,ij->", shares[p], data[p] - origin) for p in parts)
-    return sum(np.einsum("i,ij->", shares[p], np.square(data[p] - mean)) for p in parts)
+    squares = (np.einsum("ij,ij->i", centred := data[p] - mean, centred) for p in parts)
+    return sum(np.einsum("i,i->", shares[p], own) for p, own in zip(parts, squares, strict=True))
 
 
 def resolve_gamma(estimator: Any, data: Data, weights: np.ndarray | None) -> float:

@@ -3,6 +3,7 @@
 ‖φ(x) - φ(z)‖² = k(x, x) + k(z, z) - 2 k(x, z), and the first term plays no part in the ranking.
 """
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -16,7 +17,9 @@ from kernelnb.engine.simd import Memory, strip_lanes, traced
 from kernelnb.solvers.operators import results_of
 
 # A block is scanned while it is still in cache, and outweighs the Python that asks for it.
-_BAND, _BLOCK_VALUES = 128, 1 << 18
+_BLOCK_VALUES = 1 << 18
+# The rows of a band share the work of packing each column.
+_SHORTEST_BAND, _TALLEST_BAND = 128, 512
 
 
 @traced
@@ -87,6 +90,8 @@ def nearest(
             table[band] = np.take_along_axis(table[band], order, 1)
         return band.stop
 
-    for done in results_of(gram, search, threads.spans(height, _BAND)):
+    tasks = threads.thread_count() * math.ceil(height / (threads.thread_count() * _TALLEST_BAND))
+    bands = threads.spans(height, max(math.ceil(height / tasks), _SHORTEST_BAND))
+    for done in results_of(gram, search, bands):
         report(done)
     return keys, columns
