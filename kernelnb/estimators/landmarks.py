@@ -22,7 +22,6 @@ from kernelnb.solvers.keeping import for_reuse
 from kernelnb.solvers.lowrank import PivotedCholesky, selection_passes
 
 _MOST_ROWS, _MOST_ENTRIES = 1 << 15, 1 << 22
-FEWEST_SAMPLED = 1024
 
 
 class Landmarks(NamedTuple):
@@ -101,7 +100,7 @@ def sample_rows(
     """
     rows = None if weights is None else np.flatnonzero(weights)
     available = size if rows is None else len(rows)
-    count = max(2 * rank, rank + FEWEST_SAMPLED)
+    count = max(2 * rank, rank + 1024)
     count = available if available <= count + spare else count
     rank = min(rank, count)
     require_memory(8.0 * rank * (count + 3 * rank), f"A fit of rank {rank:,}", "Lower the rank.")

@@ -22,6 +22,9 @@ from kernelnb.solvers import dense, triangular
 from kernelnb.solvers.combinations import multiply_into
 from kernelnb.solvers.eigen import descending_eigh
 
+# A sample of all rows gives their features and the trace error too, which repays so many more.
+_SPARE_ROWS = 2048
+
 
 class FeatureTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimator):
     """A transformer that computes in float64, and answers float32 input in float32."""
@@ -111,9 +114,7 @@ class Nystroem(FeatureTransformer):
         random, whole = check_random_state(self.random_state), None
         if parameters["landmarks"] == "pivoted":
             generator = landmarks.random_generator(random)
-            # A sample of all rows needs no second one for the trace error.
-            spare = landmarks.FEWEST_SAMPLED
-            sample = landmarks.factorise_sample(self, training, count, generator, spare)
+            sample = landmarks.factorise_sample(self, training, count, generator, _SPARE_ROWS)
             rows, self.normalization_ = _pivoted_map(sample, count)
             # A precomputed matrix may be slightly asymmetric, and `transform` reads its columns.
             if len(sample.rows) == training.size and not isinstance(self.kernel_, Precomputed):

@@ -16,7 +16,7 @@ from kernelnb.solvers.pivots import draw, gains, most_novel
 
 _FEWEST_CANDIDATES, _CANDIDATES = 10, 160
 _DRAWS_PER_PIVOT, _JUDGES_PER_PIVOT = 3, 4
-_FLOPS_PER_TASK, _FEWEST_ROWS, _MOST_ROWS, _PIVOTS_PER_TASK = 1 << 24, 384, 2048, 256
+_FLOPS_PER_TASK, _FEWEST_ROWS, _MOST_ROWS, _PIVOTS_PER_TASK = 1 << 23, 384, 2048, 256
 # A row is explained once this share of its k(x, x) is left: the rest is rounding.
 _EXPLAINED = 1e-12
 # Explaining a row by this share too much is more than rounding, even in float32.

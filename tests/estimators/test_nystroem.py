@@ -30,7 +30,7 @@ def test_trace_error_is_what_the_features_miss(rng, landmarks):
 
 @both_draws
 @pytest.mark.parametrize("dtype", ["f8", "f4", "i2"])
-@pytest.mark.parametrize("size", [70, 2148, 2149, 4000])
+@pytest.mark.parametrize("size", [70, 3172, 3173, 5000])
 def test_fit_transform_equals_fit_and_then_transform(rng, landmarks, dtype, size):
     X = rng.integers(0, 9, (size, 5)).astype(dtype)
     at_once, apart = (kn.Nystroem(n_components=min(size, 100), random_state=1) for _ in "ab")
