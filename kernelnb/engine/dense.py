@@ -16,7 +16,7 @@ from kernelnb.engine.simd import Memory, strip_lanes, traced
 from kernelnb.engine.sources import attach
 from kernelnb.engine.statistics import PLAIN_DOT, SQUARED_DISTANCE, for_variant, from_overlap
 
-_ROWS_AT_ONCE, _SIDE = 4, LANES
+_ROWS_AT_ONCE = 4
 
 
 @traced
@@ -24,7 +24,7 @@ def _pack_square(
     values: Memory, starts: tuple[Memory, Lanes, Lanes], column: Lanes, panels: Memory, to: Lanes
 ) -> None:
     rows, lane, width = starts
-    square = [values.load(rows[lane + step] * width + column, _SIDE) for step in range(_SIDE)]
+    square = [values.load(rows[lane + step] * width + column, LANES) for step in range(LANES)]
     for step, lanes in enumerate(transposed(square)):
         panels.store(to + (column + step) * panels.strip, lanes)
 
@@ -34,9 +34,9 @@ def pack_dense(source: Any, rows: np.ndarray, panels: np.ndarray) -> None:
     """Lay a strip of right rows out as [column][lane], with any totals as one more column."""
     values, totals = attach(source.right.values, panels), attach(source.right.totals, panels)
     lanes, width = strip_lanes(panels), source.width
-    whole = width - width % _SIDE
-    for column in range(0, whole, _SIDE):
-        for lane in range(0, lanes, _SIDE):
+    whole = width - width % LANES
+    for column in range(0, whole, LANES):
+        for lane in range(0, lanes, LANES):
             _pack_square(values, (rows, lane, width), column, panels, source.panel + lane)
     for lane in range(lanes):
         start, target = rows[lane] * width, source.panel + lane

@@ -101,11 +101,13 @@ def sample_rows(
     rows = None if weights is None else np.flatnonzero(weights)
     available = size if rows is None else len(rows)
     count = max(2 * rank, rank + 1024)
-    count = available if available <= count + spare else count
-    rank = min(rank, count)
-    require_memory(8.0 * rank * (count + 3 * rank), f"A fit of rank {rank:,}", "Lower the rank.")
-    is_all = count == available
-    drawn = np.arange(count) if is_all else np.sort(random.choice(available, count, replace=False))
+    if available <= count + spare:
+        drawn = np.arange(available)
+    else:
+        drawn = np.sort(random.choice(available, count, replace=False))
+    rank = min(rank, len(drawn))
+    needed = 8.0 * rank * (len(drawn) + 3 * rank)
+    require_memory(needed, f"A fit of rank {rank:,}", "Lower the rank.")
     return drawn if rows is None else rows[drawn]
 
 

@@ -91,7 +91,7 @@ class Nystroem(FeatureTransformer):
 
     @atomic
     def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
-        """As `fit` and then `transform`, without computing any row's features twice."""
+        """As `fit` and then `transform`, but the two share their work."""
         data, random, whole = self._fit_map(X)
         if whole is None:
             features = self._features(data, self._output_type(data))

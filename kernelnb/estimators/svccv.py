@@ -136,11 +136,12 @@ class SVCCV(ClassifierMixin, KernelEstimator):
                 return rows
 
             # A costly kernel's folds take turns, to share one row cache and all the threads.
-            in_turn = self._training_gram(data).is_costly
-            order = _first_folds_early(len(tasks), len(splits), 0 if in_turn else 1)
-            queue = [tasks[n] for n in order]
-            done = list(map(evaluate, queue)) if in_turn else threads.run(evaluate, queue)
-            results = [done[n] for n in np.argsort(order)]
+            if self._training_gram(data).is_costly:
+                results = list(map(evaluate, tasks))
+            else:
+                order = _first_folds_early(len(tasks), len(splits))
+                done = threads.run(evaluate, [tasks[n] for n in order])
+                results = [done[n] for n in np.argsort(order)]
 
         self.n_splits_ = len(splits)
         self._tabulate([{"C": C, **setting} for C in self.Cs for setting in settings], results)
@@ -204,6 +205,6 @@ class SVCCV(ClassifierMixin, KernelEstimator):
         return scores["score" if "score" in scores else str(self.refit)]
 
 
-def _first_folds_early(count: int, folds: int, lead: int) -> list[int]:
+def _first_folds_early(count: int, folds: int) -> list[int]:
     """A setting's first fold builds what the others share, so it starts while they have work."""
-    return sorted(range(count), key=lambda n: n if n % folds else n - 1.5 * lead)
+    return sorted(range(count), key=lambda n: n if n % folds else n - 1.5)

@@ -3,7 +3,6 @@
 ‖φ(x) - φ(z)‖² = k(x, x) + k(z, z) - 2 k(x, z), and the first term plays no part in the ranking.
 """
 
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -19,7 +18,7 @@ from kernelnb.solvers.operators import results_of
 # A block is scanned while it is still in cache, and outweighs the Python that asks for it.
 _BLOCK_VALUES = 1 << 18
 # The rows of a band share the work of packing each column.
-_SHORTEST_BAND, _TALLEST_BAND = 128, 512
+_BAND = 256
 
 
 @traced
@@ -90,8 +89,6 @@ def nearest(
             table[band] = np.take_along_axis(table[band], order, 1)
         return band.stop
 
-    tasks = threads.thread_count() * math.ceil(height / (threads.thread_count() * _TALLEST_BAND))
-    bands = threads.spans(height, max(math.ceil(height / tasks), _SHORTEST_BAND))
-    for done in results_of(gram, search, bands):
+    for done in results_of(gram, search, threads.even_spans(height, _BAND)):
         report(done)
     return keys, columns
