@@ -51,6 +51,10 @@ def at_unit_diagonal(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return matrix / np.outer(scale, scale), scale
 
 
+def least_eigenvalue(symmetric: np.ndarray) -> float:
+    return float(np.linalg.eigvalsh(symmetric)[0])
+
+
 def _read_square(K: Any) -> tuple[np.ndarray, float]:
     """The matrix in float64, and the share of its largest entry that rounding may be off by."""
     K = K if sparse.issparse(K) else np.asarray(K)

@@ -27,15 +27,21 @@ from kernelnb.engine.symbols import (
 from kernelnb.kernels.algebra import MAX_DEGREE, cosine, keeps_validity
 from kernelnb.kernels.base import Kernel, is_symmetric
 from kernelnb.kernels.data import Reads
-from kernelnb.kernels.matrices import at_unit_diagonal, real_array
+from kernelnb.kernels.matrices import at_unit_diagonal, least_eigenvalue, real_array
 from kernelnb.kernels.trace import Node, Trace
 from kernelnb.kernels.views import Circle, ColumnWeights, MatrixRoot, View
 
 _scale = checks.one_or_each(checks.positive)
 
 
+def _call_by_name(
+    formula: Callable[..., sympy.Expr], view: int, names: tuple[str, ...], *values: Any
+) -> sympy.Expr:
+    return formula(view, **dict(zip(names, values, strict=True)))
+
+
 class VectorKernel(Kernel):
-    """A subclass gives `checks` and `formula(view, *parameters)`, in the order of `checks`.
+    """A subclass gives `checks` and `formula(view, ...)`, which gets the parameters by name.
 
     Parameters that check to floats reach the formula as symbols, so changing them lowers nothing.
     Others, such as a degree, reach it as they are. `scale` names a parameter that may have one
@@ -64,7 +70,7 @@ class VectorKernel(Kernel):
             trace.parameter(name, value) if isinstance(value, float) else value
             for name, value in parameters.items()
         )
-        return Node(self.formula, (number, *arguments))
+        return Node(_call_by_name, (self.formula, number, tuple(parameters), *arguments))
 
 
 class Linear(VectorKernel):
@@ -270,10 +276,10 @@ def _check_semidefinite(name: str, value: Any) -> np.ndarray:
     if not is_symmetric(balanced):
         raise ValueError(f"{name} must be symmetric, or the kernel would not be.")
     rounding = 1e-7 if getattr(value, "dtype", None) == np.float32 else 1e-12
-    if np.linalg.eigvalsh(balanced)[0] < -rounding * len(matrix):
+    if least_eigenvalue(balanced) < -rounding * len(matrix):
         raise ValueError(
             f"{name} must be positive semidefinite, or the result is not a kernel; it is "
-            f"indefinite, with the eigenvalue {np.linalg.eigvalsh(matrix)[0]:.3g}."
+            f"indefinite, with the eigenvalue {least_eigenvalue(matrix):.3g}."
         )
     return (matrix + matrix.T) / 2
 
