@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import abc
+import copy
 import itertools
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import sympy
@@ -21,11 +22,13 @@ from kernelnb.engine.strings.weights import Weights
 from kernelnb.engine.symbols import Discrete, power
 from kernelnb.kernels.base import Kernel
 from kernelnb.kernels.data import Data, Reads, as_items
-from kernelnb.kernels.sequences import COMPLEMENTS, encode_dna, encode_sequences, encode_sets
+from kernelnb.kernels.sequences import DNA, VERSION_1_DNA, encode_dna, encode_sequences, encode_sets
 from kernelnb.kernels.trace import Node, Trace
 from kernelnb.kernels.views import Encoding, View
 
 MAX_LENGTH = 256
+# What `reverse_complement=True` becomes on loading a kernel that was saved under the first rule.
+VERSION_1 = "version1"
 
 
 def _check_lengths(name: str, value: Any) -> tuple[int, ...]:
@@ -38,8 +41,12 @@ def _check_lengths(name: str, value: Any) -> tuple[int, ...]:
     return tuple(sorted(lengths))
 
 
+def _check_reverse_complement(name: str, value: Any) -> bool | str:
+    return value if isinstance(value, str) and value == VERSION_1 else checks.boolean(name, value)
+
+
 class _Encode(Encoding):
-    """`value` is a kernel's `_encode`, then its checked parameters."""
+    """`value` is a kernel's `_encode`, then the name and value of each checked parameter."""
 
     @property
     def key(self) -> Hashable:
@@ -47,11 +54,11 @@ class _Encode(Encoding):
 
     def apply(self, data: Data) -> Any:
         encode, *parameters = self.value
-        return encode(as_items(data), *parameters)
+        return encode(as_items(data), **dict(parameters))
 
 
 class DiscreteKernel(Kernel):
-    """A subclass gives `checks`, and `_encode(items, *parameters)` in the order of `checks`."""
+    """A subclass gives `checks`, and `_encode(items, ...)`, which gets the parameters by name."""
 
     reads = Reads.ITEMS
 
@@ -65,7 +72,7 @@ class DiscreteKernel(Kernel):
         return Discrete(view)
 
     def _encoding(self) -> _Encode:
-        return _Encode((self._encode, *self.checked().values()))
+        return _Encode((self._encode, *self.checked().items()))
 
     def _node(self, trace: Trace, view: View) -> Node:
         return Node(self.formula, (trace.view((*view, self._encoding())),))
@@ -92,22 +99,23 @@ class Subsequence(DiscreteKernel):
 
     @staticmethod
     def _encode(
-        items: np.ndarray, lengths: tuple[int, ...], decay: float, normalize: bool
+        items: np.ndarray, length: tuple[int, ...], decay: float, normalize: bool
     ) -> SubsequenceRows:
-        return SubsequenceRows(encode_sequences(items), Weights(lengths, decay), normalize)
+        return SubsequenceRows(encode_sequences(items), Weights(length, decay), normalize)
 
 
 class Spectrum(DiscreteKernel):
     """Σᵤ cᵤ(s) cᵤ(t), where cᵤ counts the contiguous occurrences of a word u of `length` symbols.
 
     Several lengths are summed, and `normalize` then takes the cosine. With `reverse_complement`,
-    a word of DNA and its reverse complement are one feature. Valid on str, bytes and token lists.
+    a word of DNA and its reverse complement are one feature: case is ignored, U is read as T, and a
+    word with N or another ambiguous base is not counted. Valid on str, bytes and token lists.
     """
 
     checks = {
         "length": _check_lengths,
         "normalize": checks.boolean,
-        "reverse_complement": checks.boolean,
+        "reverse_complement": _check_reverse_complement,
     }
 
     def __init__(
@@ -120,11 +128,28 @@ class Spectrum(DiscreteKernel):
 
     @staticmethod
     def _encode(
-        items: np.ndarray, lengths: tuple[int, ...], normalize: bool, reverse_complement: bool
+        items: np.ndarray, length: tuple[int, ...], normalize: bool, reverse_complement: bool | str
     ) -> SpectrumRows:
-        if reverse_complement:
-            return SpectrumRows(encode_dna(items), lengths, normalize, COMPLEMENTS)
-        return SpectrumRows(encode_sequences(items), lengths, normalize)
+        if not reverse_complement:
+            return SpectrumRows(encode_sequences(items), length, normalize)
+        alphabet = VERSION_1_DNA if reverse_complement == VERSION_1 else DNA
+        return SpectrumRows(encode_dna(items, alphabet), length, normalize, alphabet.complements)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_version": 2}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle without a version was written under the first rule for DNA, and keeps it."""
+        vars(self).update(state)
+        if vars(self).pop("_version", 1) == 1 and state["reverse_complement"]:
+            self._set("reverse_complement", VERSION_1)
+
+    def __sklearn_clone__(self) -> Self:
+        """A clone is yet to be fitted with, so it has no predictions to preserve."""
+        clone = copy.deepcopy(self)
+        if vars(self)["reverse_complement"] == VERSION_1:
+            clone._set("reverse_complement", True)
+        return clone
 
 
 class Subset(DiscreteKernel):

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Hashable, Sequence, Set
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,10 +10,33 @@ from kernelnb.engine.strings.sequences import Sequences, starts_of
 
 _KINDS = {"str": str, "bytes": bytes | bytearray, "token lists": Sequence | np.ndarray}
 
-# The IUPAC codes for DNA, and the code that each pairs with.
-_BASES, _PAIRED = "ACGTRYKMBVDHSWN", "TGCAYRMKVBHDSWN"
-_BASES, _PAIRED = _BASES + _BASES.lower(), _PAIRED + _PAIRED.lower()
-COMPLEMENTS = np.array([_BASES.index(base) for base in _PAIRED], np.int32)
+
+class Alphabet(NamedTuple):
+    """How DNA is read: each of `symbols` as the base at the same place in `read_as`.
+
+    `complements` has, for each of `bases`, the position of its partner, or -1 if it has none.
+    """
+
+    symbols: str
+    read_as: str
+    bases: str
+    complements: np.ndarray
+
+
+# IUPAC's codes for an uncertain base or a gap, and X, which some masking programs write for N.
+_UNCERTAIN = "NRYKMBVDHSWX" + "nrykmbvdhswx" + "-."
+DNA = Alphabet(
+    symbols="ACGTUacgtu" + _UNCERTAIN,
+    read_as="ACGTTACGTT" + "N" * len(_UNCERTAIN),
+    bases="ACGTN",
+    complements=np.array([3, 2, 1, 0, -1], np.int32),
+)
+
+# Models saved in format version 1 were fitted with each code, in each case, as a base of its own.
+_CODES, _PARTNERS = "ACGTRYKMBVDHSWNacgtrykmbvdhswn", "TGCAYRMKVBHDSWNtgcayrmkvbhdswn"
+VERSION_1_DNA = Alphabet(
+    _CODES, _CODES, _CODES, np.array([*map(_CODES.index, _PARTNERS)], np.int32)
+)
 
 
 def _is_missing(value: Any) -> bool:
@@ -96,17 +119,21 @@ def encode_sequences(items: np.ndarray) -> Sequences:
     )
 
 
-def encode_dna(items: np.ndarray) -> Sequences:
-    """Sequences in the codes that `COMPLEMENTS` pairs up."""
+def encode_dna(items: np.ndarray, alphabet: Alphabet) -> Sequences:
+    """Sequences whose codes are positions in `alphabet.bases`."""
     text = encode_sequences(items)
-    bases = _numbered(_BASES.encode() if text.kind == "bytes" else _BASES)
-    dna = text.recoded(Sequences(text.codes[:0], starts_of([]), bases, text.kind))
-    for position in np.flatnonzero(dna.codes == len(bases))[:1]:
+    symbols, bases = (
+        letters.encode() if text.kind == "bytes" else letters
+        for letters in (alphabet.symbols, alphabet.bases)
+    )
+    code_of = dict(zip(symbols, map(alphabet.bases.index, alphabet.read_as), strict=True))
+    codes = np.array([code_of.get(symbol, -1) for symbol in text.symbols], np.int32)[text.codes]
+    for position in np.flatnonzero(codes < 0)[:1]:
         raise ValueError(
             f"Row {text.row_at(position)} contains {text.spell([text.codes[position]])!r}, which "
-            f"has no complement. reverse_complement needs the DNA codes {_BASES}."
+            f"has no complement. reverse_complement needs the DNA codes {alphabet.symbols}"
         )
-    return dna
+    return Sequences(codes, text.starts, _numbered(bases), text.kind)
 
 
 def encode_sets(items: np.ndarray) -> Sequences:

@@ -20,8 +20,8 @@ from kernelnb.engine.memory import require_memory
 from kernelnb.storage.consistency import ModelFileError
 from kernelnb.storage.decoding import Decoder
 from kernelnb.storage.encoding import ARRAY_KINDS, SAVEABLE, Encoder
+from kernelnb.storage.migrations import FORMAT_VERSION, migrate
 
-FORMAT_VERSION = 1
 _MANIFEST = "model.json"
 
 
@@ -93,7 +93,8 @@ def _read(archive: zipfile.ZipFile, size: int) -> Any:
             f"it has the newer format version {manifest['version']}, and this kernelnb reads up to "
             f"{FORMAT_VERSION}. Upgrade kernelnb."
         )
-    model = Decoder(functools.cache(functools.partial(_array, archive))).decode(manifest["model"])
+    decoder = Decoder(functools.cache(functools.partial(_array, archive)))
+    model = decoder.decode(migrate(manifest["model"], manifest["version"]))
     if not isinstance(model, SAVEABLE):
         raise ModelFileError("it holds no estimator or kernel.")
     return model

@@ -208,7 +208,7 @@ def test_indices_out_of_range_are_refused(name, path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "newer format version 2"),
+        ({"version": 99}, "newer format version 99"),
         ({"model": {"object": ["save", {}]}}, "unknown class 'save'"),
         ({"model": {"object": ["SVC", {"predict": 1}]}}, "predict cannot be stored"),
         ({"model": {"object": ["RBF", {"gamma": -1}]}}, "gamma must be"),

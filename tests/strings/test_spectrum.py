@@ -1,3 +1,5 @@
+from collections import Counter
+
 import pytest
 from numpy.testing import assert_allclose
 
@@ -17,7 +19,12 @@ def test_values_are_those_of_the_definition(rng, length, both_strands, normalize
     Z = [X[4][10:70], reverse_complement(X[5]), "N" + X[4][1:], "", "ARYT"]
     canonical = (lambda w: min(w, reverse_complement(w))) if both_strands else (lambda w: w)
     both, kernel = X + Z, kn.Spectrum(length, normalize, both_strands)
-    expected = products(lambda s: spectrum_features(s, length, canonical), both, both, normalize)
+
+    def features(string):
+        counts = spectrum_features(string, length, canonical)
+        return Counter({w: n for w, n in counts.items() if not both_strands or {*w} <= {*"ACGT"}})
+
+    expected = products(features, both, both, normalize)
     cross, v = expected[: len(X), len(X) :], rng.random(len(Z))
     assert_allclose(kernel(both), expected, rtol=1e-13)
     assert_allclose(kernel(X, Z), cross, rtol=1e-13)
@@ -25,7 +32,7 @@ def test_values_are_those_of_the_definition(rng, length, both_strands, normalize
     assert_allclose(kernel.matvec(X, Z, v), cross @ v, rtol=1e-13)
     phi, names = kernel._features(both)
     assert_allclose((phi @ phi.T).toarray(), expected, rtol=1e-13)
-    words = {word for string in both for word in spectrum_features(string, length, canonical)}
+    words = {word for string in both for word in features(string)}
     assert sorted(tuple(canonical(name)) for name in names) == sorted(words)
 
 
@@ -36,10 +43,3 @@ def test_features_are_named_counts():
     assert kn.Spectrum(2)._features([["new", "york"]])[1] == ["new york"]
     assert kn.Spectrum(2)._features([b"a\xff"])[1] == [r"a\xff"]
     assert kn.Spectrum(2, reverse_complement=True)._features(["TTG"])[1] == ["AA", "CA"]
-
-
-def test_reverse_complement_needs_dna():
-    kernel = kn.Spectrum(2, reverse_complement=True)
-    assert_allclose(kernel([b"AAcg"], [b"cgTT", b"CGtt"]), [[1, 0]])
-    with pytest.raises(ValueError, match="Row 2 contains 'U', which has no complement"):
-        kernel(["ACGT", "", "UACG"])

@@ -29,6 +29,10 @@ class _Windows:
         self.rows = np.repeat(np.arange(len(text)), counts)
         skipped = text.starts[:-1] - (counts.cumsum() - counts)
         self.positions = np.arange(len(self.rows)) + skipped[self.rows]
+        if complements is not None and (is_unknown := complements[text.codes] < 0).any():
+            unknown_before = np.concatenate([[0], is_unknown.cumsum()])
+            is_clean = unknown_before[self.positions + length] == unknown_before[self.positions]
+            self.rows, self.positions = self.rows[is_clean], self.positions[is_clean]
 
     def letters(self) -> Iterator[np.ndarray]:
         for offset in range(self.length):
@@ -50,7 +54,10 @@ class _Windows:
 
 
 class SpectrumRows:
-    """`complements`, if given, maps each code to that of the base it pairs with."""
+    """`complements`, if given, maps each code to that of the base it pairs with.
+
+    It maps an unknown base to -1. N-grams with such a base are not counted, even in a row's norm.
+    """
 
     def __init__(
         self,
