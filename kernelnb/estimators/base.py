@@ -17,6 +17,7 @@ from kernelnb.estimators import spelling
 from kernelnb.estimators.targets import read_weights
 from kernelnb.kernels.base import Kernel, is_symmetric
 from kernelnb.kernels.data import Data, Frame, Reads, align, column_names, read
+from kernelnb.kernels.finite import FeatureWeights
 from kernelnb.kernels.formula import Formula
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -59,6 +60,8 @@ class KernelEstimator(BaseEstimator):
     _callables_take_rows = False
     kernel: Any
     kernel_: Kernel
+    # The model in feature space, if it was fitted there. It then predicts from this.
+    _primal: FeatureWeights | None = None
 
     def _remember(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's `locals()`, so that its parameters are listed only once."""
@@ -75,7 +78,7 @@ class KernelEstimator(BaseEstimator):
         """Read X, unless `data` is its clean form. Sets `kernel_` and the columns' attributes."""
         data = read(X, spelling.reads_of(self.kernel)) if data is None else data
         weights = read_weights(sample_weight, data.shape[0])
-        for name in ("n_features_in_", "feature_names_in_"):
+        for name in ("n_features_in_", "feature_names_in_", "_primal"):
             self.__dict__.pop(name, None)
         if column_names(X) is not None:
             validate_data(self, X, skip_check_array=True)

@@ -11,6 +11,7 @@ from kernelnb.estimators import geometry, landmarks
 from kernelnb.kernels.base import Kernel
 from kernelnb.kernels.data import Data
 from kernelnb.kernels.external import Precomputed
+from kernelnb.kernels.finite import FeatureWeights
 from kernelnb.kernels.rkhs import Anchors, RKHSFunction
 from kernelnb.solvers.keeping import room_under_rank
 
@@ -18,16 +19,27 @@ _ROWS_AT_ONCE = 1 << 15
 
 
 def functions(
-    anchors: Anchors, coefficients: np.ndarray, without_zeros: bool = False
+    anchors: Anchors,
+    coefficients: np.ndarray,
+    without_zeros: bool = False,
+    primal: FeatureWeights | None = None,
+    names: np.ndarray | None = None,
 ) -> list[RKHSFunction]:
-    """One function for each column of coefficients."""
+    """One function for each column of coefficients, and of the weights of `primal`.
+
+    `names` are the estimator's `feature_names_in_`.
+    """
     if isinstance(anchors.kernel, Precomputed):
         raise AttributeError("A model on a precomputed matrix has no kernel, and so no functions_.")
     used = (column != 0 if without_zeros else slice(None) for column in coefficients.T)
-    return [
+    results = [
         RKHSFunction(anchors.kernel, anchors.points[rows], column[rows])
         for column, rows in zip(coefficients.T, used, strict=True)
     ]
+    for index, function in enumerate(results):
+        function.names = function.names if names is None else names.tolist()
+        function._primal = primal and primal.column(index)
+    return results
 
 
 def keep(kernel: Kernel, data: Data, rows: np.ndarray) -> Anchors:

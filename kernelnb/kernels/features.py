@@ -20,7 +20,7 @@ from sympy.printing.str import StrPrinter
 from kernelnb import checks
 from kernelnb.engine.bound import Bound
 from kernelnb.engine.gram import require_finite
-from kernelnb.engine.program import PAIR, Program, X, Z
+from kernelnb.engine.program import PAIR, X, Z
 from kernelnb.engine.symbols import AtX, Coordinate, Dot, L1Norm, Leaf, OnDiagonal, add, multiply
 from kernelnb.kernels import blocks, coefficients, forms, views
 from kernelnb.kernels.algebra import MAX_DEGREE
@@ -28,7 +28,7 @@ from kernelnb.kernels.base import Kernel
 from kernelnb.kernels.blocks import Block
 from kernelnb.kernels.coefficients import NoFeatureMap
 from kernelnb.kernels.data import Data, Reads, as_items, column_names, read
-from kernelnb.kernels.trace import Node, Trace, refusing_deep_nesting
+from kernelnb.kernels.trace import Node, Trace, program_of, refusing_deep_nesting
 
 _BYTES_PER_NAME = 100
 
@@ -40,7 +40,7 @@ def feature_map(
     order = checks.optional(checks.whole(0, MAX_DEGREE))("order", order)
     kernel._check_size()
     trace = _with_listed_features(kernel).trace()
-    builder = _Builder(trace, read(rows, kernel.reads), column_names(rows), order)
+    builder = FeatureBuilder(trace, read(rows, kernel.reads), column_names(rows), order)
     with np.errstate(all="ignore"), refusing_deep_nesting():
         try:
             block = builder.build(trace.expression)
@@ -91,7 +91,9 @@ def _with_listed_features(kernel: Kernel) -> Kernel:
     return result
 
 
-class _Builder:
+class FeatureBuilder:
+    """Turns parts of a kernel's expression into blocks of features of these rows."""
+
     def __init__(
         self, trace: Trace, data: Data, names: list[Any] | None, order: int | None
     ) -> None:
@@ -103,9 +105,8 @@ class _Builder:
     def per_row(self, expression: sympy.Expr) -> np.ndarray:
         """The values of a function of one row."""
         bound = self.bound
-        return Bound(
-            Program(expression), bound.parameters, bound.views, self.size, float
-        ).diagonal()
+        program = program_of(expression)
+        return Bound(program, bound.parameters, bound.views, self.size, float).diagonal()
 
     def build(self, expression: sympy.Expr) -> Block:
         if expression not in self.built:
@@ -212,7 +213,7 @@ class _Builder:
 
 
 class _Labeller(StrPrinter):
-    def __init__(self, builder: _Builder) -> None:
+    def __init__(self, builder: FeatureBuilder) -> None:
         super().__init__({"order": "none"})
         self.builder = builder
 

@@ -13,6 +13,7 @@ from scipy import sparse
 from kernelnb.engine.gram import Gram
 from kernelnb.kernels.base import Kernel, check_kernel
 from kernelnb.kernels.data import Data, Frame, align, column_names, read, take
+from kernelnb.kernels.finite import FeatureWeights
 
 _ROWS_AT_ONCE = 1 << 17
 
@@ -76,6 +77,8 @@ class RKHSFunction:
     """
 
     __array_ufunc__ = None
+    # The same function in feature space, if it came from a fit there.
+    _primal: FeatureWeights | None = None
 
     def __init__(self, kernel: Kernel, points: Any, coefficients: Any) -> None:
         check_kernel("kernel", kernel)
@@ -100,6 +103,8 @@ class RKHSFunction:
 
     def __call__(self, X: Any) -> np.ndarray:
         data = self.kernel._read_like(X, self.names, "X")
+        if self._primal is not None:
+            return self._primal.evaluate(data)
         return self._anchors.combine(data, self.coefficients)
 
     def _points_of(self, other: RKHSFunction) -> Data:
@@ -113,14 +118,31 @@ class RKHSFunction:
             return other.points[:, [other.names.index(name) for name in self.names]]
         return align(other.points, self.names)
 
-    def _with(self, points: Data, coefficients: np.ndarray) -> RKHSFunction:
+    def _with(self, points: Data, coefficients: np.ndarray, weights: Any) -> RKHSFunction:
         result = RKHSFunction(self.kernel, points, coefficients)
         result.names = self.names
+        result._primal = None if weights is None else FeatureWeights(result.kernel, weights)
         return result
+
+    def _weights_beside(self, other: RKHSFunction) -> list[np.ndarray] | None:
+        """Both functions in feature space, if either has that form and their columns agree."""
+        known = self._primal or other._primal
+        if known is None or (self.names and other.names and self.names != other.names):
+            return None
+
+        def weights(f: RKHSFunction) -> np.ndarray:
+            if f._primal is not None:
+                return f._primal.weights
+            is_empty = not len(f.coefficients)
+            return 0 * known.weights if is_empty else f.coefficients @ known.features(f.points)
+
+        return [weights(self), weights(other)]
 
     def inner(self, other: RKHSFunction) -> float:
         """⟨f, g⟩ = Σᵢ Σⱼ aᵢ bⱼ k(xᵢ, zⱼ)."""
         points = self._points_of(other)
+        if both := self._weights_beside(other):
+            return float(both[0] @ both[1])
         return float(self(points) @ other.coefficients) if points.shape[0] else 0.0
 
     def norm(self) -> float:
@@ -138,7 +160,9 @@ class RKHSFunction:
         if not isinstance(other, RKHSFunction):
             return NotImplemented
         points = _stack(self.points, self._points_of(other))
-        return self._with(points, np.concatenate([self.coefficients, other.coefficients]))
+        coefficients = np.concatenate([self.coefficients, other.coefficients])
+        both = self._weights_beside(other)
+        return self._with(points, coefficients, both and both[0] + both[1])
 
     def __radd__(self, other: int) -> RKHSFunction:
         return self if isinstance(other, int) and other == 0 else NotImplemented
@@ -146,7 +170,8 @@ class RKHSFunction:
     def __mul__(self, factor: float) -> RKHSFunction:
         if not isinstance(factor, Real):
             return NotImplemented
-        return self._with(self.points, self.coefficients * factor)
+        weights = self._primal and self._primal.weights * factor
+        return self._with(self.points, self.coefficients * factor, weights)
 
     __rmul__ = __mul__
 

@@ -46,7 +46,7 @@ def _lower(root: Node) -> tuple[sympy.Expr, Program]:
         return expression, Program(expression)
 
 
-_program_of = functools.lru_cache(maxsize=512)(Program)
+program_of = functools.lru_cache(maxsize=512)(Program)
 
 
 class Trace:
@@ -84,7 +84,7 @@ class Trace:
 
     def constant(self, expression: sympy.Expr) -> float:
         """The value of a part of the expression that reads no row."""
-        program = _program_of(expression)
+        program = program_of(expression)
         values = program.evaluate([program.diagonal], self.values, float)
         return float(require_finite(np.array(values))[0])
 

@@ -14,6 +14,7 @@ import numpy as np
 from kernelnb.kernels.base import Kernel
 from kernelnb.kernels.data import read
 from kernelnb.kernels.external import Precomputed
+from kernelnb.kernels.finite import FeatureWeights, finite_map
 from kernelnb.kernels.rkhs import Anchors
 
 _SVM = {"support_": "i:anchors", "_coefficients": "f:anchors,others", "intercept_": "f:pairs"}
@@ -73,7 +74,7 @@ def require(condition: Any, fault: str) -> None:
 
 def check_fitted(estimator: Any, state: dict[str, Any]) -> None:
     """`state` holds the estimator's attributes other than its parameters."""
-    for name in state:
+    for name in state.keys() - {"_primal"}:
         require(not hasattr(type(estimator), name), f"{name} cannot be stored")
     if not state.keys() - {"_sklearn_output_config"}:
         return
@@ -86,6 +87,23 @@ def check_fitted(estimator: Any, state: dict[str, Any]) -> None:
             require(name in state, f"{name} is missing")
             _check_array(name, np.asarray(state[name]), entry.lstrip("?"), sizes)
     _check_relations(state, sizes)
+    if state.get("_primal") is not None:
+        check_primal(state["_primal"], state["_anchors"])
+
+
+def check_primal(primal: Any, anchors: Anchors) -> None:
+    require(isinstance(primal, FeatureWeights), "the feature weights are missing")
+    require(isinstance(primal.kernel, Kernel), "the feature weights have no kernel")
+    sizes: dict[str, int] = {}
+    if len(anchors):
+        features = finite_map(primal.kernel, anchors.points)
+        sizes["features"] = features.width if features else -1
+    _check_array("the feature weights", np.asarray(primal.weights), "f:features,...", sizes)
+    if primal.origin is not None:
+        _check_array("the features' origin", np.asarray(primal.origin), "f:features", sizes)
+    if primal.tail is not None:
+        _check_array("the weights' tail", np.asarray(primal.tail), "f:features,...", sizes)
+        require(primal.tail.shape == primal.weights.shape, "the weights' tail has the wrong shape")
 
 
 def _check_anchors(anchors: Any, width: Any) -> int:

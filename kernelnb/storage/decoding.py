@@ -13,10 +13,11 @@ from scipy import sparse
 from kernelnb.estimators.base import KernelEstimator
 from kernelnb.kernels.base import Kernel
 from kernelnb.kernels.data import Frame, as_matrix
+from kernelnb.kernels.finite import FeatureWeights
 from kernelnb.kernels.parameters import defaults
 from kernelnb.kernels.rkhs import Anchors, RKHSFunction
 from kernelnb.storage.classes import class_named
-from kernelnb.storage.consistency import check_fitted, require
+from kernelnb.storage.consistency import check_fitted, check_primal, require
 from kernelnb.storage.encoding import COLLECTIONS
 
 _LONGEST_RANGE = 10**7
@@ -80,9 +81,12 @@ def _anchors(parts: list[Any]) -> Anchors:
 
 
 def _function(parts: list[Any]) -> RKHSFunction:
-    anchors, coefficients, names = parts
+    anchors, coefficients, names, *primal = parts
     function = RKHSFunction(anchors.kernel, anchors.points, coefficients)
     function.names = names
+    if primal:
+        (function._primal,) = primal
+        check_primal(function._primal, anchors)
     return function
 
 
@@ -112,5 +116,6 @@ _BUILDERS: dict[str, Callable[[Any], Any]] = {
     "frame": _frame,
     "anchors": _anchors,
     "function": _function,
+    "primal": lambda parts: FeatureWeights(*parts),
     "random_state": _random_state,
 }

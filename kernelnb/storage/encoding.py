@@ -12,6 +12,7 @@ from scipy import sparse
 from kernelnb.estimators.base import KernelEstimator
 from kernelnb.kernels.data import Frame
 from kernelnb.kernels.external import CallableKernel
+from kernelnb.kernels.finite import FeatureWeights
 from kernelnb.kernels.parameters import Parameterised, defaults, show
 from kernelnb.kernels.rkhs import Anchors, RKHSFunction
 from kernelnb.kernels.views import Select
@@ -64,7 +65,10 @@ class Encoder:
             case Anchors():
                 return {"anchors": each([value.kernel, _without_unread_columns(value)])}
             case RKHSFunction():
-                return {"function": each([value._anchors, value.coefficients, value.names])}
+                parts = [value._anchors, value.coefficients, value.names]
+                return {"function": each(parts + [value._primal] * bool(value._primal))}
+            case FeatureWeights():
+                return {"primal": each([value.kernel, value.weights, value.origin, value.tail])}
             case np.random.RandomState():
                 return {"random_state": each(value.get_state())}
             case CallableKernel():
