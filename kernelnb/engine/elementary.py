@@ -6,16 +6,49 @@ Results are within a few units in the last place. `exp` returns 0 where the true
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from fractions import Fraction
 from typing import Any
 
-import mpmath
 import numpy as np
 
 from kernelnb.engine.lanes import FLOATS, INT32, Lanes, fma, maximum, minimum, switch, where
 
-_precise = mpmath.mp.clone()
-_precise.prec = 160
+_LOG_TWO = Fraction("0.693147180559945309417232121458176568075500134")
+_HALF_PI = Fraction("1.570796326794896619231321691639751442098584700")
+
+# Polynomials that interpolate at Chebyshev nodes, highest power first, by the bits of a float.
+# fmt: off
+# 2 (e^r - 1) / r, for |r| <= 0.347.
+_EXP_SERIES = {
+    64: (
+        5.021067448933042e-08, 5.525305485164867e-07, 5.511451022195778e-06,
+        4.960300787534968e-05, 0.0003968253975009781, 0.0027777777865623265,
+        0.01666666666665214, 0.08333333333314444, 0.3333333333333334, 1.000000000000001, 2.0,
+    ),
+    32: (
+        0.0027867502775974448, 0.01673847368399935, 0.0833329280215711,
+        0.33333008927256713, 1.0000000027114895, 2.0000000217027987,
+    ),
+}
+# (2 atanh(s) - 2 s) / s^3, in s^2 <= 0.0295.
+_LOG_SERIES = {
+    64: (
+        0.14619343453512615, 0.15331487235865734, 0.18182896183483085, 0.2222221103781659,
+        0.28571428626570206, 0.3999999999989819, 0.666666666666667,
+    ),
+    32: (0.2958215894676855, 0.3998873183116415, 0.6666668515877068),
+}
+# (sin r - r) / r^3 and (cos r - 1) / r^2, in r^2 <= 0.62.
+_SINE_SERIES = (
+    1.5917412836707387e-10, -2.5051121875169608e-08, 2.755731605459391e-06,
+    -0.0001984126983666588, 0.008333333333330887, -0.16666666666666666,
+)
+_COSINE_SERIES = (
+    -1.1367476269782768e-11, 2.087587785361131e-09, -2.7557315510146373e-07,
+    2.4801587293531266e-05, -0.0013888888888880567, 0.04166666666666664, -0.5,
+)
+# fmt: on
 
 # Up to here, multiples of the pieces of pi/2 are exact.
 _LARGEST_REDUCIBLE_ANGLE = 1e6
@@ -25,23 +58,17 @@ def _format(x: Lanes) -> Any:
     return np.finfo(f"float{x.bits}")
 
 
-@functools.cache
-def _fit(function: Callable[[Any], Any], low: float, high: float, terms: int) -> list[float]:
-    """A near-minimax polynomial, highest power first."""
-    return [float(c) for c in _precise.chebyfit(function, [low, high], terms)]
-
-
 def _horner(coefficients: Sequence[float], x: Lanes) -> Lanes:
     return functools.reduce(lambda p, c: fma(p, x, c), coefficients[1:], x.like(coefficients[0]))
 
 
-def _pieces(constant: Any, bits: int, count: int) -> list[float]:
+def _pieces(constant: Fraction, bits: int, count: int) -> list[float]:
     """Floats that sum to a constant; all but the last are short, so their multiples are exact."""
     pieces = []
     for _ in range(count - 1):
         mantissa, exponent = math.frexp(constant)
         pieces.append(math.ldexp(round(mantissa * 2**bits), exponent - bits))
-        constant = constant - pieces[-1]
+        constant -= Fraction(pieces[-1])
     return [*pieces, float(constant)]
 
 
@@ -54,11 +81,7 @@ def _reduce(x: Lanes, pieces: list[float], bias: int = 0) -> tuple[Lanes, Lanes]
 
 
 def _log_two(x: Lanes) -> list[float]:
-    return _pieces(_precise.log(2), int(_format(x).nmant) - 11, 2)
-
-
-def _exp_series(r: Any) -> Any:
-    return 2 * _precise.hyp1f1(1, 2, r)  # 2 (e^r - 1) / r
+    return _pieces(_LOG_TWO, int(_format(x).nmant) - 11, 2)
 
 
 def _exp_parts(x: Lanes) -> tuple[Lanes, Lanes, Lanes]:
@@ -66,7 +89,7 @@ def _exp_parts(x: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     top = int(_format(x).maxexp)
     x = minimum((top + 1) * math.log(2), maximum((2 - top) * math.log(2), x))
     exponent, r = _reduce(x, _log_two(x), bias=top - 2)
-    series = _fit(_exp_series, -0.347, 0.347, 11 if x.bits == 64 else 6)
+    series = _EXP_SERIES[x.bits]
     return (exponent << int(_format(x).nmant)).reinterpreted(), r, _horner(series, r)
 
 
@@ -111,10 +134,6 @@ def cosh(x: Lanes) -> Lanes:
     return fma(2 * half, half, 1)
 
 
-def _log_series(t: Any) -> Any:
-    return 2 * _precise.hyp2f1(1, 1.5, 2.5, t) / 3  # (2 atanh(s) - 2 s) / s^3 at t = s^2
-
-
 def log(x: Lanes) -> Lanes:
     digits = int(_format(x).nmant)
     subnormal = x < _format(x).tiny
@@ -124,7 +143,7 @@ def log(x: Lanes) -> Lanes:
     n = exponent.converted(INT32).converted(x.element)
     n = where(subnormal, n - digits, n)
     s = (mantissa - 1) / (mantissa + 1)
-    series = _horner(_fit(_log_series, 0.0, 0.0295, 7 if x.bits == 64 else 3), s * s)
+    series = _horner(_LOG_SERIES[x.bits], s * s)
     high, low = _log_two(x)
     result = fma(n, high, fma(s, fma(s * s, series, 2), n * low))
     special = where(x.equals(0), -math.inf, where(x > 0, x, math.nan))
@@ -140,22 +159,12 @@ def power(base: Lanes, exponent: Lanes) -> Lanes:
     return where(exponent.equals(0), 1, where(base < 0, signed, size))
 
 
-def _sine_series(t: Any) -> Any:
-    return -_precise.hyp1f2(1, 2, 2.5, -t / 4) / 6  # (sin r - r) / r^3 at t = r^2
-
-
-def _cosine_series(t: Any) -> Any:
-    return -_precise.hyp1f2(1, 1.5, 2, -t / 4) / 2  # (cos r - 1) / r^2 at t = r^2
-
-
 def _wave(x: Lanes, quarter_turns: int, library_name: str) -> Lanes:
     def reduced() -> list[Lanes]:
-        quadrant, r = _reduce(
-            x.converted(FLOATS[64]), _pieces(_precise.pi / 2, 32, 3), bias=quarter_turns
-        )
+        quadrant, r = _reduce(x.converted(FLOATS[64]), _pieces(_HALF_PI, 32, 3), bias=quarter_turns)
         t = r * r
-        sine = fma(r * t, _horner(_fit(_sine_series, 0.0, 0.62, 6), t), r)
-        cosine = fma(t, _horner(_fit(_cosine_series, 0.0, 0.62, 7), t), 1)
+        sine = fma(r * t, _horner(_SINE_SERIES, t), r)
+        cosine = fma(t, _horner(_COSINE_SERIES, t), 1)
         value = where((quadrant & 1).equals(0), sine, cosine)
         return [where((quadrant & 2).equals(0), value, -value).converted(x.element)]
 

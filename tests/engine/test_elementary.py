@@ -67,6 +67,39 @@ def test_power_follows_the_c_library(dtype, rng):
         np.testing.assert_allclose(function(a, b), a**b, rtol=40 * np.finfo(dtype).eps)
 
 
+def interpolant(function, low, high, terms):
+    """The polynomial through the Chebyshev nodes, highest power first, by solving for it."""
+    angles = [mpmath.pi * (2 * k + 1) / (2 * terms) for k in range(terms)]
+    nodes = [low + (high - mpmath.mpf(low)) * (1 + mpmath.cos(angle)) / 2 for angle in angles]
+    powers = mpmath.matrix([[x**p for p in reversed(range(terms))] for x in nodes])
+    return [float(c) for c in mpmath.lu_solve(powers, [function(x) for x in nodes])]
+
+
+def of_square(function):
+    return lambda t: function(mpmath.sqrt(t))
+
+
+@pytest.mark.parametrize("bits", [64, 32])
+def test_the_stored_constants_are_what_they_claim(bits):
+    exp = lambda r: 2 * mpmath.expm1(r) / r if r else 2
+    log = of_square(lambda s: 2 * (mpmath.atanh(s) - s) / s**3)
+    sine = of_square(lambda r: (mpmath.sin(r) - r) / r**3)
+    cosine = of_square(lambda r: (mpmath.cos(r) - 1) / r**2)
+    with mpmath.workprec(300):
+        for stored, *derivation in [
+            (elementary._EXP_SERIES[bits], exp, -0.347, 0.347),
+            (elementary._LOG_SERIES[bits], log, 0, 0.0295),
+            (elementary._SINE_SERIES, sine, 0, 0.62),
+            (elementary._COSINE_SERIES, cosine, 0, 0.62),
+        ]:
+            assert list(stored) == interpolant(*derivation, len(stored))
+        for stored, exact in [
+            (elementary._LOG_TWO, mpmath.ln2),
+            (elementary._HALF_PI, mpmath.pi / 2),
+        ]:
+            assert abs(mpmath.mpf(stored.numerator) / stored.denominator - exact) < 1e-44
+
+
 def test_exact_values():
     assert on_arrays("exp")(np.zeros(1)) == 1
     whole = np.arange(-1021.0, 1024)
