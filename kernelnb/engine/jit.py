@@ -5,11 +5,9 @@ of everything that shapes its code, so there is no index to lock and nothing can
 """
 
 import contextlib
-import functools
 import hashlib
 import os
 import pickle
-import re
 import sys
 import uuid
 from collections.abc import Callable
@@ -20,10 +18,11 @@ import numba
 from numba.core import caching, compiler, config, serialize
 from numba.core.runtime import rtsys
 
+import kernelnb
+from kernelnb.engine.fingerprint import source_digest
 from kernelnb.engine.host import BOUNDS_CHECKED
 
-_PACKAGE = Path(__file__).parents[1]
-_IMPORT = re.compile(r"^from (kernelnb[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_PACKAGE = Path(kernelnb.__file__).parent
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
@@ -43,30 +42,15 @@ def writable_cache_folder() -> Path:
     raise OSError(f"Cannot write to {cache_folders()}. Set NUMBA_CACHE_DIR to a writable folder.")
 
 
-@functools.cache
-def _source(module: str) -> str:
-    path = _PACKAGE.parent.joinpath(*module.split(".")).with_suffix(".py")
-    return path.read_text(encoding="utf-8") if path.is_file() else ""
-
-
-@functools.cache
-def _source_digest(module: str) -> str:
-    """Covers the module and all that it imports from this package, so callees count."""
-    modules = [module]
-    for current in modules:
-        for parent, names in _IMPORT.findall(_source(current)):
-            found = [parent, *(f"{parent}.{name}" for name in re.findall(r"\w+", names))]
-            modules.extend(name for name in found if name not in modules and _source(name))
-    return hashlib.sha256("".join(map(_source, modules)).encode()).hexdigest()
-
-
 class _DiskCache(caching.NullCache):
     def __init__(self, function: Callable[..., Any]) -> None:
         self.module, self.name = function.__module__, function.__name__
+        # Read on import: by the first call, an upgrade may have replaced the files.
+        self.source = source_digest(self.module)
 
     def _paths(self, signature: Any, codegen: Any) -> list[Path]:
         identity = (
-            (self.module, _source_digest(self.module), str(signature)),
+            (self.module, self.source, kernelnb.__version__, str(signature)),
             (codegen.magic_tuple(), BOUNDS_CHECKED, numba.__version__, sys.version),
         )
         digest = hashlib.sha256(repr(identity).encode()).hexdigest()[:32]

@@ -48,6 +48,26 @@ def test_an_upgrade_that_changes_only_a_callee(install):
     assert float(run_code(code, cwd=install)) == pytest.approx(np.exp(-2.0))
 
 
+def test_a_zipped_install_is_cached_by_its_version(install):
+    code = """
+        import kernelnb as kn
+        assert ".zip" in kn.__file__
+        kn.__version__ += {!r}
+        kn.Polynomial().feature_map([[1.0, 2.0]])
+    """
+    path, cache = (
+        shutil.make_archive(install / "site", "zip", install, "kernelnb"),
+        install / "home",
+    )
+    cache.mkdir()
+    counts = []
+    for suffix in ("", "", ".post1"):
+        variables = {"PYTHONPATH": path, "NUMBA_CACHE_DIR": None, "XDG_CACHE_HOME": cache}
+        run_code(code.format(suffix), cwd=cache, **variables)
+        counts.append(len(list(cache.rglob("*.bin"))))
+    assert 0 < counts[0] == counts[1] == counts[2] / 2
+
+
 def test_nowhere_to_write(install):
     # Files where the folders should be stop even root, whom permissions do not.
     for blocked in (install / "kernelnb" / "__pycache__", install / "home"):
