@@ -5,7 +5,6 @@ results. The caller works too, which lets Ctrl-C land between two of its tasks.
 """
 
 import contextlib
-import functools
 import os
 import queue
 import threading
@@ -16,7 +15,9 @@ from numbers import Integral
 from typing import Any, TypeVar
 
 import joblib
-import threadpoolctl
+
+from kernelnb.engine import abandoned, blas_threads
+from kernelnb.engine.blas_threads import serial_blas as serial_blas
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -45,6 +46,7 @@ class _Job:
         self.results: list[Any] = [None] * len(tasks)
         self.errors: list[BaseException] = []
         self.shifts: list[threading.Lock] = []
+        self.blas_counts = blas_threads.own_counts() if blas_threads.is_serial() else []
 
     def work(self) -> None:
         token = _current_job.set(self)
@@ -61,7 +63,7 @@ class _Job:
             _current_job.reset(token)
 
     def assist(self) -> None:
-        with (shift := threading.Lock()):
+        with (shift := threading.Lock()), blas_threads.adopt(self.blas_counts):
             self.shifts.append(shift)
             self.work()
 
@@ -73,6 +75,7 @@ class _Job:
                     pass
         except BaseException as error:
             self.errors.append(error)
+            abandoned.add(self.shifts)
             raise
         if self.errors:
             raise self.errors[0]
@@ -90,8 +93,6 @@ class _Process:
         self.jobs: queue.SimpleQueue[weakref.ref[_Job]] = queue.SimpleQueue()
         self.workers = 0
         self.cores = 0
-        self.blas_users = 0
-        self.blas_limit: Any = None
 
     def recruit(self, job: _Job, count: int) -> None:
         with self.lock:
@@ -163,26 +164,3 @@ def spans(size: int, step: int) -> list[slice]:
 def even_spans(size: int, step: int) -> list[slice]:
     """As `spans`, but all about as long as one another, and as near to `step` as they can be."""
     return spans(size, -(-size // max(round(size / step), 1)) or 1)
-
-
-@functools.cache
-def _blas() -> Any:
-    import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that the controller sees it)
-
-    return threadpoolctl.ThreadpoolController().select(user_api="blas")
-
-
-@contextlib.contextmanager
-def serial_blas() -> Iterator[None]:
-    """Keep BLAS on one thread, because its idle threads spin and would starve the pool."""
-    with _process.lock:
-        if not _process.blas_users:
-            _process.blas_limit = _blas().limit(limits=1)
-        _process.blas_users += 1
-    try:
-        yield
-    finally:
-        with _process.lock:
-            _process.blas_users -= 1
-            if not _process.blas_users:
-                _process.blas_limit.restore_original_limits()

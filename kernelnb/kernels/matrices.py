@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+import operator
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import lapack
 
 from kernelnb.engine.memory import require_memory
+from kernelnb.solvers.dense import Cholesky, interruptible
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -52,7 +53,15 @@ def at_unit_diagonal(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def least_eigenvalue(symmetric: np.ndarray) -> float:
-    return float(np.linalg.eigvalsh(symmetric)[0])
+    return float(interruptible(np.linalg.eigvalsh, symmetric)[0])
+
+
+def times_root(rows: Any, semidefinite: np.ndarray) -> np.ndarray:
+    """`rows` @ R, where R Rᵀ is the given matrix."""
+    balanced, scale = at_unit_diagonal(semidefinite)
+    eigenvalues, vectors = interruptible(np.linalg.eigh, balanced)
+    root = scale[:, None] * vectors * np.sqrt(eigenvalues.clip(0))
+    return interruptible(operator.matmul, rows, root)
 
 
 def _read_square(K: Any) -> tuple[np.ndarray, float]:
@@ -92,12 +101,16 @@ def _factorises(K: np.ndarray, rounding: float) -> bool:
     matrix = K / (max(K.max(), -K.min()) or 1.0)
     matrix += matrix.T
     matrix.flat[:: len(K) + 1] += rounding * len(K)  # half the allowance, which leaves room to err
-    return lapack.dpotrf(matrix.T, clean=False, overwrite_a=True)[1] == 0
+    try:
+        Cholesky.of(matrix if matrix.flags.c_contiguous else matrix.T)
+    except np.linalg.LinAlgError:
+        return False
+    return True
 
 
 def _decompose(K: np.ndarray, rounding: float) -> tuple[GramCheck, np.ndarray]:
     """The verdict on a finite, symmetric matrix and, if it is good, the features."""
-    eigenvalues, vectors = np.linalg.eigh(K / 2 + K.T / 2)
+    eigenvalues, vectors = interruptible(np.linalg.eigh, K / 2 + K.T / 2)
     # Errors in the entries move an eigenvalue by at most their size times the number of rows.
     if eigenvalues[0] < -rounding * len(K) * np.abs(K).max():
         detail = f"wᵀKw = {eigenvalues[0]:.6g} for the unit vector w in .witness"

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from kernelnb import checks
 from kernelnb.kernels.data import Data, Frame, Reads, as_items, as_matrix, read
-from kernelnb.kernels.matrices import at_unit_diagonal
+from kernelnb.kernels.matrices import times_root
 
 
 class Step(abc.ABC):
@@ -190,10 +190,7 @@ class MatrixRoot(Step):
     name = "root"
 
     def apply(self, data: Data) -> Data:
-        balanced, scale = at_unit_diagonal(self.value)
-        eigenvalues, vectors = np.linalg.eigh(balanced)
-        root = scale[:, None] * vectors * np.sqrt(eigenvalues.clip(0))
-        return self._per_column(data) @ root
+        return times_root(self._per_column(data), self.value)
 
 
 class Circle(Step):

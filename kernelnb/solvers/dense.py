@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import functools
 import threading
 from collections.abc import Callable
@@ -11,10 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from kernelnb.engine import threads
+from kernelnb.engine import abandoned, blas_threads, threads
 from kernelnb.solvers import blas, skinny, triangular
 
 _ROWS_PER_PRODUCT = 4096
+# LAPACK is done with so many entries before anyone could press Ctrl-C.
+_MOST_QUICK_ENTRIES = 1 << 18
 
 
 def bands_of(size: int) -> list[slice]:
@@ -119,17 +122,30 @@ def transposed_product(tall: np.ndarray, v: np.ndarray) -> np.ndarray:
 def interruptible(function: Callable[..., Any], *arguments: Any) -> Any:
     """Wait for a call that cannot be tiled and releases the GIL, such as `np.linalg.eigh`.
 
-    After Ctrl-C the call runs to its end in the background, and its result is dropped.
+    After Ctrl-C the call runs to its end in the background, and its result is dropped. A call
+    whose arguments are all small arrays needs no thread.
     """
+    sizes = [each.size if isinstance(each, np.ndarray) else np.inf for each in arguments]
+    if 0 < sum(sizes) <= _MOST_QUICK_ENTRIES:
+        return function(*arguments)
     outcome: futures.Future[Any] = futures.Future()
+    shift, blas_counts = threading.Lock(), blas_threads.own_counts()
 
     def call() -> None:
-        try:
-            outcome.set_result(function(*arguments))
-        except BaseException as error:
-            outcome.set_exception(error)
+        with shift, blas_threads.adopt(blas_counts):
+            if outcome.set_running_or_notify_cancel():
+                try:
+                    outcome.set_result(function(*arguments))
+                except BaseException as error:
+                    outcome.set_exception(error)
 
-    threading.Thread(target=call, name="kernelnb", daemon=True).start()
-    while not futures.wait([outcome], timeout=0.1).done:
-        threads.checkpoint()
+    context = contextvars.copy_context()
+    try:
+        threading.Thread(target=context.run, args=[call], name="kernelnb", daemon=True).start()
+        while not futures.wait([outcome], timeout=0.1).done:
+            threads.checkpoint()
+    except BaseException:
+        outcome.cancel()
+        abandoned.add([shift])
+        raise
     return outcome.result()

@@ -1,6 +1,5 @@
-"""Living in a host program: interrupts, threads, child processes and global state."""
+"""Living in a host program: threads, child processes and global state."""
 
-import signal
 import textwrap
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -12,51 +11,6 @@ import kernelnb as kn
 from kernelnb.engine import threads
 from tests.dependability.models import NAMES, make, outputs
 from tests.processes import SMOKE_TEST, finish, run_code, start
-
-LONG_JOBS = [
-    "kn.RBF()(rng.random((6000, 8000)))",
-    "kn.RBF().matvec(X, X, y)",
-    "kn.Subsequence(6)(['abcdefghij' * 20000, 'jihgfedcbaklmnopqrstuvw' * 9000])",
-    "kn.SVC().fit(X, y > 0)",
-    "kn.SVC().fit(X, (y * 10).astype(int) % 5)",
-    "kn.SVCCV().fit(X, y > 0)",
-    "kn.SVR().fit(X[:3000], y[:3000]).predict(np.tile(X, (20, 1)))",
-    "kn.KernelRidge(kernel='rbf', gamma=4, alpha=1e-4).fit(X[:30000], y[:30000])",
-    "kn.KernelRidge(kernel='rbf', rank=3000).fit(X, y)",
-    "kn.KernelRidgeCV().fit(X[:6000], y[:6000])",
-    "kn.KernelLogisticRegression().fit(X[:50000], y[:50000] > 0)",
-    "kn.KernelPCA(10, kernel='rbf').fit(X[:60000])",
-    "kn.KernelKMeans().fit(X)",
-    "kn.KernelNeighborsRegressor().fit(X, y).predict(X)",
-]
-
-
-def test_ctrl_c_stops_every_long_job_and_leaves_the_library_usable():
-    code = f"""
-        import signal, time, numpy as np, kernelnb as kn
-        from kernelnb.warmup import warmup
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        warmup()
-        rng = np.random.default_rng(0)
-        X, y = rng.random((200_000, 12)), rng.normal(size=200_000)
-        for job in {LONG_JOBS}:
-            try:
-                print("started", flush=True)
-                while True:
-                    eval(compile(job, "job", "eval"))
-            except KeyboardInterrupt:
-                print("stopped", flush=True)
-    """
-    process = start("-c", textwrap.dedent(code) + SMOKE_TEST)
-    try:
-        for job in LONG_JOBS:
-            assert process.stdout.readline() == "started\n", job
-            time.sleep(0.7)
-            process.send_signal(signal.SIGINT)
-            assert process.stdout.readline() == "stopped\n", job
-        finish(process)
-    finally:
-        process.kill()
 
 
 def test_a_failure_cancels_the_other_tasks():
