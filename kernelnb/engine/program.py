@@ -15,6 +15,7 @@ import numpy as np
 import sympy
 
 from kernelnb.engine import symbols
+from kernelnb.engine.extrema import Max, Min
 from kernelnb.engine.operations import FIELDS, LOAD, OPCODES, OPERATIONS
 from kernelnb.engine.sources import TILE_ROWS
 
@@ -94,12 +95,17 @@ class _Lowering:
             return self.lower(arguments[0], own_row if rows == PAIR else rows)
         if expression.is_Pow:
             return self._power(self.lower(arguments[0], rows), arguments[1], rows)
+        if type(expression) not in _NAMES:
+            raise ValueError(
+                f"A kernel's formula cannot use {type(expression).__name__}. The engine has "
+                f"arithmetic, powers, roots and the functions {', '.join(_FUNCTIONS)}."
+            )
         if len(arguments) == 2 and (shortcut := _as_inverse_operation(expression)):
             name, operand = shortcut
             return self.apply(name, self.lower(arguments[0], rows), self.lower(operand, rows))
         inputs = [self.lower(argument, rows) for argument in arguments]
-        name = _NAMES.get(type(expression), type(expression).__name__.lower())
-        if len(inputs) == 1:
+        name = _NAMES[type(expression)]
+        if OPERATIONS[name].arity == 1:
             return self.apply(name, *inputs)
         if expression.is_Mul:  # constant factors fold into one
             inputs.sort(key=lambda step: self.steps[step].needs)
@@ -120,7 +126,15 @@ class _Lowering:
         return self.apply("divide", self.number(1.0), result) if exponent < 0 else result
 
 
-_NAMES = {sympy.Mul: "multiply", symbols.DivideOrZero: "divide_or_zero"}
+_FUNCTIONS = ("exp", "log", "sin", "cos", "sinh", "cosh", "tanh", "Abs", "Min", "Max")
+_NAMES = {
+    sympy.Add: "add",
+    sympy.Mul: "multiply",
+    symbols.DivideOrZero: "divide_or_zero",
+    **{getattr(sympy, name): name.lower() for name in _FUNCTIONS},
+    Min: "min",
+    Max: "max",
+}
 
 
 def _as_inverse_operation(expression: sympy.Expr) -> tuple[str, sympy.Expr] | None:

@@ -13,6 +13,7 @@ from typing import Any
 
 import sympy
 
+from kernelnb.engine.extrema import Max, Min
 from kernelnb.engine.program import Program
 from kernelnb.engine.symbols import (
     AtX,
@@ -42,7 +43,7 @@ _UNARY = {
     "abs": sympy.Abs,
     **{name: getattr(sympy, name) for name in ("exp", "log", "sin", "cos", "sinh", "cosh", "tanh")},
 }
-_EXTREMA = {"min": sympy.Min, "max": sympy.Max}
+_EXTREMA = {"min": Min, "max": Max}
 _FUNCTIONS = ("dot", "norm", *_UNARY, *_EXTREMA)
 RESERVED = ("x", "z", "pi", *_FUNCTIONS)
 # Each vector as its multiples of x and z.

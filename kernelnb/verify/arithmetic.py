@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 import sympy
 
+from kernelnb.engine.extrema import REPLACEMENTS, Max, Min
+
 
 class Quotient(sympy.Function):
     """a / b, and 0 where b is 0."""
@@ -30,9 +32,10 @@ class Quotient(sympy.Function):
 OPERATIONS = {
     **{
         getattr(sympy, name): name.lower()
-        for name in ("Add", "Mul", "Pow", "Abs", "Min", "Max", "exp", "log")
+        for name in ("Add", "Mul", "Pow", "Abs", "exp", "log")
     },
     **{getattr(sympy, name): name for name in ("sin", "cos", "sinh", "cosh", "tanh")},
+    **{kind: kind.__name__.lower() for kind in (Max, Min, *REPLACEMENTS)},
     type(sympy.pi): "pi",
     Quotient: "quotient",
 }
@@ -98,7 +101,7 @@ class Floats:
 class Symbols:
     """SymPy expressions, which simplify on sight."""
 
-    add, mul, pow, abs, min, max = sympy.Add, sympy.Mul, sympy.Pow, sympy.Abs, sympy.Min, sympy.Max
+    add, mul, pow, abs, min, max = sympy.Add, sympy.Mul, sympy.Pow, sympy.Abs, Min, Max
     exp, log, sin, cos = sympy.exp, sympy.log, sympy.sin, sympy.cos
     sinh, cosh, tanh = sympy.sinh, sympy.cosh, sympy.tanh
     number, quotient = sympy.Rational, Quotient

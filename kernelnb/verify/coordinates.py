@@ -11,12 +11,15 @@ import numpy as np
 import sympy
 
 from kernelnb.engine import symbols
+from kernelnb.engine.extrema import REPLACEMENTS
 from kernelnb.kernels import views
 from kernelnb.kernels.base import Kernel
 from kernelnb.verify.arithmetic import Quotient, Symbols
 from kernelnb.verify.exact import misjudged_constant
 from kernelnb.verify.problem import Statistic, measure
 from kernelnb.verify.residuals import is_real_operation
+
+_FUNCTIONS = {**REPLACEMENTS, symbols.DivideOrZero: Quotient}
 
 
 def exact(value: Any) -> sympy.Expr:
@@ -25,6 +28,8 @@ def exact(value: Any) -> sympy.Expr:
     if not isinstance(value, int | float | sympy.Expr) and not hasattr(value, "denominator"):
         raise TypeError(f"Expected a number or a SymPy expression; got {value!r}.")
     expression = sympy.S.One * value
+    for theirs, ours in REPLACEMENTS.items():
+        expression = expression.replace(theirs, ours)
     floats = expression.atoms(sympy.Float)
     return expression.xreplace({number: sympy.Rational(repr(float(number))) for number in floats})
 
@@ -72,7 +77,7 @@ class Writer:
         arguments = [self.write(argument, rows) for argument in node.args]
         if not is_real_operation(node.func, arguments):  # before SymPy can cancel it
             self.doubts.append(arguments[0])
-        value = (Quotient if isinstance(node, symbols.DivideOrZero) else node.func)(*arguments)
+        value = _FUNCTIONS.get(node.func, node.func)(*arguments)
         if (constant := misjudged_constant(value)) is not None:
             self.misjudged.append(constant)
         return value

@@ -6,8 +6,9 @@ import functools
 from typing import Any
 
 import sympy
-from sympy import Abs, Max, Min, cos, cosh, exp, sin, sinh, tanh
+from sympy import Abs, cos, cosh, exp, sin, sinh, tanh
 
+from kernelnb.engine.extrema import Extremum
 from kernelnb.verify.space import Space
 
 WAVES = (sin, cos, sinh, cosh, tanh)
@@ -69,9 +70,9 @@ def without_signs(expression: Any) -> Any:
 def without_extrema(expression: Any) -> Any:
     def by_distance(extremum: Any) -> Any:
         a, b = extremum.args[0], extremum.func(*extremum.args[1:])
-        return (a + b + (1 if isinstance(extremum, Max) else -1) * Abs(a - b)) / 2
+        return (a + b + extremum.sign * Abs(a - b)) / 2
 
-    return expression.replace(lambda e: isinstance(e, Min | Max), by_distance)
+    return expression.replace(lambda e: isinstance(e, Extremum), by_distance)
 
 
 def in_exponentials(expression: Any) -> Any:

@@ -8,6 +8,7 @@ from typing import Any
 
 import sympy
 
+from kernelnb.engine.extrema import Max, Min
 from kernelnb.verify import shapes
 from kernelnb.verify.forms import factored, tidy
 from kernelnb.verify.moves import Move
@@ -45,7 +46,7 @@ def _radial_guesses(space: Space, g: Any, f: Any) -> Iterator[Move]:
         for descents in range(_MAX_DESCENTS if support else 1):
             yield "Pólya", [(CND, g)], f, dim, support, descents
     base, exponent = f.as_base_exp()
-    if isinstance(base, sympy.Max):
+    if isinstance(base, Max):
         line = sympy.expand(base.args[-1])
         yield "Askey", [(CND, g)], line.coeff(R, 0), -line.coeff(R), exponent
 
@@ -67,7 +68,7 @@ def distance_guesses(space: Space, e: Any) -> Iterator[Move]:
     for g, f in shapes.profiles(space, e):
         if f != T:
             yield "Bernstein function", [(CND, g), (PSD, _slope(f))], f
-    if isinstance(e, sympy.Min) and (ceiling := e.args[0]).is_number:
+    if isinstance(e, Min) and (ceiling := e.args[0]).is_number:
         yield "sum of distances", [(CND, ceiling), (CND, e - ceiling)]
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import sympy
 from sympy import Add, Mul
 
+from kernelnb.engine.extrema import Min
 from kernelnb.verify import shapes
 from kernelnb.verify.arithmetic import Quotient
 from kernelnb.verify.forms import factored, tidy
@@ -45,7 +46,7 @@ def kernel_moves(space: Space, e: Any) -> Iterator[Move]:
     elif isinstance(e, sympy.cos):
         if (f := shapes.half_of_difference(space, e.args[0])) is not None:
             yield "cosine of a difference", [], f
-    elif isinstance(e, sympy.Min):
+    elif isinstance(e, Min):
         yield from _power_moves(space, e, sympy.S.One)
     elif isinstance(e, sympy.log):
         yield "logarithmic series", [(PSD, 1 - 1 / e.args[0])]
@@ -58,8 +59,8 @@ def _power_moves(space: Space, base: Any, exponent: Any) -> Iterator[Move]:
         yield "power", [(PSD, base)], exponent
         if exponent.is_even:
             yield "power", [(PSD, -base)], exponent
-    if isinstance(base, sympy.Min):
-        f = sympy.Min(*(part for part in base.args if space.rows(part) != "z"))
+    if isinstance(base, Min):
+        f = Min(*(part for part in base.args if space.rows(part) != "z"))
         yield "minimum", [], f, exponent
     if exponent.is_number and exponent.is_negative:
         yield "negative power", [(CND, base)], exponent

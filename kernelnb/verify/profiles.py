@@ -8,6 +8,7 @@ from typing import Any
 import sympy
 from sympy import Rational, exp, pi
 
+from kernelnb.engine.extrema import Max, Min
 from kernelnb.verify.forms import factored, in_exponentials, same, tidy
 from kernelnb.verify.halfline import exponential_terms
 from kernelnb.verify.signs import is_defined, is_smooth, nonnegative, positive
@@ -123,14 +124,14 @@ def _branch(space: Space, f: Any, radius: Any) -> Any:
     def choose(switch: Any) -> Any:
         is_abs = isinstance(switch, sympy.Abs)
         options = (switch.args[0], -switch.args[0]) if is_abs else switch.args
-        sign = -1 if isinstance(switch, sympy.Min) else 1
+        sign = -1 if isinstance(switch, Min) else 1
         for option in options:
             gaps = (tidy(sign * (option - other).xreplace({R: radius})) for other in options)
             if all(nonnegative(space, gap) for gap in gaps):
                 return option
         return require(False)
 
-    return f.replace(lambda e: isinstance(e, sympy.Min | sympy.Max | sympy.Abs), choose)
+    return f.replace(lambda e: isinstance(e, Min | Max | sympy.Abs), choose)
 
 
 def is_mixture_of_hats(space: Space, f: Any, dim: int, support: Any, descents: int) -> bool:

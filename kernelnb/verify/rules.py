@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import sympy
 
+from kernelnb.engine.extrema import Max, Min
 from kernelnb.verify import profiles
 from kernelnb.verify.arithmetic import Quotient
 from kernelnb.verify.forms import factored, same
@@ -128,7 +129,7 @@ def _cosine(space: Space, f: Any) -> Any:
 def _minimum(space: Space, f: Any, exponent: Any) -> Any:
     rows = _both_rows(space, f)
     require(nonnegative(space, f) and exponent.is_number and positive(space, exponent))
-    return sympy.Min(*rows) ** exponent
+    return Min(*rows) ** exponent
 
 
 @_rule("Markov", PSD)
@@ -139,7 +140,7 @@ def _markov(space: Space, u: Any, q: Any, h: Any) -> Any:
     whole, inner = _applied(h, S, closed), _applied(h, S, interior)
     require(is_defined(space, whole) and is_smooth(space, inner) and not h.has(Quotient))
     require(nonnegative(space, whole) and nonnegative(space, inner.diff(interior)))
-    return sympy.Mul(*weights, _applied(h, S, sympy.Min(*rows)))
+    return sympy.Mul(*weights, _applied(h, S, Min(*rows)))
 
 
 @_rule("Schoenberg", PSD, (CND,))
@@ -224,7 +225,7 @@ def _polya(space: Space, g: Any, f: Any, dim: Any, support: Any, descents: int) 
 def _askey(space: Space, g: Any, height: Any, slope: Any, exponent: Any) -> Any:
     require(all(each.is_number and positive(space, each) for each in (height, slope, exponent)))
     require(nonnegative(space, 2 * exponent - profiles.dimension(space, g) - 1))
-    return sympy.Max(0, height - slope * sympy.sqrt(g)) ** exponent
+    return Max(0, height - slope * sympy.sqrt(g)) ** exponent
 
 
 @_rule("distance", CND)

@@ -9,9 +9,10 @@ from collections.abc import Iterator
 from typing import Any
 
 import sympy
-from sympy import Abs, Add, Max, Min, Mul
+from sympy import Abs, Add, Mul
 from sympy.simplify.fu import TR8
 
+from kernelnb.engine.extrema import Max, Min
 from kernelnb.verify import forms
 from kernelnb.verify.space import R, S, Space, T
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import sympy
 
+from kernelnb.engine.extrema import Max, Min
 from kernelnb.verify import halfline
 from kernelnb.verify.arithmetic import OPERATIONS, Quotient, Symbols
 from kernelnb.verify.exact import intervals, misjudged_constant
@@ -85,9 +86,9 @@ def _by_parts(space: Space, e: Any, strict: bool) -> bool:
         )
     if isinstance(e, sympy.log):
         return _has_sign(space, e.args[0] - 1, strict)
-    if isinstance(e, sympy.Max):
+    if isinstance(e, Max):
         return any(_has_sign(space, part, strict) for part in e.args)
-    keeps_sign = isinstance(e, sympy.Min | sympy.sinh | sympy.tanh | Quotient)
+    keeps_sign = isinstance(e, Min | sympy.sinh | sympy.tanh | Quotient)
     return keeps_sign and all(_has_sign(space, part, strict) for part in e.args)
 
 
@@ -150,7 +151,7 @@ def is_defined(space: Space, e: Any) -> bool:
 def is_smooth(space: Space, e: Any) -> bool:
     roots = (power.base for power in e.atoms(sympy.Pow) if not power.exp.is_Integer)
     return (
-        not e.has(sympy.Abs, sympy.Min, sympy.Max, Quotient)
+        not e.has(sympy.Abs, Min, Max, Quotient)
         and is_defined(space, e)
         and all(positive(space, base) for base in roots)
     )
