@@ -22,6 +22,12 @@ from kernelnb.kernels.trace import Node, Trace, needs_nonnegative
 from kernelnb.kernels.views import Mapped, View
 from kernelnb.partitioned import is_dask, lazy_gram
 
+# A subclass that replaces one of these may give other values than its formula's.
+COMPUTING_METHODS = (
+    *("__call__", "diag", "matvec", "distance", "feature_map", "trace"),
+    *("_binder", "_bind", "_gram", "_keep", "_operator", "_read_like"),
+)
+
 
 def _module(name: str) -> Any:
     """Modules that extend this one are imported on use."""
@@ -57,7 +63,7 @@ class Kernel(Parameterised, abc.ABC):
 
     @property
     def domain(self) -> str:
-        """`"real"`, or `"nonnegative"` if some part refuses negative input."""
+        """`"real"`, or `"nonnegative"` if some part refuses negative input in its columns."""
         trace = self.trace()
         for leaf in trace.program.leaves:
             mapped = any(isinstance(step, Mapped) for step in trace.views[int(leaf.args[0])])

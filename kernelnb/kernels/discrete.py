@@ -48,9 +48,12 @@ def _check_reverse_complement(name: str, value: Any) -> bool | str:
 class _Encode(Encoding):
     """`value` is a kernel's `_encode`, then the name and value of each checked parameter."""
 
+    def __init__(self, value: Any, is_inner_product: bool) -> None:
+        self.value, self.is_inner_product = value, is_inner_product
+
     @property
     def key(self) -> Hashable:
-        return self.value
+        return self.value, self.is_inner_product
 
     def apply(self, data: Data) -> Any:
         encode, *parameters = self.value
@@ -58,9 +61,14 @@ class _Encode(Encoding):
 
 
 class DiscreteKernel(Kernel):
-    """A subclass gives `checks`, and `_encode(items, ...)`, which gets the parameters by name."""
+    """A subclass gives `checks`, and `_encode(items, ...)`, which gets the parameters by name.
+
+    `is_inner_product = True` tells the prover that the encoded rows' statistic is an inner product
+    of features. It counts only for the class that declares it, and not for its subclasses.
+    """
 
     reads = Reads.ITEMS
+    is_inner_product = False
 
     @staticmethod
     @abc.abstractmethod
@@ -72,7 +80,8 @@ class DiscreteKernel(Kernel):
         return Discrete(view)
 
     def _encoding(self) -> _Encode:
-        return _Encode((self._encode, *self.checked().items()))
+        is_declared = vars(type(self)).get("is_inner_product") is True
+        return _Encode((self._encode, *self.checked().items()), is_declared)
 
     def _node(self, trace: Trace, view: View) -> Node:
         return Node(self.formula, (trace.view((*view, self._encoding())),))
@@ -91,6 +100,7 @@ class Subsequence(DiscreteKernel):
     """
 
     checks = {"length": _check_lengths, "decay": checks.fraction, "normalize": checks.boolean}
+    is_inner_product = True
 
     def __init__(
         self, length: int | Sequence[int] = 3, decay: float = 0.5, normalize: bool = True
@@ -117,6 +127,7 @@ class Spectrum(DiscreteKernel):
         "normalize": checks.boolean,
         "reverse_complement": _check_reverse_complement,
     }
+    is_inner_product = True
 
     def __init__(
         self,
@@ -157,6 +168,8 @@ class Subset(DiscreteKernel):
 
     It overflows when sets share 1,024 members. `Subset().normalized()` never does.
     """
+
+    is_inner_product = True
 
     def __init__(self) -> None:
         pass

@@ -217,6 +217,8 @@ class Circle(Step):
 class Encoding(Step):
     """The last step of a `Discrete` leaf's view. `apply` returns `engine.bound.DiscreteRows`."""
 
+    is_inner_product = False  # whether the prover may take the statistic to be one
+
 
 def evaluate(view: View, data: Data, done: dict[Hashable, Any]) -> Any:
     """Apply a view's steps. `done` remembers the beginnings that views of this data share."""

@@ -80,11 +80,11 @@ class CounterexampleDisplay(Display):
 
 
 def _value(problem: Any, x: Any, z: Any) -> float:
-    from kernelnb.verify.arithmetic import Inconclusive, Undefined
+    from kernelnb.verify.arithmetic import NoValue
     from kernelnb.verify.counterexample import exact_gram
     from kernelnb.verify.exact import ends
 
     try:
         return float(ends(exact_gram(problem, [x], [z])[0][0])[0])
-    except (Undefined, Inconclusive, OverflowError):
+    except (NoValue, OverflowError):
         return np.nan

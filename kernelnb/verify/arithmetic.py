@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Mapping
 from fractions import Fraction
 from typing import Any
 
@@ -30,10 +29,7 @@ class Quotient(sympy.Function):
 
 
 OPERATIONS = {
-    **{
-        getattr(sympy, name): name.lower()
-        for name in ("Add", "Mul", "Pow", "Abs", "exp", "log")
-    },
+    **{getattr(sympy, name): name.lower() for name in ("Add", "Mul", "Pow", "Abs", "exp", "log")},
     **{getattr(sympy, name): name for name in ("sin", "cos", "sinh", "cosh", "tanh")},
     **{kind: kind.__name__.lower() for kind in (Max, Min, *REPLACEMENTS)},
     type(sympy.pi): "pi",
@@ -41,16 +37,20 @@ OPERATIONS = {
 }
 
 
-class Undefined(ArithmeticError):
+class NoValue(ArithmeticError):
+    """An arithmetic declines to give a value. Any other error in one is a fault."""
+
+
+class Undefined(NoValue):
     """The value certainly does not exist."""
 
 
-class Inconclusive(ArithmeticError):
+class Inconclusive(NoValue):
     """The arithmetic cannot tell whether the value exists."""
 
 
-def evaluate(expression: Any, arithmetic: Any, values: Mapping[Any, Any]) -> Any:
-    """A SymPy expression in one of the arithmetics."""
+def evaluate(expression: Any, arithmetic: Any, values: Any) -> Any:
+    """A SymPy expression in one of the arithmetics. `values` holds parts that are known."""
     if expression in values:
         return values[expression]
     if expression.is_Rational:

@@ -15,7 +15,9 @@ import pickle
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable
+from traceback import format_exception, walk_tb
 from typing import Any
 
 _START = "import sys; sys.path[:] = sys.argv[1:]; from kernelnb.verify.budget import serve; serve()"
@@ -30,10 +32,33 @@ class Interrupted(Exception):
     """The call gave no answer. The message says why."""
 
 
+class OutOfTime(Interrupted):
+    def __init__(self) -> None:
+        super().__init__("the time budget ran out")
+
+
+class Fault(Interrupted, RuntimeError):
+    """Our own code failed. Callers let it through, since it would hide behind a later answer."""
+
+
+def is_sympy_giving_up(error: Exception) -> bool:
+    """SymPy fails in many ways on expressions that it finds hard, and none of them is a verdict."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_tb(error.__traceback__))
+    packages = [name.partition(".")[0] for name in modules]
+    culprits = [package for package in packages if package in ("sympy", "kernelnb")]
+    return isinstance(error, RecursionError | MemoryError) or culprits[-1:] == ["sympy"]
+
+
+def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+    """The result, and the seconds that it took."""
+    start = time.monotonic()
+    return function(*arguments), time.monotonic() - start
+
+
 def call(seconds: float, function: Callable[..., Any], *arguments: Any) -> Any:
     """`function(*arguments)`, or `Interrupted`. The function must be importable."""
     if seconds <= 0:
-        raise Interrupted("the time budget ran out")
+        raise OutOfTime
     seconds = min(seconds, _LONGEST_WAIT)
     request = pickle.dumps((seconds, function, arguments))
     worker, expired = _worker(), threading.Event()
@@ -57,10 +82,10 @@ def call(seconds: float, function: Callable[..., Any], *arguments: Any) -> Any:
         else:
             _idle.setdefault(os.getpid(), []).append(worker)
     if reply is None:
-        raise Interrupted("the time budget ran out" if expired.is_set() else "the search crashed")
+        raise OutOfTime() if expired.is_set() else Interrupted("the search crashed")
     failure, result = reply
     if failure:
-        raise Interrupted(f"the search failed with {failure}")
+        raise failure
     return result
 
 
@@ -93,6 +118,12 @@ def _stop_idle() -> None:
         _stop(worker)
 
 
+def _failure(error: Exception) -> Interrupted:
+    if is_sympy_giving_up(error):
+        return Interrupted(f"the search failed with {type(error).__name__}: {error}"[:220])
+    return Fault(f"An internal error of the prover:\n{''.join(format_exception(error))}")
+
+
 def serve() -> None:
     """The worker's loop."""
     requests, replies, sys.stdout = sys.stdin.buffer, sys.stdout.buffer, sys.stderr
@@ -107,8 +138,8 @@ def serve() -> None:
         faulthandler.dump_traceback_later(seconds + 1, exit=True)
         try:
             reply = pickle.dumps((None, function(*arguments)))
-        except Exception as error:  # SymPy fails in many ways, and none of them is a verdict
-            reply = pickle.dumps((f"{type(error).__name__}: {error}"[:200], None))
+        except Exception as error:
+            reply = pickle.dumps((_failure(error), None))
         faulthandler.cancel_dump_traceback_later()
         replies.write(reply)
         replies.flush()

@@ -18,6 +18,7 @@ from kernelnb.verify.arithmetic import Quotient, Symbols
 from kernelnb.verify.exact import misjudged_constant
 from kernelnb.verify.problem import Statistic, measure
 from kernelnb.verify.residuals import is_real_operation
+from kernelnb.verify.spotcheck import agree, free_points
 
 _FUNCTIONS = {**REPLACEMENTS, symbols.DivideOrZero: Quotient}
 
@@ -49,7 +50,8 @@ class _AnySign(Symbols):
 
 class Writer:
     """`value` is k(x, z). `doubts` lists roots and logarithms that may not be real numbers,
-    and `misjudged` the constants that SymPy evaluates wrongly."""
+    `misjudged` the constants that SymPy evaluates wrongly, and `miswritten` the parts that it
+    simplifies wrongly."""
 
     def __init__(
         self, kernel: Kernel, x: Iterable[Any], z: Iterable[Any], parameters: Mapping[str, Any]
@@ -64,6 +66,8 @@ class Writer:
             self.values[named[0]] = exact(value)
         self.doubts: list[sympy.Expr] = []
         self.misjudged: list[sympy.Expr] = []
+        self.miswritten: list[sympy.Expr] = []
+        self._points = free_points()
         self.write = functools.cache(self._write)  # rules repeat their operands
         self.value = self.write(self.trace.expression, "xz")
 
@@ -77,7 +81,10 @@ class Writer:
         arguments = [self.write(argument, rows) for argument in node.args]
         if not is_real_operation(node.func, arguments):  # before SymPy can cancel it
             self.doubts.append(arguments[0])
-        value = _FUNCTIONS.get(node.func, node.func)(*arguments)
+        function = _FUNCTIONS.get(node.func, node.func)
+        value, as_written = function(*arguments), function(*arguments, evaluate=False)
+        if not agree(self._points, value, as_written):
+            self.miswritten.append(as_written)
         if (constant := misjudged_constant(value)) is not None:
             self.misjudged.append(constant)
         return value
@@ -101,10 +108,12 @@ class Writer:
 
 
 def _apply(row: list[sympy.Expr], step: views.Step) -> list[sympy.Expr]:
-    if isinstance(step, views.Select):
+    if type(step) is views.Select:
         return [row[position] for position in step.positions(len(row))]
     if isinstance(step, views.Mapped):
         return _call_on_symbols(step, row)
+    if type(step) not in (views.ColumnWeights, views.MatrixRoot, views.Circle):
+        raise TypeError(f"The step {type(step).__name__} cannot be written out in coordinates.")
     step.apply(np.zeros((1, len(row))))  # raises if its parameters have another width
     if not isinstance(step, views.Circle):
         return row

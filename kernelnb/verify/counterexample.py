@@ -9,7 +9,7 @@ from fractions import Fraction
 from typing import Any
 
 from kernelnb.verify.arithmetic import Inconclusive, Undefined
-from kernelnb.verify.exact import Exact, ends
+from kernelnb.verify.exact import Exact, is_negative
 from kernelnb.verify.problem import Problem, measure
 
 Point = tuple[Fraction, ...]
@@ -35,12 +35,6 @@ def exact_gram(problem: Problem, rows: Sequence[Point], columns: Sequence[Point]
     ]
 
 
-def _is_negative(value: Any) -> bool:
-    """With a margin of the interval's own width, so no last-place rounding can decide."""
-    low, high = ends(value)
-    return bool(ends(high + (high - low))[1] < 0)
-
-
 @dataclass(frozen=True)
 class Counterexample:
     """Rational `points`. `kind` is "indefinite", "asymmetric" or "undefined".
@@ -57,7 +51,7 @@ class Counterexample:
         points = [tuple(map(Fraction, point)) for point in self.points]
         if len({len(point) for point in points}) != 1 or len(points[0]) not in problem.layouts:
             return False
-        if problem.domain == "nonnegative" and min(map(min, points)) < 0:
+        if any(point[n] < 0 for point in points for n in problem.restricted[len(point)]):
             return False
         try:
             if self.kind == "undefined":
@@ -69,12 +63,12 @@ class Counterexample:
         except Inconclusive:
             return False
         if self.kind == "asymmetric":
-            return _is_negative(-abs(Exact.add(gram[0][-1], -gram[-1][0])))
+            return is_negative(-abs(Exact.add(gram[0][-1], -gram[-1][0])))
         a = [Fraction(coefficient) for coefficient in self.coefficients]
         if self.kind != "indefinite" or len(a) != len(points):
             return False
         products = [Exact.add(*map(Exact.mul, a, row)) for row in gram]
-        return _is_negative(Exact.add(*map(Exact.mul, a, products)))
+        return is_negative(Exact.add(*map(Exact.mul, a, products)))
 
     def _rows(self) -> list[str]:
         return [f"({', '.join(map(str, point))})" for point in self.points]

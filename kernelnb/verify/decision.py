@@ -4,24 +4,29 @@ from __future__ import annotations
 
 import functools
 import time
+from collections.abc import Iterator
+from typing import Any
 
 from kernelnb import checks
 from kernelnb.kernels.base import Kernel
-from kernelnb.verify.budget import Interrupted, call
+from kernelnb.verify.budget import Fault, Interrupted, OutOfTime, call, timed
 from kernelnb.verify.counterexample import Counterexample
 from kernelnb.verify.proof import Proof
 from kernelnb.verify.prover import search
-from kernelnb.verify.reading import Opaque, read, subject
+from kernelnb.verify.reading import read, subject, title
 from kernelnb.verify.refuter import refute
+from kernelnb.verify.trust import Opaque
 from kernelnb.verify.verdict import Verdict
 
+_SHALLOW, _DEEP = 3, 8
+_LAST_SHARES = 0.9, 1.0
 # A search, its depth, and the shares of the remaining time after which it is asked to stop, and
 # made to. The first stage includes the worker's start.
 _STAGES = (
     (refute, False, 0.1, 0.8),
-    (search, 3, 0.35, 0.5),
+    (search, _SHALLOW, 0.35, 0.5),
     (refute, True, 0.6, 0.8),
-    (search, 8, 0.9, 1.0),
+    (search, _DEEP, *_LAST_SHARES),
 )
 
 
@@ -34,38 +39,63 @@ def prove(
 ) -> Verdict:
     """Prove a kernel positive semidefinite, or find points at which it is not.
 
-    `dim=None` asks about every dimension that the kernel accepts. `domain` is "real" or
-    "nonnegative"; by default it is the kernel's own, which is "real" for text. After `budget`
-    seconds the verdict is unknown.
+    Parameters
+    ----------
+    kernel_or_text : Kernel or str
+        A kernel, or the text of a `Formula`.
+    dim : int, optional
+        The number of columns. By default, every dimension that the kernel accepts.
+    domain : {"real", "nonnegative"}, optional
+        The domain of all columns. By default a column is real, unless a part of the kernel refuses
+        negative values in it.
+    budget : float, default=10.0
+        Seconds, after which the verdict is unknown and `timed_out`.
+
+    Returns
+    -------
+    Verdict
     """
     deadline = time.monotonic() + checks.positive("budget", budget)
-    kernel, domain = subject(kernel_or_text, domain, "prove")
     dim = None if dim is None else checks.whole(1)("dim", dim)
-    name = kernel_or_text if isinstance(kernel_or_text, str) else repr(kernel)
     try:
-        problem = read(kernel, dim, domain)
+        problem = read(kernel_or_text, dim, domain)
     except Opaque as part:
-        return Verdict("unknown", name, dim, domain, reason=f"there is no formula for {part}")
-    verdict = functools.partial(
-        Verdict,
-        kernel=name,
-        dim=dim,
-        domain=domain,
-        assumptions=problem.assumptions,
-        problem=problem,
-    )
-    obstacle, interruptions = "no proof was found", []
-    for stage, depth, soft, hard in _STAGES:
+        _, domain = subject(kernel_or_text, domain, "prove")
+        reason = f"there is no formula for {part}"
+        return Verdict("unknown", title(kernel_or_text), dim, domain, reason=reason)
+    verdict = functools.partial(Verdict, **problem.statement._asdict(), problem=problem)
+    obstacle, failures = "no proof was found", []
+    unfinished: dict[tuple[Any, Any], float] = {}  # the seconds that did not suffice
+    for stage, depth, soft, hard in _schedule(unfinished, deadline):
         left = deadline - time.monotonic()
+        unfinished[stage, depth] = seconds = soft * left
         try:
-            found = call(hard * left, stage, problem, soft * left, depth)
-        except Interrupted as interruption:
-            interruptions.append(str(interruption))
+            found, took = call(hard * left, timed, stage, problem, seconds, depth)
+        except OutOfTime:
             continue
+        except Fault:
+            raise
+        except Interrupted as failure:
+            failures.append(str(failure))
+            found, took = None, 0.0
         if isinstance(found, Proof):
             return verdict("valid", proof=found)
         if isinstance(found, Counterexample):
             return verdict("invalid", counterexample=found)
         obstacle = found or obstacle
-    reasons = [f"{obstacle}, and no counterexample was found", *dict.fromkeys(interruptions)]
-    return verdict("unknown", reason="; ".join(reasons))
+        if took <= seconds:
+            del unfinished[stage, depth]
+            if stage is search:  # it has tried all that a shallower one would
+                unfinished.pop((search, _SHALLOW), None)
+    reason = "; ".join([f"{obstacle}, and no counterexample was found", *dict.fromkeys(failures)])
+    if unfinished:
+        reason = f"the time budget ran out, and one above {budget:g} s may decide. So far, {reason}"
+    return verdict("unknown", reason=reason, timed_out=bool(unfinished))
+
+
+def _schedule(unfinished: dict[tuple[Any, Any], float], deadline: float) -> Iterator[Any]:
+    """Each stage, and then again those that were cut short, if more time is left than they had."""
+    yield from _STAGES
+    for (stage, depth), seconds in list(unfinished.items()):
+        if _LAST_SHARES[0] * (deadline - time.monotonic()) > max(seconds, 0):
+            yield stage, depth, *_LAST_SHARES

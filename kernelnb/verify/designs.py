@@ -66,15 +66,17 @@ def placed(problem: Problem, pattern: np.ndarray) -> Iterator[np.ndarray]:
     dim = min((dim for dim in problem.layouts if dim >= width), default=None)
     if dim is None:
         return
-    if problem.domain == "nonnegative":
-        pattern = pattern - np.minimum(pattern.min(axis=0), 0)
-    axes = _axes(problem, dim)
+    axes, restricted = _axes(problem, dim), list(problem.restricted[dim])
     is_isotropic = not any(problem.layouts[dim]) and all(
         statistic.name != "Coordinate" for statistic in problem.statistics
     )
-    for start in range(1 if is_isotropic else min(dim - width + 1, 6)):
+    # The first axes, and then the first of those that may be negative.
+    free = np.flatnonzero(~np.isin(axes, restricted))[:3]
+    starts = [0] if is_isotropic else [*range(6), *free]
+    for start in dict.fromkeys(min(start, dim - width) for start in starts):
         points = np.zeros((size, dim), int)
         points[:, axes[start : start + width]] = pattern
+        points[:, restricted] -= np.minimum(points[:, restricted].min(axis=0), 0)
         yield points
 
 

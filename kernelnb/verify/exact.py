@@ -10,7 +10,7 @@ from typing import Any
 import sympy
 from mpmath.ctx_iv import MPIntervalContext
 
-from kernelnb.verify.arithmetic import Inconclusive, Undefined, evaluate
+from kernelnb.verify.arithmetic import Inconclusive, NoValue, Undefined, evaluate
 
 BITS = 400
 _MAX_EXACT_BITS, _MAX_ARGUMENT = 20_000, 10**30
@@ -28,6 +28,12 @@ def box(value: Any) -> Any:
 
 def ends(value: Any) -> tuple[Any, Any]:
     return (value, value) if isinstance(value, Fraction) else (value.a, value.b)
+
+
+def is_negative(value: Any) -> bool:
+    """With a margin of the interval's own width, so no last-place rounding can decide."""
+    low, high = ends(value)
+    return bool(ends(high + (high - low))[1] < 0)
 
 
 def _alike(*values: Any) -> Any:
@@ -171,7 +177,7 @@ def misjudged_constant(expression: Any) -> Any:
 def _is_misjudged(constant: Any) -> bool:
     try:
         value = box(evaluate(constant, Exact, {}))
-    except ArithmeticError:
+    except NoValue:
         return False  # there is nothing to compare with
     for digits in (2, 15):
         if not (guess := constant.evalf(digits)).is_Number:

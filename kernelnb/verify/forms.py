@@ -10,6 +10,7 @@ from sympy import Abs, cos, cosh, exp, sin, sinh, tanh
 
 from kernelnb.engine.extrema import Extremum
 from kernelnb.verify.space import Space
+from kernelnb.verify.spotcheck import agree
 
 WAVES = (sin, cos, sinh, cosh, tanh)
 _MAX_ROOT_DEGREE = 6
@@ -88,7 +89,10 @@ def _vanishes(expression: Any) -> bool:
 
 def same(space: Space, a: Any, b: Any) -> bool:
     """True only if a and b are equal wherever both are defined."""
-    difference = a - b
+    return _cancels(space, a - b) and agree(space.points, a, b)
+
+
+def _cancels(space: Space, difference: Any) -> bool:
     if difference == 0 or sympy.expand_mul(difference, deep=False) == 0:
         return True
     difference = without_signs(tidy(without_extrema(space.without_dots(difference))))

@@ -9,7 +9,7 @@ from typing import Any
 
 import sympy
 
-from kernelnb.verify.arithmetic import evaluate
+from kernelnb.verify.arithmetic import NoValue, evaluate
 from kernelnb.verify.exact import Exact, box, ends, intervals
 
 _MAX_CHAIN, _MAX_BOXES, _MAX_DEGREE = 40, 600, 300
@@ -34,7 +34,7 @@ def exponential_terms(f: Any, t: Any) -> list[tuple[Any, Any, Any]] | None:
 
 def holds(expression: Any, strict: bool, values: Any = ()) -> bool:
     """Whether interval arithmetic puts the expression above 0, or at least at 0."""
-    with contextlib.suppress(ArithmeticError):
+    with contextlib.suppress(NoValue):
         low, _ = ends(evaluate(expression, Exact, values))
         return bool(low > 0 if strict else low >= 0)
     return False

@@ -11,10 +11,12 @@ import sympy
 
 from kernelnb import checks
 from kernelnb.kernels.base import Kernel
-from kernelnb.verify.budget import Interrupted, call
+from kernelnb.verify.budget import Fault, Interrupted, call
 from kernelnb.verify.coordinates import Writer, exact
+from kernelnb.verify.domains import Domain
 from kernelnb.verify.reading import subject
 from kernelnb.verify.residuals import Feature, residual
+from kernelnb.verify.trust import Opaque, trusted_trace
 
 
 @dataclass(frozen=True)
@@ -64,15 +66,26 @@ def feature_map(
     `parameters` replaces some of the kernel's numbers by symbols, to cover all their values.
     `domain` is as in `prove`; `budget` bounds the seconds spent on summing and simplifying.
     """
+    is_own = domain is None
     kernel, domain = subject(kernel_or_text, domain, "feature_map")
     dim, budget = checks.whole(1)("dim", dim), checks.positive("budget", budget)
     if domain != "nonnegative" == kernel.domain:
         raise ValueError(f"{kernel!r} is defined on non-negative vectors only.")
-    x, z = (sympy.symbols(f"{row}:{dim}", **{domain: True}) for row in "xz")
+    scope = f"for {domain} vectors of dimension {dim}"
+    try:
+        signs = Domain(trusted_trace(kernel), domain, is_own)
+    except Opaque as part:
+        return Identity(None, f"there is no formula for {part}", scope)
+    if columns := " and ".join(signs.describe()):
+        scope = f"for vectors of dimension {dim} whose columns {columns} are {domain}"
+    facts = [{"nonnegative" if it else "real": True} for it in signs.restricted(range(dim), dim)]
+    x, z = (tuple(sympy.Symbol(f"{r}{n}", **it) for n, it in enumerate(facts)) for r in "xz")
     written = Writer(kernel, x, z, parameters or {})
     features = _features(checks.function("phi", phi)(x), dict(zip(x, z, strict=True)))
     try:
         difference, reason = call(budget, residual, written.value, features)
+    except Fault:
+        raise
     except Interrupted as interruption:
         difference, reason = None, str(interruption)
     if written.doubts and not reason:
@@ -81,7 +94,9 @@ def feature_map(
         )
     if written.misjudged and not reason:
         reason = f"the constant {written.misjudged[0]} cannot be evaluated reliably"
-    return Identity(difference, reason, f"for {domain} vectors of dimension {dim}")
+    if written.miswritten and not reason:
+        reason = f"SymPy's form of {written.miswritten[0]} has other values"
+    return Identity(difference, reason, scope)
 
 
 def _features(output: Any, to_z: dict[sympy.Symbol, sympy.Symbol]) -> list[Feature]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 from collections.abc import Iterator
 from fractions import Fraction
@@ -49,8 +48,7 @@ def _critical_parts(problem: Problem, x: list[Any], z: list[Any]) -> list[Any]:
             return sympy.log(value)
 
     layout = problem.layouts[len(x)]
-    with contextlib.suppress(ValueError):  # SymPy refuses to compare what is undefined
-        problem.run(Recording, lambda s: measure(s, layout[s.view], x, z, Recording))
+    problem.run(Recording, lambda s: measure(s, layout[s.view], x, z, Recording))
     return list(dict.fromkeys(parts))
 
 

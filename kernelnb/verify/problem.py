@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from itertools import starmap
 from typing import Any, NamedTuple
 
@@ -29,31 +30,62 @@ class Operation(NamedTuple):
 
 
 class ViewFacts(NamedTuple):
-    """All that a proof may assume about a view's rows. An unknown `width` is None."""
+    """All that a proof may assume about a view's rows. An unknown `width` is None.
+
+    A view that is not `nonnegative` as a whole may still have some `nonnegative_columns`.
+    """
 
     width: int | None
     nonnegative: bool
+    nonnegative_columns: frozenset[int] = frozenset()
+
+    def is_signed(self, column: int) -> bool:
+        return not self.nonnegative and column not in self.nonnegative_columns
+
+
+class Statement(NamedTuple):
+    """What a verdict says that it is about."""
+
+    kernel: str
+    dim: int | None
+    domain: str
+    columns: tuple[str, ...]
+    assumptions: tuple[str, ...]
 
 
 # For each view, its steps as pairs such as ("select", positions).
 Layout = tuple[tuple[tuple[str, Any], ...], ...]
 NEED_NONNEGATIVE = ("ChiSquared", "MinimumSum")
+_MOST_LANDMARKS = 24
 
 
 @dataclass(frozen=True)
 class Problem:
-    """`layouts` maps a dimension to the views there, if they can be computed exactly."""
+    """`layouts` maps a dimension to the views there, if they can be computed exactly.
+
+    `restricted` maps the same dimensions to the columns that must not be negative.
+    """
 
     operations: tuple[Operation, ...]
     views: tuple[ViewFacts, ...]
     layouts: Mapping[int, Layout]
-    dim: int | None
-    domain: str
-    assumptions: tuple[str, ...]
+    restricted: Mapping[int, Sequence[int]]
+    statement: Statement
 
     @property
     def statistics(self) -> list[Statistic]:
         return [each.constant for each in self.operations if each.name == "statistic"]
+
+    @property
+    def landmarks(self) -> list[Fraction]:
+        """The sizes of the first constants, if the formula has min, max or abs.
+
+        A narrow piece of such a formula tends to lie at one, where other points would miss it.
+        """
+        if not any(each.name in ("min", "max", "abs") for each in self.operations):
+            return []
+        sizes = (abs(each.constant) for each in self.operations if each.name == "number")
+        return list(dict.fromkeys(filter(None, sizes)))[:_MOST_LANDMARKS]
 
     def run(self, arithmetic: Any, measure: Callable[[Statistic], Any]) -> Any:
         return self.results(arithmetic, measure)[-1]
@@ -93,8 +125,11 @@ def measure(
         "MinimumSum": arithmetic.min,
         "L1Norm": lambda p, q: abs(p),
     }[statistic.name]
-    if steps and steps[-1][0] == "matrix":  # only a dot product has one
-        b = [add(*map(mul, starmap(arithmetic.around, row), b)) for row in steps[-1][1]]
+    if steps and steps[-1][0] == "matrix":  # xᵀAz, or (x - z)ᵀA(x - z)
+        if statistic.name == "SquaredDistance":
+            a = b = [p - q for p, q in zip(a, b, strict=True)]
+        images = (add(*map(mul, starmap(arithmetic.around, row), b)) for row in steps[-1][1])
+        return add(*map(mul, a, images))
     terms = map(term, a, b)
     if steps and steps[-1][0] == "weights":
         return add(*map(mul, map(number, steps[-1][1]), terms))

@@ -8,6 +8,7 @@ from typing import Any
 
 import sympy
 
+from kernelnb.verify.budget import is_sympy_giving_up
 from kernelnb.verify.forms import same
 from kernelnb.verify.problem import Problem
 from kernelnb.verify.rules import PSD, RULES
@@ -36,12 +37,18 @@ class Step:
             claims = tuple(premise.claim for premise in self.premises)
             require(set(claims) == {needed} if isinstance(needed, str) else claims == needed)
             require(not (isinstance(needed, str) and self.data))
-            shown = conclude(space, *(premise.expression for premise in self.premises), *self.data)
-        except (Rejected, TypeError):  # the latter for data that does not fit the rule
+            arguments = (space, *(premise.expression for premise in self.premises), *self.data)
+            require(isinstance(needed, str) or len(arguments) == conclude.__code__.co_argcount)
+            shown = conclude(*arguments)
+            return shown == self.expression or (
+                same(space, shown, self.expression) and is_defined(space, self.expression)
+            )
+        except Rejected:
             return False
-        return shown == self.expression or (
-            same(space, shown, self.expression) and is_defined(space, self.expression)
-        )
+        except TypeError as error:  # such as a comparison that SymPy cannot decide
+            if is_sympy_giving_up(error):
+                return False
+            raise
 
     def walk(self, depth: int = 0) -> Iterator[tuple[Step, int]]:
         yield self, depth
@@ -72,21 +79,21 @@ class Proof:
     latex_names: dict[Any, str] = field(repr=False)
 
     def proves(self, problem: Problem) -> bool:
-        space = Space(problem, self.in_coordinates)
+        space = Space(problem, self.in_coordinates, is_checking=True)
         try:
             kernel = translate(problem, space)[-1]
             for variable in self.variables:
                 require(0 <= variable.view < len(space.views) and is_variable(variable))
                 space.symbol(*variable)
+            steps = dict.fromkeys(step for step, _ in self.root.walk())
+            return (
+                all(step.expression.free_symbols <= {T, *space.meanings} for step in steps)
+                and all(step.follows(space) for step in steps)
+                and self.root.claim == PSD
+                and same(space, self.root.expression, kernel)
+            )
         except Rejected:
             return False
-        steps = dict.fromkeys(step for step, _ in self.root.walk())
-        return (
-            all(step.expression.free_symbols <= {T, *space.meanings} for step in steps)
-            and all(step.follows(space) for step in steps)
-            and self.root.claim == PSD
-            and same(space, self.root.expression, kernel)
-        )
 
     def __str__(self) -> str:
         return "\n".join(

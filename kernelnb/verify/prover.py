@@ -31,7 +31,7 @@ def search(problem: Problem, seconds: float, max_effort: int) -> Proof | str:
     """A checked proof, or what stood in its way."""
     deadline = time.monotonic() + seconds
     attempts: dict[Any, Prover] = {}
-    obstacles = []
+    obstacles, doubted = [], False
     for in_coordinates in (False, True):
         space = Space(problem, in_coordinates)
         try:
@@ -47,6 +47,9 @@ def search(problem: Problem, seconds: float, max_effort: int) -> Proof | str:
                 proof = Proof(root, space.in_coordinates, variables, space.latex_names)
                 if proof.proves(problem):
                     return proof
+                doubted = True
+    if doubted:
+        return "a proof was found, but it failed its check"
     for kernel, prover in attempts.items():
         return f"no rule shows that {prover.obstacle(kernel)} is {PSD}"
     return obstacles[0]

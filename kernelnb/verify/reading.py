@@ -15,28 +15,24 @@ from kernelnb.kernels.base import Kernel
 from kernelnb.kernels.formula import Formula
 from kernelnb.kernels.trace import Trace
 from kernelnb.verify.arithmetic import OPERATIONS
+from kernelnb.verify.domains import MAX_WIDTH, Domain, is_positional
 from kernelnb.verify.problem import (
     NEED_NONNEGATIVE,
     Layout,
     Operation,
     Problem,
+    Statement,
     Statistic,
     ViewFacts,
 )
+from kernelnb.verify.trust import Opaque, trusted_trace
 
 _OPERATIONS = {**OPERATIONS, symbols.DivideOrZero: "quotient"}
 _STATISTICS = (
     *(symbols.Dot, symbols.SquaredDistance, symbols.L1Distance, symbols.ChiSquared),
     *(symbols.MinimumSum, symbols.Coordinate, symbols.L1Norm, symbols.Discrete),
 )
-# Only these encodings are known to have explicit features; a user's callable is encoded too.
-_TRUSTED_ENCODINGS = "kernelnb.kernels.discrete"
 _EXTRA_DIMENSIONS = (0, 1, 2, 3, 7, 31)
-_MAX_WIDTH = 10_000  # beyond it, points are too large to search or to print
-
-
-class Opaque(Exception):
-    """A part of the kernel has values but no formula."""
 
 
 def subject(kernel_or_text: Kernel | str, domain: str | None, asker: str) -> tuple[Kernel, str]:
@@ -48,11 +44,18 @@ def subject(kernel_or_text: Kernel | str, domain: str | None, asker: str) -> tup
     return kernel, checks.one_of("real", "nonnegative")("domain", domain)
 
 
-def read(kernel: Kernel, dim: int | None, domain: str) -> Problem:
-    trace = kernel.trace()
+def title(kernel_or_text: Kernel | str) -> str:
+    return kernel_or_text if isinstance(kernel_or_text, str) else repr(kernel_or_text)
+
+
+def read(kernel_or_text: Kernel | str, dim: int | None, domain: str | None) -> Problem:
+    """The arguments are as in `prove`. Raises `Opaque` if the kernel has no formula to trust."""
+    kernel, domain_name = subject(kernel_or_text, domain, "prove")
+    trace = trusted_trace(kernel)
+    signs = Domain(trace, domain_name, is_own=domain is None)
     operations = _operations(trace)
     statistics = [each.constant for each in operations if each.name == "statistic"]
-    refusing = {each.view for each in statistics if each.name in NEED_NONNEGATIVE}
+    layouts = _layouts(trace, statistics, dim)
     assumptions = [
         f"{symbol.name.rpartition('_')[0]} = {float(value)!r}"
         for symbol, value in sorted(
@@ -61,17 +64,20 @@ def read(kernel: Kernel, dim: int | None, domain: str) -> Problem:
     ]
     facts = []
     for number, view in enumerate(trace.views):
+        own = [each for each in statistics if each.view == number]
         functions = [step.name for step in view if isinstance(step, views.Mapped)]
         assumptions += [f"{name} maps each row alone, to finite values" for name in functions]
-        keeps_sign = all(isinstance(step, views.Select | views.ColumnWeights) for step in view)
-        nonnegative = keeps_sign and domain == "nonnegative"
-        if functions and number in refusing:
+        nonnegative = signs.covers(view, dim)
+        if functions and any(each.name in NEED_NONNEGATIVE for each in own):
             assumptions.append(f"{functions[-1]} gives no negative values")
             nonnegative = True
-        facts.append(ViewFacts(_width(view, dim), nonnegative))
-    layouts = _layouts(trace, statistics, dim)
+        coordinates = {each.column for each in own if each.name == "Coordinate"}
+        columns = frozenset(n for n in coordinates if signs.covers(view, dim, n))
+        facts.append(ViewFacts(_width(view, dim), nonnegative, columns))
+    restricted = {n: np.flatnonzero(signs.restricted(range(n), n)).tolist() for n in layouts}
     stated = tuple(dict.fromkeys(assumptions))
-    return Problem(operations, tuple(facts), layouts, dim, domain, stated)
+    statement = Statement(title(kernel_or_text), dim, domain_name, signs.describe(), stated)
+    return Problem(operations, tuple(facts), layouts, restricted, statement)
 
 
 def _operations(trace: Trace) -> tuple[Operation, ...]:
@@ -87,7 +93,7 @@ def _operations(trace: Trace) -> tuple[Operation, ...]:
                 inputs = tuple([visit(argument, rows) for argument in node.args])
                 operation = Operation(_OPERATIONS[type(node)], inputs)
             else:
-                operation = _leaf(values.get(node, node), rows, trace)
+                operation = _leaf(values.get(node, node), rows)
             seen[id(node), rows] = numbered.setdefault(operation, len(numbered))
         return seen[id(node), rows]
 
@@ -95,7 +101,7 @@ def _operations(trace: Trace) -> tuple[Operation, ...]:
     return tuple(numbered)
 
 
-def _leaf(node: Any, rows: str, trace: Trace) -> Operation:
+def _leaf(node: Any, rows: str) -> Operation:
     if node.is_Rational:
         return Operation("number", constant=Fraction(node.p, node.q))
     if node.is_Float:
@@ -103,15 +109,12 @@ def _leaf(node: Any, rows: str, trace: Trace) -> Operation:
     if type(node) not in _STATISTICS:
         raise Opaque(str(node))
     view, *column = map(int, node.args)
-    is_discrete = isinstance(node, symbols.Discrete)
-    if is_discrete and type(trace.views[view][-1]).__module__ != _TRUSTED_ENCODINGS:
-        raise Opaque("a kernel that is computed by a callable")
     return Operation("statistic", constant=Statistic(type(node).__name__, view, rows, *column))
 
 
 def _width(view: views.View, width: int | None) -> int | None:
     for step in view:
-        if not isinstance(step, views.Select):
+        if type(step) is not views.Select:
             width = None
         elif isinstance(step.value, list):
             width = sum(step.value) if isinstance(step.value[0], bool) else len(step.value)
@@ -122,16 +125,14 @@ def _width(view: views.View, width: int | None) -> int | None:
 
 def _is_exact(step: views.Step) -> bool:
     """Whether the step can be applied to a bare vector in exact arithmetic."""
-    if isinstance(step, views.Select):
-        chosen = step.value
-        named = (chosen.start, chosen.stop) if isinstance(chosen, slice) else chosen
-        return not any(isinstance(column, str) for column in named)
+    if type(step) is views.Select:
+        return is_positional(step)
     return type(step) in (views.ColumnWeights, views.MatrixRoot, views.Circle)
 
 
 def _layouts(trace: Trace, statistics: list[Statistic], dim: int | None) -> dict[int, Layout]:
     steps = [step for view in trace.views for step in view]
-    if not all(map(_is_exact, steps)) or (dim or 0) > _MAX_WIDTH:
+    if not all(map(_is_exact, steps)) or (dim or 0) > MAX_WIDTH:
         return {}
     if dim is not None:
         return {dim: _layout(trace, statistics, dim)}
@@ -143,9 +144,9 @@ def _layouts(trace: Trace, statistics: list[Statistic], dim: int | None) -> dict
         elif isinstance(step.value, slice):
             widths |= {abs(end or 0) for end in (step.value.start, step.value.stop)}
     layouts: dict[int, Layout] = {}
-    for width in sorted(width for width in widths if 0 < width <= _MAX_WIDTH):
+    for width in sorted(width for width in widths if 0 < width <= MAX_WIDTH):
         if not layouts or width - min(layouts) in _EXTRA_DIMENSIONS:
-            with contextlib.suppress(ValueError):
+            with contextlib.suppress(ValueError):  # the kernel refuses rows of this width
                 layouts[width] = _layout(trace, statistics, width)
     return layouts
 

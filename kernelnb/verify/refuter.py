@@ -11,7 +11,7 @@ from typing import Any
 import mpmath
 import numpy as np
 
-from kernelnb.verify.arithmetic import Floats
+from kernelnb.verify.arithmetic import Floats, NoValue
 from kernelnb.verify.counterexample import Counterexample, Point, exact_gram
 from kernelnb.verify.designs import FINE_SCALES, SIMPLE_SCALES, designs, lattice, placed
 from kernelnb.verify.exact import BITS, box
@@ -37,7 +37,7 @@ def refute(problem: Problem, seconds: float, thorough: bool) -> Counterexample |
 
 def _candidates(problem: Problem, thorough: bool) -> Iterator[Counterexample | None]:
     """Yields None between attempts, so that the caller can watch the clock."""
-    scales = FINE_SCALES if thorough else SIMPLE_SCALES
+    scales = FINE_SCALES if thorough else list(dict.fromkeys(SIMPLE_SCALES + problem.landmarks))
     for count, design in enumerate(designs(problem, thorough)):
         if thorough and count == 3:  # after the cheap designs, and before the costly ones
             yield from _beyond_floats(problem)
@@ -124,7 +124,7 @@ def _first_negative_pivot(problem: Problem, points: Sequence[Point]) -> Countere
     """Gram-Schmidt in the kernel's own form, until some vector has a negative square."""
     try:
         gram = exact_gram(problem, points, points)
-    except ArithmeticError:
+    except NoValue:
         return None
     with mpmath.workprec(BITS):
         matrix = np.array([[mpmath.mpf(box(value).mid) for value in row] for row in gram])

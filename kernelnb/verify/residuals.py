@@ -9,6 +9,7 @@ import sympy
 
 from kernelnb.verify.arithmetic import OPERATIONS, Quotient
 from kernelnb.verify.exact import misjudged_constant
+from kernelnb.verify.spotcheck import agree, free_points
 
 # A feature at x and at z, and the indices over which it is a series.
 Feature = tuple[sympy.Expr, sympy.Expr, tuple[sympy.Symbol, ...]]
@@ -65,16 +66,18 @@ def residual(kernel: sympy.Expr, features: Sequence[Feature]) -> tuple[sympy.Exp
     products = [_summed(at_x * at_z, indices) for at_x, at_z, indices in features]
     if None in products:
         return None, "no sum of the series was found that converges everywhere"
-    difference = sympy.Add(*products)
+    total = sympy.Add(*products)
     if kernel.has(Quotient):
         kernel = _with_plain_quotients(kernel, features)
-    difference = sympy.expand(difference - kernel)
+    difference = sympy.expand(total - kernel)
     if difference.atoms(sympy.Function) or not all(
         p.exp.is_Integer and p.exp > 0 for p in difference.atoms(sympy.Pow)
     ):  # an expanded polynomial is in its simplest form already
         difference = sympy.simplify(difference)
     if difference != 0:
         return difference, f"φ(x)·φ(z) - k(x, z) is {_shortened(difference)}"
+    if not agree(free_points(), total, kernel):
+        return None, "the two sides have other values, though SymPy finds them equal"
     for at_x, _, _ in features:
         if not _is_real(at_x):
             return difference, f"the feature {_shortened(at_x)} may not be a real number"

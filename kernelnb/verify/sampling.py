@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelnb.verify.arithmetic import Floats, evaluate
+from kernelnb.verify.arithmetic import Floats, NoValue, evaluate
 from kernelnb.verify.problem import Statistic, measure
 from kernelnb.verify.rules import CND
 from kernelnb.verify.space import Space, T
@@ -32,9 +32,12 @@ def is_plausible(space: Space, claim: str, e: Any) -> bool:
     """False if a few random points clearly contradict the claim, which spares a search."""
     values = {T: 0.01 + _sample(Statistic("SquaredDistance", 0, "xz"), 4, False) ** 2}
     for variable in space.variables(e):
-        width, nonnegative = space.views[space.meanings[variable].view]
-        values[variable] = _sample(space.meanings[variable], min(width or 5, 12), nonnegative)
-    with np.errstate(all="ignore"), contextlib.suppress(ArithmeticError):
+        statistic = space.meanings[variable]
+        facts = space.views[statistic.view]
+        # Where only some columns are non-negative, so are all of the sample's.
+        nonnegative = facts.nonnegative or bool(facts.nonnegative_columns)
+        values[variable] = _sample(statistic, min(facts.width or 5, 12), nonnegative)
+    with np.errstate(all="ignore"), contextlib.suppress(NoValue):
         grams = np.broadcast_to(evaluate(e, Floats, values), values[T].shape)
         grams = grams[np.isfinite(grams).all(axis=(1, 2))]
         noise = 1e-7 * (1 + np.abs(grams).max(axis=(1, 2)))

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import sympy
 
 from kernelnb.engine.extrema import Max, Min
 from kernelnb.verify import halfline
-from kernelnb.verify.arithmetic import OPERATIONS, Quotient, Symbols
-from kernelnb.verify.exact import intervals, misjudged_constant
+from kernelnb.verify.arithmetic import OPERATIONS, Inconclusive, Quotient, Symbols, Undefined
+from kernelnb.verify.exact import Exact, intervals, misjudged_constant
 from kernelnb.verify.forms import factored, in_exponentials, tidy
 from kernelnb.verify.problem import Problem
-from kernelnb.verify.space import Space, require
+from kernelnb.verify.space import Rejected, Space, require
+from kernelnb.verify.spotcheck import differ, keeps_sign
 
 
 def positive(space: Space, expression: Any) -> bool:
@@ -28,7 +30,8 @@ def _has_sign(space: Space, expression: Any, strict: bool) -> bool:
     key = expression, strict
     if key not in space.signs:
         space.signs[key] = False  # a rewriting that leads back here shows nothing
-        space.signs[key] = _find_sign(space, expression, strict)
+        is_shown = _find_sign(space, expression, strict)
+        space.signs[key] = is_shown and keeps_sign(space.points, expression, strict)
     return space.signs[key]
 
 
@@ -88,8 +91,8 @@ def _by_parts(space: Space, e: Any, strict: bool) -> bool:
         return _has_sign(space, e.args[0] - 1, strict)
     if isinstance(e, Max):
         return any(_has_sign(space, part, strict) for part in e.args)
-    keeps_sign = isinstance(e, Min | sympy.sinh | sympy.tanh | Quotient)
-    return keeps_sign and all(_has_sign(space, part, strict) for part in e.args)
+    inherits_sign = isinstance(e, Min | sympy.sinh | sympy.tanh | Quotient)
+    return inherits_sign and all(_has_sign(space, part, strict) for part in e.args)
 
 
 def _minus(factor: Any) -> Any:
@@ -177,4 +180,12 @@ def translate(problem: Problem, space: Space) -> list[Any]:
     results = problem.results(Guarded, space.value)
     for constant in map(misjudged_constant, results):
         require(constant is None, constant)
+    for rows, point in zip(space.pairs, space.points, strict=True):
+        try:
+            values = problem.results(Exact, functools.partial(space.measure_at, rows))
+        except Undefined:
+            raise Rejected(results[-1]) from None
+        except Inconclusive:
+            continue
+        require(not any(map(differ, values, map(point, results))), results[-1])
     return results

@@ -6,13 +6,17 @@ give a false one.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
 from typing import Any
 
 import sympy
 
 from kernelnb.verify.arithmetic import Symbols
+from kernelnb.verify.exact import Exact
 from kernelnb.verify.problem import NEED_NONNEGATIVE, Problem, Statistic, ViewFacts, measure
+from kernelnb.verify.spotcheck import Point, Rows, agree, differ, row_pairs
 
 # Any positive, conditionally negative definite kernel. By Schoenberg's theorem, f(T) is positive
 # semidefinite for all of them exactly when f is completely monotone.
@@ -55,25 +59,71 @@ def is_variable(statistic: Statistic) -> bool:
 
 
 class Space:
-    """With `in_coordinates`, dot products and norms are written out as far as the width allows."""
+    """With `in_coordinates`, dot products and norms are written out as far as the width allows.
 
-    def __init__(self, problem: Problem, in_coordinates: bool) -> None:
+    What SymPy builds or claims is tested at the `points`. Only a space that `is_checking` has any,
+    since the search need not be right.
+    """
+
+    def __init__(self, problem: Problem, in_coordinates: bool, is_checking: bool = False) -> None:
         self.views, self.in_coordinates = list(problem.views), in_coordinates
         self.meanings: dict[Any, Statistic] = {}
         self.latex_names: dict[Any, str] = {}
         self.signs: dict[Any, Any] = {}
         self._written: dict[int, int] = {}
-        for number, (width, nonnegative) in enumerate(problem.views if in_coordinates else ()):
+        for number, (width, nonnegative, _) in enumerate(problem.views if in_coordinates else ()):
             read = [s for s in problem.statistics if s.view == number and s.name == "Coordinate"]
             count = width or max((s.column + 1 for s in read), default=0)
             self._written[number] = count if count <= _MAX_COORDINATES else 0
             # View n + len(problem.views) holds the columns of view n that are not written out.
             self.views.append(ViewFacts(None, nonnegative))
+        self._statistics = problem.statistics
+        self.pairs = list(row_pairs(problem.landmarks)) if is_checking else []
+        self.points = [Point(functools.partial(self._assign, rows)) for rows in self.pairs]
+
+    def measure_at(self, rows: Rows, statistic: Statistic) -> Any:
+        """The exact value for a pair of rows. They have the columns that are read, and a few."""
+        name, view, _, column = statistic
+        first = 0
+        if self._written and view >= len(self._written):  # the columns that are not written out
+            view -= len(self._written)
+            first = self._written[view]
+        facts = self.views[view]
+        read = {s.column for s in self._statistics if s.view == view}
+        count = min(facts.width or self._written.get(view, 0) + 2, _MAX_COORDINATES + 2)
+        columns = [n for n in sorted({*range(count), *read}) if n >= first]
+        if name == "Coordinate":
+            columns = [column]
+        x, z = ([rows(row, view, n, facts.is_signed(n)) for n in columns] for row in "xz")
+        name = "Dot" if name in ("Norm", "Discrete") else name
+        return measure(Statistic(name, view, statistic.rows), (), x, z, Exact)
+
+    def _assign(self, rows: Rows, symbol: Any) -> Any:
+        if symbol in (T, S, R):
+            value = rows("x", -1, 0, symbol == S)
+            return None if symbol == T and not value else value
+        if (statistic := self.meanings.get(symbol)) is None:
+            return None
+        value = self.measure_at(rows, statistic)
+        is_root = statistic.name in ("Norm", "SquaredDistance")
+        return Exact.pow(value, Fraction(1, 2)) if is_root else value
+
+    def built(self, function: Any, *arguments: Any) -> Any:
+        """`function(*arguments)`, which SymPy simplifies on sight."""
+        result = function(*arguments)
+        require(not self.points or agree(self.points, function(*arguments, evaluate=False), result))
+        return result
+
+    def substituted(self, expression: Any, symbols: Mapping[Any, Any]) -> Any:
+        result = expression.xreplace(symbols)
+        require(not any(differ(p.replacing(symbols)(expression), p(result)) for p in self.points))
+        return result
 
     def symbol(self, name: str, view: int, rows: str, column: int = 0) -> Any:
         text, latex = _NAMES[name]
-        has_sign = name in ("Dot", "Coordinate") and not self.views[view].nonnegative
-        is_real = has_sign or (name, rows) == ("Discrete", "xz")
+        facts = self.views[view]
+        signed = {"Dot": not facts.nonnegative, "Coordinate": facts.is_signed(column)}
+        is_real = signed.get(name) or (name, rows) == ("Discrete", "xz")
         label = text.format(*(f"{row}_{view}" if view else row for row in rows), column)
         symbol = sympy.Symbol(label, **{"real" if is_real else "nonnegative": True})
         self.meanings[symbol] = Statistic(name, view, rows, column)
@@ -84,7 +134,7 @@ class Space:
     def value(self, statistic: Statistic) -> Any:
         """A leaf of the kernel's expression, in the variables."""
         name, view, rows, _ = statistic
-        width, nonnegative = self.views[view]
+        width, nonnegative, _ = self.views[view]
         if name in NEED_NONNEGATIVE and not nonnegative:
             raise Rejected(self.symbol(*statistic))
         count = self._written.get(view)
@@ -124,7 +174,7 @@ class Space:
 
     def _replaced(self, expression: Any, replacement: Any, names: Sequence[str] = ()) -> Any:
         variables = self.variables(expression, *names)
-        return expression.xreplace({s: replacement(*self.meanings[s]) for s in variables})
+        return self.substituted(expression, {s: replacement(*self.meanings[s]) for s in variables})
 
     def swapped(self, expression: Any) -> Any:
         def swap(name: str, view: int, rows: str, column: int) -> Any:

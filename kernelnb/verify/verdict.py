@@ -2,18 +2,36 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
 from kernelnb.verify.counterexample import Counterexample
-from kernelnb.verify.problem import Problem
+from kernelnb.verify.problem import Problem, Statement
 from kernelnb.verify.proof import Proof
 
 
 @dataclass(frozen=True, repr=False)
 class Verdict:
-    """`status` is "valid", with a `proof`; "invalid", with a `counterexample`; or "unknown", with
-    a `reason`. Only a valid verdict is truthy. `dim` is None for every dimension."""
+    """The answer of `prove`. Only a valid verdict is truthy.
+
+    Attributes
+    ----------
+    status : str
+        "valid", with a `proof`; "invalid", with a `counterexample`; or "unknown", with a `reason`.
+    kernel : str
+        The formula's text, or the kernel's repr.
+    dim : int or None
+        The number of columns, or None for every dimension.
+    domain : str
+        "real" or "nonnegative".
+    assumptions : tuple of str
+        The parameters' values, and what a user's functions must do.
+    columns : tuple of str
+        The only columns to which `domain` applies, the others being real. If empty, all.
+    timed_out : bool
+        Whether an unknown verdict ran out of time, so that a larger budget may decide it.
+    """
 
     status: str
     kernel: str
@@ -24,24 +42,32 @@ class Verdict:
     counterexample: Counterexample | None = None
     reason: str | None = None
     problem: Problem | None = field(default=None, compare=False)
+    columns: tuple[str, ...] = ()
+    timed_out: bool = False
 
     def __bool__(self) -> bool:
         return self.status == "valid"
 
     def check(self) -> bool:
-        """Check the certificate again, without the search. An unknown verdict has none."""
-        if self.problem is None:
+        """Check the certificate again, without the search, against all that the verdict states.
+
+        An unknown verdict has no certificate.
+        """
+        stated = Statement(*(getattr(self, name) for name in Statement._fields))
+        if self.problem is None or stated != self.problem.statement:
             return False
-        if (self.dim, self.domain) != (self.problem.dim, self.problem.domain):
-            return False
-        if self.status == "valid":
-            return self.proof is not None and self.proof.proves(self.problem)
-        witness = self.counterexample if self.status == "invalid" else None
-        return witness is not None and witness.refutes(self.problem)
+        if self.status == "valid" and self.proof and not self.counterexample:
+            return self.proof.proves(self.problem)
+        if self.status == "invalid" and self.counterexample and not self.proof:
+            return self.counterexample.refutes(self.problem)
+        return False
 
     def _scope(self) -> str:
         dim = len(self.counterexample.points[0]) if self.counterexample else self.dim
         where = f"dimension {dim}" if dim else "every dimension"
+        if self.columns:
+            chosen = " and ".join(self.columns)
+            return f"with columns {chosen} {self.domain} and any others real, in {where}"
         return f"on the {self.domain} domain in {where}"
 
     def __repr__(self) -> str:
@@ -54,7 +80,10 @@ class Verdict:
         """The status and the certificate, for a display-math environment."""
         certificate = self.proof or self.counterexample
         body = rf" \\ {certificate.latex()}" if certificate else ""
-        return rf"\begin{{gathered}}\text{{{self.status} {self._scope()}}}{body}\end{{gathered}}"
+        scope = re.sub(
+            r"[\\{}$%#&_^~]", " ", self._scope()
+        )  # a column's name may hold any of these
+        return rf"\begin{{gathered}}\text{{{self.status} {scope}}}{body}\end{{gathered}}"
 
     def _repr_latex_(self) -> str | None:
         return None if self.reason else f"$${self.latex()}$$"
@@ -66,8 +95,10 @@ class Verdict:
             "kernel": self.kernel,
             "dim": self.dim,
             "domain": self.domain,
+            "columns": list(self.columns),
             "assumptions": list(self.assumptions),
             "proof": self.proof.root.as_dict() if self.proof else None,
             "counterexample": self.counterexample.as_dict() if self.counterexample else None,
             "reason": self.reason,
+            "timed_out": self.timed_out,
         }
