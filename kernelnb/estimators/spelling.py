@@ -110,7 +110,7 @@ def resolve(estimator: Any, data: Data, weights: np.ndarray | None) -> Kernel:
                     f"{name} has no effect on a kernel object. Set it on the kernel, which a "
                     f"parameter search reaches as kernel__{name}."
                 )
-        return copy.deepcopy(kernel)
+        return kernel._copy_for_fit()
     if callable(kernel):
         arguments = getattr(estimator, "kernel_params", None)
         return CallableKernel(kernel, estimator._callables_take_rows, copy.copy(arguments))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import abc
-import copy
 import itertools
 from collections.abc import Hashable, Sequence
 from typing import Any, Self
@@ -155,12 +154,12 @@ class Spectrum(DiscreteKernel):
         if vars(self).pop("_version", 1) == 1 and state["reverse_complement"]:
             self._set("reverse_complement", VERSION_1)
 
-    def __sklearn_clone__(self) -> Self:
-        """A clone is yet to be fitted with, so it has no predictions to preserve."""
-        clone = copy.deepcopy(self)
+    def _drop_old_rules(self) -> None:
         if vars(self)["reverse_complement"] == VERSION_1:
-            clone._set("reverse_complement", True)
-        return clone
+            self._set("reverse_complement", True)
+
+    def __sklearn_clone__(self) -> Self:
+        return self._copy_for_fit()
 
 
 class Subset(DiscreteKernel):

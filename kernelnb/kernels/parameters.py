@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import inspect
 from collections.abc import Iterator
@@ -65,6 +66,16 @@ class Parameterised:
             for value in reversed(vars(part).values()):
                 if isinstance(value, Parameterised):
                     pending.append((value, depth + 1))
+
+    def _copy_for_fit(self) -> Self:
+        """A deep copy without the old rules that a loaded model keeps for its predictions."""
+        result = copy.deepcopy(self)
+        for part, _ in result.parts():
+            part._drop_old_rules()
+        return result
+
+    def _drop_old_rules(self) -> None:
+        """Where loading gave a parameter a value from an older release, put today's."""
 
     def _check_size(self) -> None:
         for count, (_, depth) in enumerate(self.parts()):

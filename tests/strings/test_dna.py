@@ -91,6 +91,14 @@ def test_each_saved_model_keeps_its_rule(name, suffix, fresh, tmp_path):
 
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_fitting_again_takes_the_new_rule(name, fresh):
-    for model in (load(name, "knb"), clone(load(name, "knb")), clone(load(name, "pickle"))):
+    loaded = [load(name, "knb"), load(name, "pickle")]
+    for model in (*map(clone, loaded), *loaded):
         model.fit(saved_dna.ROWS, saved_dna.LABELS)
         assert_allclose(saved_dna.outputs(model), saved_dna.outputs(fresh[name]), atol=1e-9)
+
+
+def test_a_new_fit_on_a_loaded_kernel_takes_the_new_rule(fresh):
+    old = load("kernel", "knb")
+    model = kn.SVC(kernel=2 * old + kn.Spectrum(1)).fit(saved_dna.ROWS, saved_dna.LABELS)
+    assert_allclose(saved_dna.outputs(model), saved_dna.outputs(fresh["SVC"]), atol=1e-9)
+    assert old == load("kernel", "knb") != fresh["kernel"]
