@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 
 import sympy
 
-from kernelnb.engine.extrema import Max, Min
+from kernelnb.engine.extrema import REPLACEMENTS, Max, Min
 from kernelnb.engine.program import NEITHER, PAIR, X, Z
 from kernelnb.engine.symbols import AtX, AtZ, Dot, Leaf, OnDiagonal, SquaredDistance, power
 
@@ -35,7 +35,7 @@ def form(expression: sympy.Expr, swapped: bool = False) -> str:
         return str(expression)
     if isinstance(expression, OnDiagonal) and swapped:
         kind = AtZ if kind is AtX else AtX
-    commutes = kind in (sympy.Add, sympy.Mul, Min, Max)
+    commutes = kind in (sympy.Add, sympy.Mul, Min, Max, *REPLACEMENTS)
     pending, parts = list(expression.args), []
     while pending:
         part = pending.pop()

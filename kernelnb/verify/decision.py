@@ -79,9 +79,9 @@ def prove(
             failures.append(str(failure))
             found, took = None, 0.0
         if isinstance(found, Proof):
-            return verdict("valid", proof=found)
+            return verdict(status="valid", proof=found)
         if isinstance(found, Counterexample):
-            return verdict("invalid", counterexample=found)
+            return verdict(status="invalid", counterexample=found)
         obstacle = found or obstacle
         if took <= seconds:
             del unfinished[stage, depth]
@@ -90,7 +90,7 @@ def prove(
     reason = "; ".join([f"{obstacle}, and no counterexample was found", *dict.fromkeys(failures)])
     if unfinished:
         reason = f"the time budget ran out, and one above {budget:g} s may decide. So far, {reason}"
-    return verdict("unknown", reason=reason, timed_out=bool(unfinished))
+    return verdict(status="unknown", reason=reason, timed_out=bool(unfinished))
 
 
 def _schedule(unfinished: dict[tuple[Any, Any], float], deadline: float) -> Iterator[Any]:

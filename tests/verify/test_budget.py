@@ -5,11 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
+import sympy
 
 import kernelnb as kn
 from kernelnb import verify
 from kernelnb.verify import budget, decision
-from kernelnb.verify.budget import Interrupted, call
+from kernelnb.verify.budget import Fault, Interrupted, call
 
 
 @pytest.mark.skipif(os.name != "posix", reason="probes a process with signal 0")
@@ -40,7 +41,42 @@ def test_the_budget_holds_when_sympy_stalls(monkeypatch):
     monkeypatch.setattr(decision, "call", recording)
     verdict = verify.prove("(1+dot(x,z)+x[0]*z[0]+exp(-norm(x-z)))**999 - 0.5", 9, budget=1)
     assert verdict.status == "unknown" and "budget ran out" in verdict.reason
+    assert verdict.timed_out and verdict.as_dict()["timed_out"]
     assert sum(limits) == pytest.approx(1)
+
+
+def overrunning(calls):
+    """A `call` whose searches find nothing, and overrun their share the first few times."""
+    late = iter([True] * calls)
+
+    def fake(limit, timed, stage, problem, seconds, depth):
+        return None, seconds + next(late, False)
+
+    return fake
+
+
+def test_a_search_that_stops_itself_has_run_out_of_time(monkeypatch):
+    monkeypatch.setattr(decision, "call", overrunning(100))
+    verdict = verify.prove("dot(x,z)")
+    assert verdict.timed_out and "budget ran out" in str(verdict)
+
+
+def test_spare_time_goes_to_a_search_that_was_cut_short(monkeypatch):
+    monkeypatch.setattr(decision, "call", overrunning(3))
+    verdict = verify.prove("dot(x,z)")
+    assert not verdict.timed_out and "budget" not in str(verdict)
+
+
+def test_our_own_error_is_raised_though_a_later_stage_would_answer(monkeypatch):
+    monkeypatch.setattr(decision, "_STAGES", ((divmod, 0, 0.1, 0.8), *decision._STAGES))
+    with pytest.raises(RuntimeError, match="TypeError"):
+        verify.prove("dot(x,z)", budget=60)
+
+
+def test_sympy_may_give_up():
+    with pytest.raises(Interrupted, match="failed with TypeError") as failure:
+        call(60, bool, sympy.Symbol("a") > 0)
+    assert not isinstance(failure.value, Fault)
 
 
 def test_threads_get_their_own_answers():
