@@ -11,8 +11,13 @@ from kernelnb import checks
 from kernelnb.estimators.base import atomic
 from kernelnb.estimators.svm import SupportVectorMachine
 from kernelnb.estimators.targets import counted
+from kernelnb.kernels.data import Data
 from kernelnb.partitioned import row_wise
 from kernelnb.solvers import machines
+from kernelnb.solvers.problem import Problem, Solution
+
+# Older models have no slack in their intercept, and round decisions below this share of it to 0.
+_VERSION_1_WIDTH = 1e-10
 
 
 class OneClassSVM(OutlierMixin, SupportVectorMachine):
@@ -47,15 +52,33 @@ class OneClassSVM(OutlierMixin, SupportVectorMachine):
         parameters = self._checked()
         data, weights = self._start_fit(X, sample_weight)
         problem = machines.one_class(*counted(weights, data.shape[0]), parameters["nu"])
-        self._keep_expansion(data, problem, self._solve(data, problem, parameters).offsets[0])
-        self.offset_ = -self.intercept_
+        solution = self._solve(data, problem, parameters)
+        self._keep_expansion(data, problem, 0.0)
+        self.intercept_ = np.array([self._enclosing_intercept(data, problem, solution)])
+        self.offset_, self._boundary_width = -self.intercept_, 0.0
         return self
+
+    def _enclosing_intercept(self, data: Data, problem: Problem, solution: Solution) -> float:
+        """The intercept that leaves out only rows at their bound, which weigh at most ν in all.
+
+        The free rows scatter about the solver's offset by up to the gap, so half would be outside.
+        """
+        offset, residual = solution.offsets[0], solution.residual
+        rises = solution.beta < problem.upper
+        if not rises.any():
+            return offset
+        top = residual[rises].max()
+        # The rows nearest the boundary are scored as `predict` will score them.
+        nearest = data[problem.rows[rises & (residual >= top - 1e-9 * abs(top))]]
+        # Another batch of rows may be summed in another order.
+        slack = solution.rounding * (4 + len(self.support_) ** 0.5 / 4)
+        return max(offset, -self._values(nearest)[:, 0].min()) + slack
 
     @row_wise
     def decision_function(self, X: Any) -> np.ndarray:
-        """The signed distance to the boundary: positive inside, and 0 within rounding of it."""
-        values = self._expansion(X)
-        return np.where(np.abs(values) > 1e-10 * abs(self.intercept_[0]), values, 0.0)
+        """The signed distance to the boundary: positive inside."""
+        values, width = self._expansion(X), vars(self).get("_boundary_width", _VERSION_1_WIDTH)
+        return np.where(np.abs(values) > width * abs(self.intercept_[0]), values, 0.0)
 
     @row_wise
     def score_samples(self, X: Any) -> np.ndarray:

@@ -120,12 +120,12 @@ class NuSVC(PairwiseClassifier):
 
     def _review(self, solutions: Sequence[Solution]) -> None:
         super()._review(solutions)
-        unresolved = [each for each in solutions if each.gap > 0.1 * each.scale > 0]
+        unresolved = [each for each in solutions if each.gap > 0.1 * each.margin > 0]
         if unresolved and not self.fit_status_:
             self.fit_status_ = 1
             warnings.warn(
                 f"With nu={self.nu} the classes overlap so much, in {len(unresolved)} of "
-                f"{len(solutions)} pairs, that a margin of {unresolved[0].scale:.2g} is lost in a "
+                f"{len(solutions)} pairs, that a margin of {unresolved[0].margin:.2g} is lost in a "
                 f"KKT gap of {unresolved[0].gap:.2g}. Such a boundary is arbitrary. Raise nu.",
                 ConvergenceWarning,
                 stacklevel=2,

@@ -118,8 +118,13 @@ class SupportVectorMachine(KernelEstimator):
         return by_row
 
     def _expansion(self, X: Any) -> np.ndarray:
-        data = self._read(X)
-        return self._anchors.combine(data, self._coefficients[:, 0]) + self.intercept_[0]
+        return self._values(self._read(X))[:, 0] + self.intercept_[0]
+
+    def _values(self, data: Data) -> np.ndarray:
+        """The functions of a single problem, or of any that was solved on explicit features."""
+        if self._primal is not None:
+            return self._primal.evaluate(data)
+        return self._anchors.combine(data, self._coefficients)
 
     def _columns(self) -> np.ndarray:
         """The coefficients of each decision function, as columns over all support vectors."""

@@ -18,12 +18,12 @@ import numpy as np
 from kernelnb.engine.gram import Gram, KernelOverflowError
 from kernelnb.engine.tiled import LinearGram
 from kernelnb.solvers import small
-from kernelnb.solvers.problem import Problem, Solution, Unbounded
+from kernelnb.solvers.problem import Problem, Solution, Unbounded, allowed_gap
 from kernelnb.solvers.working_set import LARGEST_SET, WHOLE_BLOCK, Blocks, Descent, Effort
 
 # Smaller problems gain too little from float32 to repay converting the data.
 _FEWEST_FOR_FLOAT32 = 400
-_SHRINKING_PASSES, _FRUITLESS_PASSES, _RESCALINGS = 6, 3, 3
+_SHRINKING_PASSES, _FRUITLESS_PASSES, _RESCALINGS = 6, 3, 4
 # The first stage's C, as a multiple of 1/K, and the growth from stage to stage.
 # A linear kernel creeps the most, and its stages cost the least.
 _FIRST_CAP, _FIRST_LINEAR_CAP, _STAGE_RATIO = 1e4, 30.0, 10.0
@@ -105,40 +105,47 @@ class DualSolver:
             residual = problem.target - problem.product(self.gram, problem.rows, problem.beta)
         elif last is not None:
             residual = problem.continue_from(*last)
+        tol = allowed_gap(self.settings.tol, float(np.abs(problem.target).max()))
         if not problem.target.any():
             solution = self._match_scale(problem, residual, effort)
         elif (problem.upper - problem.lower).max() <= _STAGE_RATIO * self._first_cap(problem):
-            solution = self._refine(problem, residual, self.settings.tol, effort)
+            solution = self._refine(problem, residual, tol, effort)
         else:
-            warm = None if residual is None else self._try_warm(problem, residual, effort)
-            solution = warm or self._raise_bounds(dataclasses.replace(problem, beta=start), effort)
+            warm = None if residual is None else self._try_warm(problem, residual, tol, effort)
+            cold = dataclasses.replace(problem, beta=start)
+            solution = warm or self._raise_bounds(cold, tol, effort)
         problem.beta = solution.beta
         # Residuals that rounding has made cannot vouch for a gap below it.
-        gap = max(solution.gap, 0.1 * self._sizes(problem).rounding(solution.beta))
-        return solution._replace(gap=gap, iterations=effort.steps, concave=effort.concave)
+        rounding = self._sizes(problem).rounding(solution.beta)
+        gap = max(solution.gap, 0.1 * rounding)
+        return solution._replace(
+            gap=gap, iterations=effort.steps, concave=effort.concave, rounding=rounding
+        )
 
     def _first_cap(self, problem: Problem) -> float:
         first = _FIRST_LINEAR_CAP if isinstance(self.gram, LinearGram) else _FIRST_CAP
         size = self._sizes(problem).mean_square
         return first * float(np.abs(problem.target).max()) / max(size, 1e-300)
 
-    def _try_warm(self, problem: Problem, residual: np.ndarray, effort: Effort) -> Solution | None:
+    def _try_warm(
+        self, problem: Problem, residual: np.ndarray, tol: float, effort: Effort
+    ) -> Solution | None:
         """At a large C, a warm start gets a short try before the stages, which cannot go astray."""
         trial = dataclasses.replace(
             effort, steps_left=min(effort.steps_left // 2, 200 * len(problem))
         )
         solution = None
         with contextlib.suppress(Unbounded, KernelOverflowError):
-            solution = self._refine(problem, residual, self.settings.tol, trial)
+            solution = self._refine(problem, residual, tol, trial)
         effort.steps, effort.steps_left = trial.steps, effort.steps_left - trial.steps
-        return solution if solution and solution.gap <= self.settings.tol else None
+        return solution if solution and solution.gap <= tol else None
 
-    def _raise_bounds(self, problem: Problem, effort: Effort) -> Solution:
+    def _raise_bounds(self, problem: Problem, tol: float, effort: Effort) -> Solution:
         """Reach a large C in stages, because SMO would creep there in steps of 1/K.
 
         If rounding defeats a stage, the one before it is the best model that float64 allows.
         """
-        tol, limits = self.settings.tol, problem.upper - problem.lower
+        limits = problem.upper - problem.lower
         scale, size = np.abs(problem.target).max(), self._sizes(problem).mean_square
         C, rises, loose = limits.max(), problem.upper > 0, max(tol, 1e-2 * scale)
         shape = limits / C if math.inf > C else 1.0
@@ -172,20 +179,21 @@ class DualSolver:
     def _match_scale(
         self, problem: Problem, residual: np.ndarray | None, effort: Effort
     ) -> Solution:
-        """Without a target, the offsets set the scale, and the gap must be small beside them.
+        """Without a target, the solution sets the scale, and the gap must be small beside it.
 
-        A small ν or small weights can make them less than `tol`, and then any point would pass.
+        A small ν, small weights or a flat kernel can make it less than `tol`.
         """
         tol = self.settings.tol
         solution = self._refine(problem, residual, tol, effort)
         if solution.gap > tol:
             return solution
-        effort.steps_left = min(effort.steps_left, 10 * effort.steps + 100_000)
+        effort.steps_left = min(effort.steps_left, 10 * (effort.steps + len(problem)) + 100_000)
         for _ in range(_RESCALINGS):
-            if solution.is_within_scale(tol) or effort.steps_left <= 0:
+            scale = problem.scale(solution)
+            if solution.gap <= allowed_gap(tol, scale) or effort.steps_left <= 0:
                 break
             problem.beta = solution.beta.copy()
-            goal = max(tol * solution.scale, 1e-3 * solution.gap)
+            goal = max(tol * scale, 1e-3 * solution.gap)
             finer = self._refine(problem, solution.residual, goal, effort)
             if finer.gap >= solution.gap:
                 break

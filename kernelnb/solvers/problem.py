@@ -111,13 +111,24 @@ class Problem:
         find_offsets(self.beta, self.lower, self.upper, self.group, residual, offsets)
         return offsets
 
+    def scale(self, solution: Solution) -> float:
+        """The size of the differences between residuals that decide the model."""
+        if self.target.any():
+            return float(np.abs(self.target).max())
+        if self.groups == 2:
+            return solution.margin
+        # The offset says little: a kernel that is nearly constant puts every row close to it.
+        offset, beta = solution.offsets[0], solution.beta
+        distances = np.abs(solution.residual - offset)[(beta == self.lower) | (beta == self.upper)]
+        return float(min(abs(offset), np.median(distances) if len(distances) else np.inf))
+
     def solution(self, residual: np.ndarray, gap: float) -> Solution:
         objective = -float(np.einsum("i,i->", self.beta, self.target + residual)) / 2
         return Solution(self.beta, residual, self.offsets(residual), gap, objective)
 
 
 class Solution(NamedTuple):
-    """`residual` and `gap` are computed from float64 kernel values."""
+    """`residual` and `gap` are computed from float64 values, with errors of about `rounding`."""
 
     beta: np.ndarray
     residual: np.ndarray
@@ -126,15 +137,17 @@ class Solution(NamedTuple):
     objective: float
     iterations: int = 0
     concave: bool = False
+    rounding: float = 0.0
 
     @property
-    def scale(self) -> float:
-        """Without a target, the offsets set the scale of the residuals."""
-        first, last = self.offsets[0], self.offsets[-1]
-        return abs(first - last) / 2 if len(self.offsets) == 2 else abs(first)
+    def margin(self) -> float:
+        """Half the distance between two groups' offsets."""
+        return abs(self.offsets[0] - self.offsets[-1]) / 2
 
-    def is_within_scale(self, tol: float) -> bool:
-        return self.gap <= 10 * tol * self.scale
+
+def allowed_gap(tol: float, scale: float) -> float:
+    """`tol`, unless the residuals are so small that any point would meet it."""
+    return tol * min(1.0, 10 * scale)
 
 
 def spread(total: float, limits: np.ndarray) -> np.ndarray:

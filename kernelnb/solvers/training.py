@@ -11,7 +11,7 @@ from kernelnb.engine.stored import KeptGram
 from kernelnb.solvers import small
 from kernelnb.solvers.dual import DualSolver, Settings
 from kernelnb.solvers.keeping import repays_keeping
-from kernelnb.solvers.problem import Problem, Solution
+from kernelnb.solvers.problem import Problem, Solution, allowed_gap
 
 _MEGABYTE = 2**20
 
@@ -52,6 +52,6 @@ class Machine:
                 problems.beta = last.beta.copy()
             found = small.settle_each(matrix, problems, starts, tol, most_steps)
             if not problems.target.any():
-                found = [each if each and each.is_within_scale(tol) else None for each in found]
+                found = [s if s and s.gap <= allowed_gap(tol, s.margin) else None for s in found]
             stops.append(found)
         return [list(own) if all(own) else None for own in zip(*stops, strict=True)]
