@@ -102,6 +102,8 @@ class _Lowering:
             )
         if len(arguments) == 2 and (shortcut := _as_inverse_operation(expression)):
             name, operand = shortcut
+            if name == "subtract" and arguments[0] == 1 and isinstance(operand, sympy.exp):
+                return self.lower(_one_minus(operand), rows)
             return self.apply(name, self.lower(arguments[0], rows), self.lower(operand, rows))
         inputs = [self.lower(argument, rows) for argument in arguments]
         name = _NAMES[type(expression)]
@@ -135,6 +137,12 @@ _NAMES = {
     Min: "min",
     Max: "max",
 }
+
+
+def _one_minus(exponential: sympy.Expr) -> sympy.Expr:
+    """1 - exp(a) = tanh(-a / 2) (1 + exp(a)), which does not cancel near a = 0."""
+    half = symbols.multiply(-sympy.S.Half, exponential.args[0])
+    return symbols.multiply(sympy.tanh(half, evaluate=False), symbols.add(1, exponential))
 
 
 def _as_inverse_operation(expression: sympy.Expr) -> tuple[str, sympy.Expr] | None:

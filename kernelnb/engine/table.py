@@ -153,7 +153,8 @@ class SourceTable:
         narrows = both[0].matrix.dtype.itemsize > self.dtype.itemsize and not has_dots
         if narrows and statistic.is_distance and statistic is not CHI_SQUARED:
             # These distances ignore a shift, and centred rows lose less in float32.
-            centre = both[0].sample.mean(axis=0)
+            sample = both[0].sample
+            centre = np.median(sample[:: 1 + len(sample) // 32], axis=0)  # no outlier moves it
             both = [
                 Vectors(np.subtract(v.dense, centre, out=np.empty(v.shape, self.dtype)))
                 for v in both

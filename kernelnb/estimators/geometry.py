@@ -14,7 +14,7 @@ from scipy import sparse
 
 from kernelnb import checks
 from kernelnb.engine import symbols
-from kernelnb.kernels.algebra import Unary, squared_distance
+from kernelnb.kernels.algebra import Unary
 from kernelnb.kernels.base import Kernel
 from kernelnb.kernels.data import Data
 from kernelnb.kernels.external import Precomputed
@@ -65,7 +65,7 @@ def plain_features(kernel: Kernel, data: Data) -> np.ndarray | None:
 def _by_differences(k: Any) -> Any:
     """Each x·z that is only scaled and added becomes -‖x - z‖² / 2, which has its distances."""
     if isinstance(k, symbols.Dot):
-        return symbols.multiply(sympy.Rational(-1, 2), squared_distance(k))
+        return symbols.multiply(sympy.Rational(-1, 2), symbols.SquaredDistance(*k.args))
     if k.is_Add or (k.is_Mul and sum(factor.has(symbols.Leaf) for factor in k.args) == 1):
         parts = tuple(map(_by_differences, k.args))
         return k if parts == k.args else k.func(*parts, evaluate=False)

@@ -14,14 +14,13 @@ from kernelnb.engine.symbols import (
     AtZ,
     Coordinate,
     DivideOrZero,
-    Dot,
-    SquaredDistance,
     add,
     multiply,
     power,
 )
 from kernelnb.kernels.base import Kernel, check_kernel
 from kernelnb.kernels.data import Reads
+from kernelnb.kernels.distances import Rules, squared_distance
 from kernelnb.kernels.parameters import show
 from kernelnb.kernels.trace import Node, Trace
 from kernelnb.kernels.views import Mapped, Select, View, Weight, check_columns
@@ -194,13 +193,6 @@ class Normalized(Unary):
     formula, method = staticmethod(cosine), "normalized"
 
 
-def squared_distance(k: Any) -> sympy.Expr:
-    """‖φ(x) - φ(z)‖². For a dot product it comes from differences, which do not cancel."""
-    if isinstance(k, Dot):
-        return SquaredDistance(*k.args)
-    return add(add(AtX(k), AtZ(k)), multiply(-2, k))
-
-
 class Gaussian(Unary):
     checks = {**Unary.checks, "gamma": keeps_validity}
     method = "gaussian"
@@ -218,9 +210,12 @@ class FeatureDistance(Unary):
 
     method = "distance"
 
+    def _arguments(self, trace: Trace, view: View, **parameters: Any) -> Sequence[Any]:
+        return [Rules.of(trace, completes=False)]
+
     @staticmethod
-    def formula(k: Any) -> sympy.Expr:
-        return power(sympy.Max(0, squared_distance(k), evaluate=False), _HALF)
+    def formula(k: Any, rules: Rules) -> sympy.Expr:
+        return power(sympy.Max(0, rules.distance(k), evaluate=False), _HALF)
 
 
 class Composed(Unary):

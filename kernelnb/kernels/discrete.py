@@ -54,6 +54,10 @@ class _Encode(Encoding):
     def key(self) -> Hashable:
         return self.value, self.is_inner_product
 
+    @property
+    def normalises(self) -> bool:
+        return ("normalize", True) in self.value
+
     def apply(self, data: Data) -> Any:
         encode, *parameters = self.value
         return encode(as_items(data), **dict(parameters))

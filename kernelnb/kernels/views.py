@@ -11,6 +11,8 @@ import numpy as np
 from scipy import sparse
 
 from kernelnb import checks
+from kernelnb.engine.gram import require_finite
+from kernelnb.engine.vectors import Vectors
 from kernelnb.kernels.data import Data, Frame, Reads, as_items, as_matrix, read
 from kernelnb.kernels.matrices import times_root
 
@@ -214,10 +216,33 @@ class Circle(Step):
         return sparse.hstack([sparse.csr_array((p, *pattern), matrix.shape) for p in parts], "csr")
 
 
+class UnitRows(Step):
+    """x ↦ x / ‖x‖, and 0 if x·x is 0."""
+
+    name = "unit"
+
+    def __init__(self) -> None:
+        super().__init__(np.zeros(0))
+
+    def apply(self, data: Data) -> Data:
+        matrix = as_matrix(data)
+        norms = np.sqrt(require_finite(Vectors(matrix).totals(2)))
+        norms[norms == 0] = np.inf
+        if not sparse.issparse(matrix):
+            return matrix / norms[:, None]
+        values = matrix.data / np.repeat(norms, np.diff(matrix.indptr))
+        return sparse.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
+
+
 class Encoding(Step):
     """The last step of a `Discrete` leaf's view. `apply` returns `engine.bound.DiscreteRows`."""
 
     is_inner_product = False  # whether the prover may take the statistic to be one
+
+    @property
+    def normalises(self) -> bool:
+        """Whether the statistic is a cosine."""
+        return False
 
 
 def evaluate(view: View, data: Data, done: dict[Hashable, Any]) -> Any:

@@ -1,0 +1,294 @@
+"""Squared distances in feature space, as expressions that do not cancel.
+
+k(x, x) + k(z, z) - 2 k(x, z) loses its digits when rows are near each other or far from the origin.
+The rules here follow the closure rules instead, down to statistics of direct differences.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import sympy
+
+from kernelnb.engine.symbols import (
+    AtX,
+    AtZ,
+    Discrete,
+    DivideOrZero,
+    Dot,
+    Leaf,
+    OnDiagonal,
+    PairStatistic,
+    SquaredDistance,
+    add,
+    multiply,
+    power,
+)
+from kernelnb.kernels.forms import rows_needed
+from kernelnb.kernels.trace import Trace
+from kernelnb.kernels.views import ColumnWeights, Encoding, UnitRows
+
+_ZERO, _ONE, _HALF = sympy.S.Zero, sympy.S.One, sympy.S.Half
+# Below this argument, so many terms of a Matérn kernel's series are exact in float64.
+_SERIES_RANGE, _SERIES_TERMS = sympy.Rational(1, 4), 14
+
+
+def minus(a: Any, b: Any) -> sympy.Expr:
+    return add(a, multiply(-1, b))
+
+
+def _exp(argument: Any) -> sympy.Expr:
+    return sympy.exp(argument, evaluate=False)
+
+
+def is_distance(k: Any) -> bool:
+    return isinstance(k, PairStatistic) and k.statistic.is_distance
+
+
+def _is_zero_on_diagonal(k: Any) -> bool:
+    if k.is_Mul or k.is_Add:
+        return (any if k.is_Mul else all)(map(_is_zero_on_diagonal, k.args))
+    return is_distance(k) or (k.is_Pow and k.exp == _HALF and is_distance(k.base))
+
+
+def is_decay(k: Any) -> bool:
+    """Whether k is the exponential of a sum of scaled distances."""
+    return isinstance(k, sympy.exp) and _is_zero_on_diagonal(k.args[0])
+
+
+def summands(k: Any) -> list[tuple[tuple[Any, ...], Any]]:
+    """The terms of a sum that are not constant, each as its constant factors and the rest."""
+    if not rows_needed(k):
+        return []
+    if k.is_Add:
+        return [term for part in k.args for term in summands(part)]
+    if k.is_Pow and k.exp == 1:
+        return summands(k.base)
+    if k.is_Mul and len(varying := [part for part in k.args if rows_needed(part)]) == 1:
+        constants = tuple(part for part in k.args if not rows_needed(part))
+        return [(constants + factors, term) for factors, term in summands(varying[0])]
+    return [((), k)]
+
+
+def _by_definition(k: Any) -> sympy.Expr:
+    return add(add(AtX(k), AtZ(k)), multiply(-2, k))
+
+
+def squared_distance(k: Any) -> sympy.Expr:
+    """‖φ(x) - φ(z)‖² term by term, in forms that the prover and the feature maps can follow."""
+
+    def of_term(term: Any) -> sympy.Expr:
+        if isinstance(term, Dot):
+            return SquaredDistance(*term.args)
+        return multiply(2, minus(1, term)) if is_decay(term) else _by_definition(term)
+
+    return add(*(multiply(*factors, of_term(term)) for factors, term in summands(k)))
+
+
+def _measured_kernel(k: Any) -> Any:
+    """The kernel whose squared distance k is by definition, or None."""
+    if not (k.is_Add and len(k.args) == 2 and k.args[1].is_Mul):
+        return None
+    return inner if k == _by_definition(inner := k.args[1].args[-1]) else None
+
+
+def _normalised_kernel(k: Any) -> Any:
+    """The kernel whose cosine k is, or None."""
+    match k.args if k.is_Mul else ():
+        case (sympy.Mul(args=(AtX(), inner)), AtZ(args=(DivideOrZero(),))):
+            return inner
+    return None
+
+
+def _tanimoto_dot(k: Any) -> Any:
+    if not (isinstance(k, DivideOrZero) and isinstance(dot := k.args[0], Dot)):
+        return None
+    return dot if k.args[1] == AtX(dot) + AtZ(dot) - dot else None
+
+
+def _matern_distance(k: Any) -> Any:
+    """2 - 2 p(s) exp(-s), by its series where s is small. None if k is not of that form."""
+    match k.args if k.is_Mul else ():
+        case (sympy.Add(args=(1, s, *square)), sympy.exp() as decay) if is_decay(decay):
+            third = sympy.Rational(1, 3)
+            if decay != _exp(multiply(-1, s)) or square not in ([], [multiply(third, power(s, 2))]):
+                return None
+        case _:
+            return None
+    excess = add(minus(s, _SERIES_RANGE), sympy.Abs(minus(s, _SERIES_RANGE), evaluate=False))
+    is_large = DivideOrZero(excess, excess)
+    small, series = multiply(s, minus(1, is_large)), _ZERO
+    for n in range(_SERIES_TERMS, 1, -1):
+        derivative = (-1) ** n * (1 - n + len(square) * third * n * (n - 1))
+        series = multiply(small, add(series, -sympy.S(derivative) / math.factorial(n)))
+    return multiply(2, add(multiply(small, series), multiply(is_large, minus(1, k))))
+
+
+def _log1p(u: Any) -> sympy.Expr:
+    """The second term restores what 1 + u rounded away."""
+    rounded = add(1, u)
+    lost = minus(u, add(rounded, -1))
+    return add(sympy.log(rounded, evaluate=False), multiply(lost, power(rounded, -1)))
+
+
+def _rebuilt(k: Any, parts: tuple[Any, ...]) -> sympy.Expr:
+    return k if parts == k.args else k.func(*parts, evaluate=False)
+
+
+def whole_exponent(k: Any) -> int:
+    """n if k is an n-th power for a whole n, and otherwise 0."""
+    return int(k.exp) if k.is_Pow and k.exp.is_Integer and k.exp > 0 else 0
+
+
+class Rules(NamedTuple):
+    """The rules for one kernel's views.
+
+    `units` pairs a view with that of its rows at unit length. `normalised` lists the views of
+    string kernels that take cosines. If `completes`, a normalised part has k(x, x) = 1 even for a
+    row without features, which makes that row orthogonal to all others instead of near them all.
+    """
+
+    units: tuple[tuple[int, int], ...]
+    normalised: tuple[int, ...]
+    completes: bool
+
+    @classmethod
+    def of(cls, trace: Trace, completes: bool) -> Rules:
+        """Adds views to the trace. Those that no leaf reads cost nothing."""
+        units, normalised = [], []
+        for number, view in enumerate(list(trace.views)):
+            last = view[-1] if view else None
+            if not isinstance(last, Encoding | UnitRows | ColumnWeights):
+                units.append((number, trace.view((*view, UnitRows()))))
+            elif isinstance(last, Encoding) and last.normalises:
+                normalised.append(number)
+        return cls(tuple(units), tuple(normalised), completes)
+
+    def is_completed(self, k: Any) -> bool:
+        if isinstance(k, Discrete):
+            return self.completes and k.args[0] in self.normalised
+        return self.completes and (_normalised_kernel(k), _tanimoto_dot(k)) != (None, None)
+
+    def is_steady(self, k: Any) -> bool:
+        """Whether k(x, x) is the same for all rows."""
+        return not rows_needed(self.diagonal(k))
+
+    def diagonal(self, k: Any) -> sympy.Expr:
+        """k(x, x), to stand inside `AtX` or `AtZ`."""
+        return _diagonal(self, k)
+
+    def at(self, row: type[OnDiagonal], k: Any) -> sympy.Expr:
+        return self.diagonal(k) if self.is_steady(k) else row(self.diagonal(k))
+
+    def value(self, k: Any) -> sympy.Expr:
+        """k(x, z), with these rules applied to the diagonals and distances inside it."""
+        return _value(self, k)
+
+    def distance(self, k: Any) -> sympy.Expr:
+        """‖φ(x) - φ(z)‖²."""
+        return _distance(self, k)
+
+    def exponent(self, k: Any) -> Any:
+        """e such that k(x, z) = k(x, x) exp(-e), if k is a steady exponential. Otherwise None."""
+        if isinstance(k, sympy.exp):
+            factor, argument = _HALF, k.args[0]
+        elif k.is_Pow and k.base.is_Integer and k.base > 0:
+            factor, argument = multiply(_HALF, sympy.log(k.base, evaluate=False)), k.exp
+        else:
+            return None
+        match argument.args if argument.is_Add else ():
+            case (
+                inner,
+                sympy.Mul(args=(half, AtX() as own)),
+                sympy.Mul(args=(same, AtZ() as other)),
+            ):
+                if half == same == -_HALF and own.args == other.args == (inner,):  # normalised
+                    return multiply(factor, self.distance(inner))
+        return multiply(factor, self.distance(argument)) if self.is_steady(argument) else None
+
+
+@functools.lru_cache(maxsize=4096)
+def _diagonal(rules: Rules, k: Any) -> sympy.Expr:
+    if is_distance(k) or _measured_kernel(k) is not None:
+        return _ZERO
+    if isinstance(k, OnDiagonal):
+        return rules.diagonal(k.args[0])
+    if rules.is_completed(k):
+        return _ONE
+    if isinstance(k, Leaf) or not rows_needed(k):
+        return k
+    own = _rebuilt(k, tuple(map(rules.diagonal, k.args)))
+    return _ONE if rows_needed(own) and rules.exponent(k) is not None else own
+
+
+@functools.lru_cache(maxsize=4096)
+def _value(rules: Rules, k: Any) -> sympy.Expr:
+    if isinstance(k, Leaf) or not rows_needed(k):
+        return k
+    if isinstance(k, OnDiagonal):
+        return rules.at(type(k), k.args[0])
+    if (inner := _measured_kernel(k)) is not None:
+        return rules.distance(inner)
+    return _rebuilt(k, tuple(map(rules.value, k.args)))
+
+
+@functools.lru_cache(maxsize=4096)
+def _distance(rules: Rules, k: Any) -> sympy.Expr:
+    if not rows_needed(rules.value(k)):
+        return _ZERO
+    if isinstance(k, Dot):
+        return SquaredDistance(*k.args)
+    if (inner := _measured_kernel(k)) is not None:
+        return multiply(-2, rules.distance(inner))
+    if k.is_Add:
+        return add(*map(rules.distance, k.args))
+    if (exponent := rules.exponent(k)) is not None:
+        return multiply(2, rules.diagonal(k), minus(1, _exp(multiply(-1, exponent))))
+    if isinstance(k, sympy.log) and rules.is_steady(k):
+        drop = multiply(-_HALF, rules.distance(k.args[0]), power(rules.diagonal(k.args[0]), -1))
+        return multiply(-2, _log1p(drop))
+    if k.is_Pow and k.exp == -1 and rules.is_steady(k):
+        return multiply(-1, rules.diagonal(k), rules.distance(k.base), rules.value(k))
+    if whole_exponent(k):
+        return _of_power(rules, k.base, whole_exponent(k))
+    if (matern := _matern_distance(k)) is not None:
+        return matern
+    if (angular := _of_angle(rules, k)) is not None:
+        return angular
+    if k.is_Mul and any(map(rules.is_steady, k.args)):
+        steady, *others = sorted(k.args, key=lambda part: not rules.is_steady(part))
+        rest, own = multiply(*others), rules.distance(steady)
+        first = multiply(rules.diagonal(steady), rules.distance(rest))
+        return first if own == 0 else add(first, multiply(rules.value(rest), own))
+    return add(add(rules.at(AtX, k), rules.at(AtZ, k)), multiply(-2, rules.value(k)))
+
+
+def _of_power(rules: Rules, base: Any, n: int) -> sympy.Expr:
+    """The product rule, from writing each factor as (k(x, x) + k(z, z) - its distance) / 2."""
+    if n == 1:
+        return rules.distance(base)
+    factors = power(base, n // 2), power(base, n - n // 2)
+    (a1, b1, d1), (a2, b2, d2) = (
+        (rules.at(AtX, k), rules.at(AtZ, k), rules.distance(k)) for k in factors
+    )
+    of_norms = multiply(minus(a1, b1), minus(a2, b2))
+    return multiply(
+        _HALF, add(of_norms, multiply(d1, minus(add(a2, b2), d2)), multiply(d2, add(a1, b1)))
+    )
+
+
+def _of_angle(rules: Rules, k: Any) -> Any:
+    """The squared distance of a cosine or a Tanimoto index of vectors. None for other kernels."""
+    is_cosine = isinstance(dot := _normalised_kernel(k), Dot)
+    if not is_cosine and (dot := _tanimoto_dot(k)) is None:
+        return None
+    x_is_zero, z_is_zero = (row(minus(1, DivideOrZero(dot, dot))) for row in (AtX, AtZ))
+    zero_rows = add(x_is_zero, z_is_zero)
+    if is_cosine:
+        chord = SquaredDistance(dict(rules.units)[int(dot.args[0])])
+        return add(chord, zero_rows) if rules.completes else chord
+    gap = SquaredDistance(*dot.args)
+    completed = multiply(2, add(DivideOrZero(gap, add(gap, dot)), multiply(x_is_zero, z_is_zero)))
+    return completed if rules.completes else minus(completed, zero_rows)

@@ -1,0 +1,95 @@
+"""Kernels beside their definitions in 150-digit arithmetic, whose exponents never underflow."""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import mpmath
+import numpy as np
+
+import kernelnb as kn
+
+precise = mpmath.mp.clone()
+precise.dps = 150
+MATRIX = np.array([[2, 1, 0, 0], [1, 2, 0.5, 0], [0, 0.5, 1, 0], [0, 0, 0, 3]])
+
+
+class Case(NamedTuple):
+    """`pair(x, z)` takes two lists. It gets one list twice only for a row's own k(x, x)."""
+
+    kernel: kn.Kernel
+    pair: Callable
+
+    def __repr__(self):
+        return repr(self.kernel)
+
+    def values(self, X, Z):
+        Z = rows_of(Z)
+        return np.array([[self.pair(x, z) for z in Z] for x in rows_of(X)])
+
+    def squares(self, X, Z):
+        """Squared distances in feature space."""
+        left, right = (np.array([self.pair(x, x) for x in rows_of(each)]) for each in (X, Z))
+        return left[:, None] + right - 2 * self.values(X, Z)
+
+
+def rows_of(X):
+    return [[precise.mpf(value) for value in row] for row in X.tolist()]
+
+
+dot = precise.fdot
+
+
+def gap(x, z):
+    return precise.fsum((a - b) ** 2 for a, b in zip(x, z, strict=True))
+
+
+def rbf(x, z, gamma=1):
+    return precise.exp(-gamma * gap(x, z))
+
+
+def matern(x, z, nu=1.5):
+    s = precise.sqrt(2 * nu * gap(x, z))
+    return (1 + s + (s * s / 3 if nu == 2.5 else 0)) * precise.exp(-s)
+
+
+def bilinear(x, z):
+    return dot(x, [dot(row, z) for row in MATRIX.tolist()])
+
+
+def ratio(x, z, top, bottom, own):
+    """A normalised kernel's value. A row without features has the value `own` with itself."""
+    return top / bottom if bottom else precise.mpf(own if x is z else 0)
+
+
+def cosine(x, z, own=1):
+    return ratio(x, z, dot(x, z), precise.sqrt(dot(x, x) * dot(z, z)), own)
+
+
+def tanimoto(x, z, own=1):
+    return ratio(x, z, dot(x, z), gap(x, z) + dot(x, z), own)
+
+
+LINEAR = [
+    Case(kn.Linear(), dot),
+    Case(2 * kn.Linear() + 1e9, lambda x, z: 2 * dot(x, z) + 1e9),
+    Case(kn.Polynomial(1, 0.5, 3), lambda x, z: dot(x, z) / 2 + 3),
+    Case(kn.Bilinear(MATRIX) / 4, lambda x, z: bilinear(x, z) / 4),
+    Case(
+        (kn.Linear().on([0, 1]).named("head") + 3 * kn.Linear().on([2, 3])) * kn.Constant(2),
+        lambda x, z: 2 * dot(x[:2], z[:2]) + 6 * dot(x[2:], z[2:]),
+    ),
+]
+MIXED = [
+    Case(kn.Linear().on([0]) + kn.RBF().on([1, 2]), lambda x, z: x[0] * z[0] + rbf(x[1:3], z[1:3])),
+    Case(2 * (kn.Linear() + kn.RBF(0.5)), lambda x, z: 2 * (dot(x, z) + rbf(x, z, 0.5))),
+]
+POLYNOMIAL = [
+    Case(kn.Polynomial(2), lambda x, z: (dot(x, z) + 1) ** 2),
+    Case(kn.Polynomial(3, 0.25, 0), lambda x, z: (dot(x, z) / 4) ** 3),
+]
+ANGULAR = [Case(kn.Cosine(), cosine), Case(kn.Tanimoto(), tanimoto)]
+NEARLY_FLAT = [
+    Case(kn.RBF(1e-20), functools.partial(rbf, gamma=1e-20)),
+    Case(3 * kn.Matern(1e10), lambda x, z: 3 * matern(*([a / 1e10 for a in r] for r in (x, z)))),
+]
