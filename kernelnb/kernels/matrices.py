@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from kernelnb.engine.memory import require_memory
-from kernelnb.solvers.dense import Cholesky, interruptible
+from kernelnb.solvers.dense import Cholesky, bands_of, interruptible
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -83,13 +83,28 @@ def _failure(cause: str, witness: np.ndarray, detail: str) -> GramCheck:
     return GramCheck(cause, witness, f"K is {cause}: {detail}.")
 
 
+def _largest_asymmetry(K: np.ndarray, band: slice) -> tuple[float, int, int]:
+    """Half the largest |Kᵢⱼ - Kⱼᵢ| with j in the band and i before its end, then i ≤ j."""
+    gaps = np.abs(K[band, : band.stop] / 2 - K[: band.stop, band].T / 2)
+    row, column = divmod(int(gaps.argmax()), band.stop)
+    i, j = sorted((band.start + row, column))
+    return gaps[row, column], i, j
+
+
+def _symmetric_part(K: np.ndarray, unit: float = 1.0) -> np.ndarray:
+    """The lower triangle of (K + Kᵀ) / 2 `unit`, by bands so that Ctrl-C lands between them."""
+    part = np.zeros(K.shape)
+    for band in bands_of(len(K)):
+        lower, upper = K[band, : band.stop] / unit, K[: band.stop, band] / unit
+        part[band, : band.stop] = lower / 2 + upper.T / 2
+    return part
+
+
 def _check_entries(K: np.ndarray, rounding: float) -> GramCheck | None:
     if not np.isfinite(K).all():
         i, j = np.argwhere(~np.isfinite(K))[0]
         return _failure("not finite", np.eye(1, len(K), j)[0], f"K[{i}, {j}] is {K[i, j]}")
-    halves = K / 2
-    i, j = np.unravel_index((halves - halves.T).argmax(), K.shape)
-    i, j = sorted((i, j))
+    _, i, j = max(_largest_asymmetry(K, band) for band in bands_of(len(K)))
     if abs(K[i, j] - K[j, i]) > rounding * max(K.max(), -K.min()):
         detail = f"K[{i}, {j}] is {K[i, j]:.12g}, but K[{j}, {i}] is {K[j, i]:.12g}"
         return _failure("not symmetric", np.eye(1, len(K), j)[0], detail)
@@ -98,11 +113,10 @@ def _check_entries(K: np.ndarray, rounding: float) -> GramCheck | None:
 
 def _factorises(K: np.ndarray, rounding: float) -> bool:
     """Cholesky's test of what `_decompose` asks of the eigenvalues, at a tenth of the work."""
-    matrix = K / (max(K.max(), -K.min()) or 1.0)
-    matrix += matrix.T
-    matrix.flat[:: len(K) + 1] += rounding * len(K)  # half the allowance, which leaves room to err
+    matrix = _symmetric_part(K, max(K.max(), -K.min()) or 1.0)
+    matrix.flat[:: len(K) + 1] += rounding * len(K) / 2  # half the allowance leaves room to err
     try:
-        Cholesky.of(matrix if matrix.flags.c_contiguous else matrix.T)
+        Cholesky.of(matrix)
     except np.linalg.LinAlgError:
         return False
     return True
@@ -110,7 +124,7 @@ def _factorises(K: np.ndarray, rounding: float) -> bool:
 
 def _decompose(K: np.ndarray, rounding: float) -> tuple[GramCheck, np.ndarray]:
     """The verdict on a finite, symmetric matrix and, if it is good, the features."""
-    eigenvalues, vectors = interruptible(np.linalg.eigh, K / 2 + K.T / 2)
+    eigenvalues, vectors = interruptible(np.linalg.eigh, _symmetric_part(K))
     # Errors in the entries move an eigenvalue by at most their size times the number of rows.
     if eigenvalues[0] < -rounding * len(K) * np.abs(K).max():
         detail = f"wᵀKw = {eigenvalues[0]:.6g} for the unit vector w in .witness"

@@ -12,6 +12,7 @@ from kernelnb import checks
 from kernelnb.kernels.base import Kernel, check_kernel
 from kernelnb.kernels.data import read
 from kernelnb.plot.display import BLUE, RED, Display, heat_map, short
+from kernelnb.solvers.dense import interruptible
 
 
 @dataclass(eq=False, repr=False)
@@ -38,7 +39,7 @@ class GramDisplay(Display):
         count = min(size, checks.whole(1)("max_rows", max_rows))
         rows = rows[np.arange(count) * size // count]
         matrix = kernel(data[rows])
-        eigenvalues = np.linalg.eigvalsh(matrix.astype(np.float64))[::-1]
+        eigenvalues = interruptible(np.linalg.eigvalsh, matrix.astype(np.float64))[::-1]
         labels = None if y is None else np.asarray(y)[rows]
         return cls(matrix, eigenvalues, labels, repr(kernel)).plot(ax)
 

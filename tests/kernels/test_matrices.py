@@ -49,3 +49,18 @@ def test_mercer_features_have_the_rank_and_come_largest_first(rng):
     assert kn.mercer_features(np.zeros((3, 3))).shape == (3, 0)
     with pytest.raises(ValueError, match="not positive semidefinite"):
         kn.mercer_features(-K)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("entry", [(0, 599), (599, 0), (300, 301), (520, 130)])
+def test_a_fault_is_found_in_any_band_of_a_large_matrix(entry, order, rng):
+    X = rng.normal(size=(600, 5))
+    K = np.array(X @ X.T, order=order)
+    assert kn.check_gram(K)
+    features = kn.mercer_features(K)
+    assert_allclose(features @ features.T, K, atol=1e-10)
+    K[entry] += 1
+    assert f"not symmetric: K[{min(entry)}, {max(entry)}] is" in str(kn.check_gram(K))
+    K[entry[::-1]] += 1
+    witness = kn.check_gram(K).witness
+    assert_allclose(witness @ K @ witness, np.linalg.eigvalsh(K)[0])
