@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import functools
+import operator
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
@@ -126,8 +127,8 @@ def for_many_passes(array: Any) -> Any:
     return array.copy().compute_chunk_sizes() if np.isnan(array.shape).any() else array
 
 
-def _add(*terms: np.ndarray) -> np.ndarray:
-    return functools.reduce(np.add, terms)
+def _add(*terms: Any) -> Any:
+    return functools.reduce(operator.add, terms)
 
 
 class Partitions:
@@ -148,14 +149,26 @@ class Partitions:
             for (block, start, _), part in zip(kept, _persist(*parts), strict=True)
         ]
 
-    def total(self, function: Callable[..., np.ndarray], shared: Any) -> np.ndarray:
-        """Σ function(block, its first row's number, its columns, shared), added up in a tree."""
+    def _tasks(self, function: Callable[..., Any], shared: Any) -> list[Any]:
         import dask
 
         shared, task = dask.delayed(shared, traverse=False), functools.partial(_task, function)
-        terms = [dask.delayed(task)(*part, shared) for part in self.parts]
+        return [dask.delayed(task)(*part, shared) for part in self.parts]
+
+    def each(self, function: Callable[..., Any], shared: Any) -> list[Any]:
+        """function(block, its first row's number, its columns, shared) for each partition."""
+        import dask
+
+        with _sending_arrays():
+            return list(dask.compute(*self._tasks(function, shared)))
+
+    def total(self, function: Callable[..., Any], shared: Any) -> Any:
+        """The sum of what `each` gives, added up in a tree."""
+        import dask
+
+        terms = self._tasks(function, shared)
         while len(terms) > 1:
             groups = threads.spans(len(terms), _TERMS_PER_SUM)
             terms = [dask.delayed(_add)(*terms[group]) for group in groups]
         with _sending_arrays():
-            return np.array(terms[0].compute())
+            return copy.deepcopy(terms[0].compute())  # a worker's reply may be read-only

@@ -87,8 +87,8 @@ def test_other_estimators_are_lazy_too(client, data, name, method):
 
 @pytest.mark.parametrize("model", MODELS)
 def test_fits_match_local_ones_without_gathering(client, data, rng, monkeypatch, model):
-    X, y = np.tile(data[0], (3, 1)), np.tile(data[1], 3)
-    weights, fetched, fetch = rng.integers(0, 3, 3600), [], passes.DaskData.__getitem__
+    X, y = np.tile(data[0], (20, 1)) + 0.1 * rng.normal(size=(24_000, 4)), np.tile(data[1], 20)
+    weights, fetched, fetch = rng.integers(0, 3, len(y)), [], passes.DaskData.__getitem__
     weights[:900] = 0
 
     def counting(self, rows):
@@ -98,8 +98,10 @@ def test_fits_match_local_ones_without_gathering(client, data, rng, monkeypatch,
     monkeypatch.setattr(passes.DaskData, "__getitem__", counting)
     model = with_rank(model).set_params(tol=1e-8)
     local = clone(model).fit(X, y, weights)
-    model.fit(da.from_array(X, ((900, 0, 1, 2699), 3)), da.from_array(y, 1000), weights)
-    assert 0 < sum(fetched) < 1200
+    model.fit(da.from_array(X, ((900, 0, 1, 23_099), 3)), da.from_array(y, 1000), weights)
+    assert 0 < sum(fetched) < 4000
+    assert (model.landmark_indices_ == local.landmark_indices_).all()
+    assert model.trace_error_ == pytest.approx(local.trace_error_)
     assert model.kernel_.gamma == pytest.approx(local.kernel_.gamma)
     assert_allclose(scores(model, X), scores(local, X), atol=1e-5)
 

@@ -24,6 +24,7 @@ from kernelnb.partitioned import row_wise
 from kernelnb.progress import progress
 from kernelnb.solvers import lloyd, seeding
 from kernelnb.solvers.keeping import for_reuse
+from kernelnb.solvers.sampling import Sample
 
 # Runs share kernel values in batches of about this many bytes.
 _BATCH_BYTES = 1 << 28
@@ -104,7 +105,8 @@ class KernelKMeans(
             for batch in threads.spans(runs, 1 + _BATCH_BYTES // size):
                 if isinstance(init, str):
                     spread = init == "k-means++"
-                    seeds = pool[seeding.draw_seeds(among, weights[pool], draws[batch], spread)]
+                    masses = weights[pool.rows] / pool.chances
+                    seeds = pool.rows[seeding.draw_seeds(among, masses, draws[batch], spread)]
                 else:
                     seeds = init[None]
 
@@ -118,27 +120,29 @@ class KernelKMeans(
         self._diagonal_range = np.array([diagonal.min(), diagonal.max()])
         return self
 
-    def _on_all_rows(self, training: Training) -> tuple[lloyd.Space, np.ndarray, np.ndarray, Gram]:
+    def _on_all_rows(self, training: Training) -> tuple[lloyd.Space, np.ndarray, Sample, Gram]:
         """The space, each k(x, x), the rows that may be seeds, and the operator among those."""
         data, gram = training.data, self._training_gram(training.data)
         self._anchors = Anchors.keep(self.kernel_, data)
         diagonal, features = gram.diag(), geometry.plain_features(self.kernel_, data)
+        pool = Sample.certain(np.arange(training.size))
         if features is not None:
-            return lloyd.FiniteSpace(MatrixGram(features)), diagonal, np.arange(len(data)), gram
+            return lloyd.FiniteSpace(MatrixGram(features)), diagonal, pool, gram
         gram = for_reuse(gram, uses=2)
-        return lloyd.Space(gram), diagonal, np.arange(training.size), gram
+        return lloyd.Space(gram), diagonal, pool, gram
 
     def _on_landmarks(
         self, training: Training, rank: int, count: int, random: np.random.Generator
-    ) -> tuple[lloyd.Space, np.ndarray, np.ndarray, Gram]:
+    ) -> tuple[lloyd.Space, np.ndarray, Sample, Gram]:
         """As `_on_all_rows`. Seeds come from a sample, so that its features can be held."""
-        _, self._anchors, root, _ = landmarks.choose_landmarks(self, training, rank, random)
+        chosen = landmarks.choose_landmarks(self, training, rank, random)
+        self._anchors, root = chosen.anchors, chosen.root
         space = lloyd.FiniteSpace(expansions.gram_in_place(self._anchors, training.data), root)
         wanted = max(_SEED_CANDIDATES // 2, len(root), 2 * count)
-        pool = landmarks.sample_rows(training.size, training.weights, wanted, random)
-        features = np.empty((len(pool), len(root)))
-        for part in threads.spans(len(pool), 512):
-            features[part] = space.features(space.gram.block(pool[part]))
+        pool = chosen.with_rare_rows(or_ones(training.weights, training.size), 2 * wanted, random)
+        features = np.empty((len(pool.rows), len(root)))
+        for part in threads.spans(len(pool.rows), 512):
+            features[part] = space.features(space.gram.block(pool.rows[part]))
         diagonal = expansions.training_diagonal(self.kernel_, training.data)
         bound = Linear()._bind(features)
         return space, diagonal, pool, Linear()._gram(bound, bound)

@@ -2,39 +2,65 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils import check_random_state
 
+from kernelnb import partitioned
 from kernelnb.engine import threads
 from kernelnb.engine.gram import Gram
 from kernelnb.engine.memory import require_memory
 from kernelnb.estimators import spelling
 from kernelnb.estimators.base import KernelEstimator, Training
-from kernelnb.estimators.targets import read_weights
+from kernelnb.estimators.dask_data import DaskData
+from kernelnb.estimators.targets import or_ones, read_weights
 from kernelnb.kernels.data import Data, Reads, read
-from kernelnb.kernels.external import Precomputed
+from kernelnb.kernels.external import CallableKernel, Precomputed
 from kernelnb.kernels.rkhs import Anchors
 from kernelnb.progress import progress
+from kernelnb.solvers import importance, survey
+from kernelnb.solvers.curvature import CLEAR, DOUBLE_ROUNDING, SINGLE_ROUNDING, curves_down
 from kernelnb.solvers.keeping import for_reuse
 from kernelnb.solvers.lowrank import PivotedCholesky, selection_passes
+from kernelnb.solvers.sampling import Sample, in_proportion, priority_sample
 
 _MOST_ROWS, _MOST_ENTRIES = 1 << 15, 1 << 22
+# Factorising so many more rows costs less than a survey, and a sample to measure the error on.
+_SPARE_ROWS = 2048
+_ROWS_FOR_ERROR = 1536
+# Landmarks that leave this share of a sample nearly span it.
+_SPANNED = 1e-6
+
+
+class IndefiniteKernelError(ValueError):
+    """Landmarks cannot stand for a kernel that is not positive semidefinite."""
 
 
 class Landmarks(NamedTuple):
     """`root` is the lower Cholesky factor L of their matrix, so x has the features L⁻¹ k(x).
 
-    There are fewer than were asked for if those already span the sample, but at least one.
-    `trace_error` is the share of the sample's trace that they leave unexplained.
+    There are fewer than were asked for if those already span the rows, but at least one.
+    `trace_error` is the share of all rows' weighted trace that they leave unexplained.
+    `chances` are those that they had to be among the candidates.
     """
 
     rows: np.ndarray
     anchors: Anchors
     root: np.ndarray
     trace_error: float
+    chances: np.ndarray
+
+    @property
+    def sample(self) -> Sample:
+        return Sample(self.rows, self.chances)
+
+    def with_rare_rows(
+        self, weights: np.ndarray, count: int, random: np.random.Generator
+    ) -> Sample:
+        """A sample of `count` rows by weight, and the landmarks, which lie among rare rows too."""
+        return self.sample.including(priority_sample(weights, count, random))
 
 
 def _is_numeric_table(X: Any) -> bool:
@@ -69,13 +95,17 @@ def rows_of(data: Data, rows: np.ndarray | slice) -> Data:
     return read(block.astype(np.float64), Reads.VECTORS) if _needs_converting(block) else block
 
 
+def _spans(data: Data) -> list[slice]:
+    width = data.shape[1] if isinstance(data, np.ndarray) and data.ndim == 2 else 1
+    return threads.spans(data.shape[0], min(_MOST_ROWS, 256 + _MOST_ENTRIES // width))
+
+
 def stream(anchors: Anchors, data: Data, first: int = 0) -> Iterator[tuple[slice, Gram]]:
     """Consecutive spans of rows from `first` on, each with its operator against the anchors.
 
     A span may hold 32,768 rows: use the operator's `matvec`, or ask it for blocks of fewer rows.
     """
-    width = data.shape[1] if isinstance(data, np.ndarray) and data.ndim == 2 else 1
-    for part in threads.spans(data.shape[0], min(_MOST_ROWS, 256 + _MOST_ENTRIES // width)):
+    for part in _spans(data):
         if part.start >= first:
             yield part, anchors.gram(rows_of(data, part))
 
@@ -91,63 +121,174 @@ def random_generator(random_state: Any) -> np.random.Generator:
     return np.random.default_rng(check_random_state(random_state).randint(2**31 - 1))
 
 
-def sample_rows(
-    size: int, weights: np.ndarray | None, rank: int, random: np.random.Generator, spare: int = 0
-) -> np.ndarray:
-    """The sorted rows, all of positive weight, among which `rank` landmarks are sought.
+class Factorised(NamedTuple):
+    """A sample of the training rows, its clean data, and the factor of its matrix."""
 
-    A sample that would leave out at most `spare` rows takes them too.
-    """
-    rows = None if weights is None else np.flatnonzero(weights)
-    available = size if rows is None else len(rows)
-    count = max(2 * rank, rank + 1024)
-    if available <= count + spare:
-        drawn = np.arange(available)
-    else:
-        drawn = np.sort(random.choice(available, count, replace=False))
-    rank = min(rank, len(drawn))
-    needed = 8.0 * rank * (len(drawn) + 3 * rank)
-    require_memory(needed, f"A fit of rank {rank:,}", "Lower the rank.")
-    return drawn if rows is None else rows[drawn]
-
-
-class FactorisedSample(NamedTuple):
-    """The training rows `rows`, their clean data, and the factor of their matrix."""
-
-    rows: np.ndarray
+    sample: Sample
     data: Data
     cholesky: PivotedCholesky
 
-    @property
-    def trace_error(self) -> float:
-        return self.cholesky.trace_error / (self.cholesky.trace or 1.0)
+    def landmarks(self, kernel: Any, count: int | None = None) -> Landmarks:
+        """The first pivots. If the kernel is 0, any one row serves."""
+        pivots, root = self.cholesky.pivots[:count], self.cholesky.root[:count, :count]
+        if not len(pivots):
+            pivots, root = np.arange(1), np.eye(1)
+        rows = self.sample.rows[pivots]
+        anchors = Anchors.keep(
+            kernel, self.data, rows if isinstance(kernel, Precomputed) else pivots
+        )
+        return Landmarks(
+            rows, anchors, np.ascontiguousarray(root), 0.0, self.sample.chances[pivots]
+        )
 
 
-def factorise_sample(
-    estimator: KernelEstimator,
-    training: Training,
-    rank: int,
-    random: np.random.Generator,
-    spare: int = 0,
-) -> FactorisedSample:
-    """Randomly pivoted Cholesky, up to `rank`, on a sample of order `rank`."""
-    data, weights = training
-    rows = sample_rows(training.size, weights, rank, random, spare)
-    sample = table = rows_of(data, rows)
-    if isinstance(estimator.kernel_, Precomputed):
-        if data.shape[0] != data.shape[1]:
+def _diagonal(kernel: Any, block: Data, rows: np.ndarray) -> np.ndarray:
+    """k(x, x) for a block of clean data that holds the training rows `rows`."""
+    if isinstance(kernel, Precomputed):
+        return np.asarray(block[np.arange(len(rows)), rows], np.float64).ravel()
+    return kernel._bind(block).diagonal()
+
+
+def _survey_rows(
+    data: Data, start: int, columns: tuple[np.ndarray, ...], job: tuple[Anchors, np.ndarray, Any]
+) -> np.ndarray:
+    """`survey` of consecutive training rows, from `start` on. `columns` may hold their y."""
+    (anchors, root, pilot), parts = job, []
+    for part in _spans(data):
+        block, rows = rows_of(data, part), np.arange(start + part.start, start + part.stop)
+        diagonal, y = _diagonal(anchors.kernel, block, rows), (each[part] for each in columns)
+        parts.append(survey.survey(anchors.gram(block), diagonal, root, pilot, *y))
+    return np.hstack(parts)
+
+
+def _survey_partition(block: Any, start: int, columns: Any, job: Any) -> np.ndarray:
+    return _survey_rows(read(block, job[0].kernel.reads), start, columns, job)
+
+
+class Selection:
+    """Up to `rank` landmarks for all training rows and, if it is given, for their y.
+
+    A pilot set comes from a sample. One pass surveys what it misses of every row, and the final
+    set comes from a sample that favours those rows. `strict` refuses a kernel that is only
+    mildly indefinite too.
+    """
+
+    def __init__(
+        self,
+        estimator: KernelEstimator,
+        training: Training,
+        rank: int,
+        random: np.random.Generator,
+        y: np.ndarray | None = None,
+        strict: bool = False,
+    ) -> None:
+        self.estimator, self.kernel, self.data = estimator, estimator.kernel_, training.data
+        self.random, self.y, self.strict = random, y, strict
+        if isinstance(self.kernel, Precomputed) and self.data.shape[0] != self.data.shape[1]:
             raise ValueError(
-                f"A precomputed matrix must be a square matrix; got shape {data.shape}."
+                f"A precomputed matrix must be a square matrix; got shape {self.data.shape}."
             )
-        table = sample[:, rows]
-    gram = estimator._training_gram(table)
-    if (uses := selection_passes(len(rows), rank)) > 1:
-        gram = for_reuse(gram, uses)
-    cholesky = PivotedCholesky(
-        gram, random, None if weights is None else weights[rows], selective=rank < len(rows)
-    )
-    with progress(getattr(estimator, "verbose", False), "Landmarks", rank) as report:
-        return FactorisedSample(rows, sample, cholesky.extend(rank, report=report))
+        self.weights = in_proportion(or_ones(training.weights, training.size))
+        available = np.count_nonzero(self.weights)
+        self.rank, self.count = min(rank, available), max(2 * rank, rank + 1024)
+        self.takes_all = available <= self.count + _SPARE_ROWS
+        needed = 8.0 * self.rank * ((available if self.takes_all else self.count) + 3 * self.rank)
+        require_memory(needed, f"A fit of rank {self.rank:,}", "Lower the rank.")
+        self.targets = None if y is None else survey.Targets(y, self.weights)
+        squares = None if y is None or self.targets is None else self.targets.squares(y)
+        self.prior = importance.prior_importance(self.weights, squares)
+
+    def on_all_rows(self) -> tuple[Landmarks, np.ndarray]:
+        """The landmarks, and the features of all rows of positive weight."""
+        sample = Sample.certain(np.flatnonzero(self.weights))
+        whole = self._factorise(sample, self.prior)
+        weights, cholesky = self.weights[sample.rows], whole.cholesky
+        error = _share(weights @ cholesky.residual, weights @ cholesky.diagonal)
+        return whole.landmarks(self.kernel)._replace(trace_error=error), cholesky.factor
+
+    def on_samples(self) -> Landmarks:
+        pilot, model = self._pilot()
+        diagonal, missed, *errors = self._survey(pilot, model)
+        if not self.weights @ missed:
+            return pilot
+        counts = importance.importance(self.prior, self.weights, diagonal, missed, *errors)
+        # The pilot's landmarks are missed by 0, yet they may be all that stands for rare rows.
+        pool = importance.worst_explained(counts, missed, self.count, self.random)
+        pool = pool.including(pilot.sample)
+        final = self._factorise(pool, counts)
+        chosen, error = (
+            final.landmarks(self.kernel),
+            self.weights[pool.rows] @ final.cholesky.residual,
+        )
+        del final, counts
+        error += self._error_outside(pool, chosen, diagonal, missed)
+        return chosen._replace(trace_error=_share(error, self.weights @ diagonal))
+
+    def _error_outside(
+        self, pool: Sample, chosen: Landmarks, diagonal: np.ndarray, missed: np.ndarray
+    ) -> float:
+        """An unbiased estimate from other rows, since landmarks explain their pool too well."""
+        weights = self.weights.copy()
+        weights[pool.rows] = 0
+        rows, chances = importance.worst_explained(weights, missed, _ROWS_FOR_ERROR, self.random)
+        gram = chosen.anchors.gram(rows_of(self.data, rows))
+        return (weights[rows] / chances) @ survey.survey(gram, diagonal[rows], chosen.root)[1]
+
+    def _pilot(self) -> tuple[Landmarks, survey.Pilot | None]:
+        """Few enough landmarks that their triangular solves cost about one pass, unless more would
+        span the sample: only those can show the rare rows that lie outside their span."""
+        depth = min(self.rank, max(200, round(12 * self.rank**0.5)))
+        sample = priority_sample(self.prior, max(depth + 1024, self.rank + 256), self.random)
+        first = self._factorise(sample, self.prior, is_pilot=True)
+        cholesky, factor = first.cholesky, first.cholesky.factor
+        if cholesky.trace_error <= _SPANNED * cholesky.trace:
+            explained = np.einsum("i,ij,ij->j", cholesky.weights, factor, factor).cumsum()
+            depth = max(depth, 1 + np.count_nonzero(explained < (1 - _SPANNED) * cholesky.trace))
+        model = None
+        if self.targets is not None and self.y is not None:
+            features = factor[:, :depth] if cholesky.rank else np.zeros((len(factor), 1))
+            with threads.serial_blas():
+                model = survey.Pilot.fit(
+                    self.targets, features, self.y[sample.rows], cholesky.weights
+                )
+        return first.landmarks(self.kernel, depth), model
+
+    def _survey(self, pilot: Landmarks, model: survey.Pilot | None) -> np.ndarray:
+        job, columns = (pilot.anchors, pilot.root, model), () if self.y is None else (self.y,)
+        if not isinstance(self.data, DaskData):
+            return _survey_rows(self.data, 0, columns, job)
+        partitions = partitioned.Partitions(self.data.array, *columns)
+        return np.hstack(partitions.each(_survey_partition, job))
+
+    def _factorise(self, sample: Sample, counts: np.ndarray, is_pilot: bool = False) -> Factorised:
+        """Randomly pivoted Cholesky. `counts` says how much each training row counts."""
+        (rows, chances), data = sample, rows_of(self.data, sample.rows)
+        table = data[:, rows] if isinstance(self.kernel, Precomputed) else data
+        gram = self.estimator._training_gram(table)
+        selective = self.rank < len(rows) and not is_pilot
+        if not is_pilot and (uses := selection_passes(len(rows), self.rank)) > 1:
+            gram = for_reuse(gram, uses)
+        cholesky = PivotedCholesky(gram, self.random, counts[rows] / chances, selective, chances)
+        verbose = getattr(self.estimator, "verbose", False) and not is_pilot
+        with progress(verbose, "Landmarks", self.rank) as report:
+            cholesky.extend(self.rank, report=report)
+        self._check_curvature(cholesky)
+        return Factorised(sample, data, cholesky)
+
+    def _check_curvature(self, cholesky: PivotedCholesky) -> None:
+        """Small pivots magnify rounding, so a breakdown alone does not convict the kernel."""
+        is_given = isinstance(self.kernel, Precomputed | CallableKernel)
+        rounding = SINGLE_ROUNDING if is_given else DOUBLE_ROUNDING
+        tolerance = rounding if self.strict or not cholesky.is_definite else CLEAR
+        if curves_down(cholesky.gram.square(cholesky.witnesses()), tolerance):
+            raise IndefiniteKernelError(
+                f"{self.kernel!r} is not positive semidefinite on this data, so it has no features "
+                "for landmarks to approximate. Use a valid kernel, or set rank=None."
+            )
+
+
+def _share(part: float, whole: float) -> float:
+    return float(min(part / whole, 1.0)) if whole > 0 else 0.0
 
 
 def choose_landmarks(
@@ -155,15 +296,9 @@ def choose_landmarks(
     training: Training,
     rank: int,
     random: np.random.Generator,
-    if_indefinite: Callable[[], None] = lambda: None,
+    *,
+    y: np.ndarray | None = None,
 ) -> Landmarks:
-    """Up to `rank` training rows."""
-    sample = factorise_sample(estimator, training, rank, random)
-    rows, cholesky = sample.rows, sample.cholesky
-    if not cholesky.is_definite:
-        if_indefinite()
-    # If the kernel is 0 on the sample, any one row serves.
-    pivots, root = (cholesky.pivots, cholesky.root) if cholesky.rank else (np.arange(1), np.eye(1))
-    kept = rows[pivots] if isinstance(estimator.kernel_, Precomputed) else pivots
-    anchors = Anchors.keep(estimator.kernel_, sample.data, kept)
-    return Landmarks(rows[pivots], anchors, root, sample.trace_error)
+    """Up to `rank` training rows. `y` is a vector of class codes, or has a column per output."""
+    selection = Selection(estimator, training, rank, random, y)
+    return selection.on_all_rows()[0] if selection.takes_all else selection.on_samples()

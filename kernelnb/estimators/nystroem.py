@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import warnings
 from typing import Any, Self
 
@@ -22,8 +23,7 @@ from kernelnb.solvers import dense, triangular
 from kernelnb.solvers.combinations import multiply_into
 from kernelnb.solvers.eigen import descending_eigh
 
-# A sample of all rows gives their features and the trace error too, which repays so many more.
-_SPARE_ROWS = 2048
+_VALUES_AT_ONCE = 1 << 20
 
 
 class FeatureTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimator):
@@ -39,9 +39,9 @@ class FeatureTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kern
         return tags
 
 
-def _pivoted_map(sample: landmarks.FactorisedSample, count: int) -> tuple[np.ndarray, np.ndarray]:
+def _pivoted_map(chosen: landmarks.Landmarks, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The landmarks and L⁻¹. If fewer span the data, others make up the number, with features 0."""
-    rows, root = sample.rows[sample.cholesky.pivots], sample.cholesky.root
+    rows, root = chosen.rows, chosen.root
     rank, inverse = len(rows), np.zeros((count, count))
     np.fill_diagonal(inverse[:rank], 1.0)
 
@@ -59,8 +59,8 @@ class Nystroem(FeatureTransformer):
 
     The parameters are scikit-learn's, with `landmarks` and `verbose`. "pivoted" draws each landmark
     in proportion to what the earlier ones leave unexplained; "uniform" draws those that
-    scikit-learn does. `trace_error_` is the share of the kernel matrix's trace that the features
-    miss. Where training rows are many, it is measured on 1,024 drawn at random.
+    scikit-learn does. A kernel that is not positive semidefinite gets uniform ones in either case.
+    `trace_error_` is the share of the kernel matrix's trace that the features miss.
     """
 
     _callables_take_rows = True
@@ -85,25 +85,24 @@ class Nystroem(FeatureTransformer):
 
     @atomic
     def fit(self, X: Any, y: Any = None) -> Self:
-        data, random, whole = self._fit_map(X)
-        self.trace_error_ = self._trace_error(data, random) if whole is None else whole.trace_error
+        data, _, error = self._fit_map(X)
+        self.trace_error_ = self._trace_error(data) if error is None else error
         return self
 
     @atomic
     def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
         """As `fit` and then `transform`, but the two share their work."""
-        data, random, whole = self._fit_map(X)
-        if whole is None:
+        data, factor, error = self._fit_map(X)
+        if factor is None:
             features = self._features(data, self._output_type(data))
-            self.trace_error_ = self._trace_error(data, random, features)
         else:
             features = np.zeros((data.shape[0], len(self._anchors)), self._output_type(data))
-            features[:, : whole.cholesky.rank] = whole.cholesky.factor
-            self.trace_error_ = whole.trace_error
+            features[:, : factor.shape[1]] = factor
+        self.trace_error_ = self._trace_error(data, features) if error is None else error
         return features
 
-    def _fit_map(self, X: Any) -> tuple[Data, Any, landmarks.FactorisedSample | None]:
-        """Returns the data, the random state, and the pivots' sample if it stands for all rows."""
+    def _fit_map(self, X: Any) -> tuple[Data, np.ndarray | None, float | None]:
+        """Returns the data and, if they came as by-products, its features and the trace error."""
         parameters = self._checked()
         training = landmarks.start_fit_in_place(self, X)
         data, count = training.data, min(parameters["n_components"], training.size)
@@ -111,44 +110,58 @@ class Nystroem(FeatureTransformer):
             message = f"n_components > n_samples, so it was set to n_samples = {count}."
             warnings.warn(message, stacklevel=4)
         require_memory(40 * count**2, f"A map of {count:,} components", "Lower n_components.")
-        random, whole = check_random_state(self.random_state), None
+        chosen = factor = None
         if parameters["landmarks"] == "pivoted":
-            generator = landmarks.random_generator(random)
-            sample = landmarks.factorise_sample(self, training, count, generator, _SPARE_ROWS)
-            rows, self.normalization_ = _pivoted_map(sample, count)
-            # A precomputed matrix may be slightly asymmetric, and `transform` reads its columns.
-            if len(sample.rows) == training.size and not isinstance(self.kernel_, Precomputed):
-                whole = sample
+            with contextlib.suppress(landmarks.IndefiniteKernelError):
+                chosen, factor = self._pivoted(training, count)
+        if chosen is None:
+            rows, self.normalization_ = self._uniform(training, count)
         else:
-            rows, self.normalization_ = self._uniform(training, count, random)
+            rows, self.normalization_ = _pivoted_map(chosen, count)
         self.component_indices_, self._anchors = rows, expansions.keep(self.kernel_, data, rows)
-        return data, random, whole
+        return data, factor, None if chosen is None else chosen.trace_error
 
-    def _trace_error(self, data: Data, random: Any, features: np.ndarray | None = None) -> float:
-        """On a fresh sample, since landmarks explain the one they came from too well."""
-        sample = landmarks.sample_rows(data.shape[0], None, 0, landmarks.random_generator(random))
-        if features is not None and features.dtype == np.float64:
-            features = features[sample]
-        else:
-            features = self._features(landmarks.rows_of(data, sample), np.float64)
-        trace = expansions.training_diagonal(self.kernel_, data, sample).sum()
-        explained = np.einsum("ij,ij->", features, features)
-        return float(max(1 - explained / trace, 0.0)) if trace > 0 else 0.0
+    def _pivoted(
+        self, training: Training, count: int
+    ) -> tuple[landmarks.Landmarks, np.ndarray | None]:
+        random = landmarks.random_generator(self.random_state)
+        selection = landmarks.Selection(self, training, count, random, strict=True)
+        if not selection.takes_all:
+            return selection.on_samples(), None
+        chosen, factor = selection.on_all_rows()
+        # A precomputed matrix may be slightly asymmetric, and `transform` reads its columns.
+        return chosen, None if isinstance(self.kernel_, Precomputed) else factor
 
-    def _uniform(
-        self, training: Training, count: int, random: Any
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The symmetric inverse root, without the directions that repeated rows leave empty."""
-        rows = random.permutation(training.size)[:count].copy()
+    def _trace_error(self, data: Data, features: np.ndarray | None = None) -> float:
+        """From all rows. An indefinite kernel's features may exceed k(x, x), which counts too."""
+        parts = threads.spans(data.shape[0], max(_VALUES_AT_ONCE // len(self._anchors), 1024))
+        blocks = (
+            self._features(data[part], self._output_type(data))
+            if features is None
+            else features[part]
+            for part in parts
+        )
+        squares = np.concatenate([np.einsum("ij,ij->i", f, f, dtype=np.float64) for f in blocks])
+        diagonal = expansions.training_diagonal(self.kernel_, data)
+        trace = np.maximum(np.abs(diagonal), squares).sum()
+        return float(np.abs(diagonal - squares).sum() / trace) if trace else 0.0
+
+    def _uniform(self, training: Training, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The symmetric inverse root, without the directions that repeated rows leave empty.
+
+        As in scikit-learn, a negative eigenvalue gives its sign to the root of its magnitude.
+        """
+        rows = check_random_state(self.random_state).permutation(training.size)[:count].copy()
         if isinstance(self.kernel_, Precomputed):
             matrix = self._training_gram(training.data).square(rows)
         else:
             matrix = self._training_gram(landmarks.rows_of(training.data, rows)).square()
         values, vectors = descending_eigh(matrix)
-        kept = values > max(values[0], 0) * np.finfo(float).eps * 16
-        halves = vectors[:, kept] / values[kept] ** 0.25
+        sizes = np.abs(values)
+        kept = sizes > sizes.max() * np.finfo(float).eps * 16
+        halves = vectors[:, kept] / sizes[kept] ** 0.25
         with threads.serial_blas():
-            return rows, dense.product(halves, halves.T)
+            return rows, dense.product(halves * np.sign(values[kept]), halves.T)
 
     def _features(self, data: Data, dtype: type) -> np.ndarray:
         shape = data.shape[0], len(self._anchors)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -13,6 +14,7 @@ from kernelnb.engine.gram import Gram
 from kernelnb.engine.stored import MatrixGram
 from kernelnb.estimators import landmarks, spelling
 from kernelnb.estimators.base import KernelEstimator, Training
+from kernelnb.estimators.dask_data import DaskData
 from kernelnb.estimators.targets import or_ones, read_weights
 from kernelnb.kernels.data import Data, Reads, read
 from kernelnb.kernels.rkhs import Anchors
@@ -59,21 +61,8 @@ class LocalRows:
                 term = function(
                     Block(gram, self.y[part], self.weights[part], self.start + part.start)
                 )
-                total = term if total is None else np.add(total, term, out=total)
+                total = term if total is None else operator.iadd(total, term)
         return total
-
-
-class DaskData:
-    """A Dask array that can stand in for clean data: indexing fetches those rows."""
-
-    def __init__(self, X: Any, reads: Reads) -> None:
-        self.array, self.reads = partitioned.for_many_passes(X), reads
-        self.shape = self.array.shape
-        if not all(self.shape):
-            raise ValueError(f"X is empty: its shape is {self.shape}.")
-
-    def __getitem__(self, rows: Any) -> Data:
-        return read(self.array[rows].compute(), self.reads)
 
 
 def _total_of_partition(

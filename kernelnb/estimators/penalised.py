@@ -50,7 +50,7 @@ class PenalisedModel(KernelEstimator):
         self, training: Training, y: np.ndarray, rank: int, fit_intercept: bool
     ) -> LandmarkProblem:
         random = landmarks.random_generator(self.random_state)
-        chosen = landmarks.choose_landmarks(self, training, rank, random, self._warn_indefinite)
+        chosen = landmarks.choose_landmarks(self, training, rank, random, y=y)
         self._anchors, self.landmark_indices_ = chosen.anchors, chosen.rows
         self.trace_error_ = chosen.trace_error
         data, weights = training.data, or_ones(training.weights, training.size)

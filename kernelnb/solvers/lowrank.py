@@ -13,14 +13,16 @@ from kernelnb.engine.gram import Gram
 from kernelnb.engine.memory import require_memory
 from kernelnb.solvers import blas, triangular
 from kernelnb.solvers.pivots import draw, gains, most_novel
+from kernelnb.solvers.sampling import largest
 
 _FEWEST_CANDIDATES, _CANDIDATES = 10, 160
-_DRAWS_PER_PIVOT, _JUDGES_PER_PIVOT = 3, 4
+_DRAWS_PER_PIVOT, _JUDGES_PER_PIVOT, _PIVOTS_PER_OUTLIER = 3, 4, 8
 _FLOPS_PER_TASK, _FEWEST_ROWS, _MOST_ROWS, _PIVOTS_PER_TASK = 1 << 23, 384, 2048, 256
 # A row is explained once this share of its k(x, x) is left: the rest is rounding.
-_EXPLAINED = 1e-12
+EXPLAINED = 1e-12
 # Explaining a row by this share too much is more than rounding, even in float32.
 _INDEFINITE = 1e-3
+_WITNESSES = 96
 
 
 def selection_passes(size: int, rank: int) -> float:
@@ -42,7 +44,8 @@ class PivotedCholesky:
     `is_definite` turns False if K shows that it is not positive semidefinite; F is then unreliable.
 
     Plain draws favour outliers, which explain little but themselves. Where the pivots must serve
-    new rows, `selective` draws thrice as many and drops the half that explain least of other rows.
+    new rows, `selective` draws thrice as many and drops the half that explain least.
+    The rows of a sample had `chances` to be drawn, and their weights cover the rows that were not.
     """
 
     def __init__(
@@ -51,16 +54,18 @@ class PivotedCholesky:
         random: np.random.Generator | np.random.RandomState,
         weights: np.ndarray | None = None,
         selective: bool = False,
+        chances: np.ndarray | float = 1.0,
     ) -> None:
         self.gram, self.random, self.selective = gram, random, selective
         self.weights = np.ones(gram.shape[0]) if weights is None else weights
+        self._own_weights = self.weights * chances
         self.residual = np.maximum(diagonal := gram.diag(), 0.0)
         self.is_definite = bool(diagonal.min() >= -_INDEFINITE * diagonal.max())
         self.trace = self.trace_error
         self.pivots = np.zeros(0, np.int64)
-        self._diagonal = self.residual.copy()
-        self._scale = np.where(self._diagonal > 0, self._diagonal, np.inf)
-        self._floor = _EXPLAINED * self._diagonal
+        self.diagonal = self.residual.copy()
+        self._scale = np.where(self.diagonal > 0, self.diagonal, np.inf)
+        self._floor = EXPLAINED * self.diagonal
         self._columns = np.empty((0, gram.shape[0]))
 
     @property
@@ -80,6 +85,16 @@ class PivotedCholesky:
     def trace_error(self) -> float:
         """The weighted trace of K - F Fᵀ. It is 0 once F explains every row."""
         return float((self.weights * self.residual).sum())
+
+    def witnesses(self) -> np.ndarray:
+        """Rows whose matrix should show it if K is indefinite."""
+        size = len(self.residual)
+        spaced = np.arange(0, size, 1 + size // _WITNESSES)
+        if self.is_definite:
+            return spaced
+        excess = np.einsum("ij,ij->i", self.factor, self.factor) - self.gram.diag()
+        worst = np.argsort(excess / np.where(self.diagonal > 0, self.diagonal, 1))[-_WITNESSES:]
+        return np.unique(np.concatenate([spaced, self.pivots, worst]))
 
     def reserve(self, rank: int) -> None:
         """Make room for a rank, so that growing up to it copies nothing."""
@@ -116,7 +131,8 @@ class PivotedCholesky:
             threads.spans(self.rank, _PIVOTS_PER_TASK),
         ):
             left -= explained
-        gain = gains(left, candidates, judges, self.weights, self.residual)
+        gain = gains(left, candidates, judges, self.weights, self.residual) * (size / len(judges))
+        gain += self._own_weights[candidates] * self.residual[candidates]
         return candidates[(-gain).argsort(kind="stable")]
 
     def _choose(self, most: int) -> tuple[np.ndarray, np.ndarray]:
@@ -124,6 +140,9 @@ class PivotedCholesky:
         wanted = min(most + 8, _round_size(most + self.rank) if self.selective else _CANDIDATES)
         chances = self.random.random(wanted * (_DRAWS_PER_PIVOT if self.selective else 1))
         candidates = draw(self.weights * self.residual, chances)
+        if self.selective:  # draws might never hit a small cluster
+            worst = largest(self._own_weights * self.residual, 1 + wanted // _PIVOTS_PER_OUTLIER)
+            candidates = np.concatenate([candidates, worst[(worst[:, None] != candidates).all(1)]])
         if len(candidates) > wanted:
             candidates = self._by_usefulness(candidates, wanted)[: len(chances) // 2]
         known = self._columns[: self.rank].take(candidates, 1)
@@ -153,6 +172,6 @@ class PivotedCholesky:
         # A negative residual shows how noisy the values are, and a smaller pivot would be noise.
         overshoot = -(self.residual / self._scale).min()
         self.is_definite &= bool(overshoot < _INDEFINITE)
-        self._floor = np.maximum(self._floor, min(overshoot, _INDEFINITE) * self._diagonal)
+        self._floor = np.maximum(self._floor, min(overshoot, _INDEFINITE) * self.diagonal)
         self.residual[self.residual <= self._floor] = 0.0
         self.pivots = np.concatenate([self.pivots, pivots])

@@ -75,14 +75,15 @@ def test_memory_maps_are_read_in_place(rng, tmp_path, monkeypatch, model, dtype)
 
 def test_a_costly_kernel_is_not_evaluated_in_every_pass(rng):
     X, y = problem(rng, 5000)
-    counts = []
+    shapes = []
 
     def kernel(A, B):
-        counts.append(len(A) * len(B))
+        shapes.append((len(A), len(B)))
         return kn.RBF(0.5)(A, B)
 
     model = kn.KernelLogisticRegression(kernel=kernel, rank=50, random_state=0).fit(X, y)
-    assert model.n_iter_ > 4 and sum(counts) < 2 * 5000 * 50
+    against_landmarks = sum(rows for rows, columns in shapes if columns == 50)
+    assert model.n_iter_ > 4 and against_landmarks < 3 * 5000
 
 
 def test_a_kernel_that_is_zero_leaves_the_intercept():
@@ -99,12 +100,19 @@ def test_an_intercept_that_the_landmarks_span_needs_no_penalty(rng):
     assert_allclose(model.predict(X[:1]), y.mean())
 
 
-@pytest.mark.parametrize(("model", "rank"), [(MODELS[0], 50), (MODELS[1], 50), (MODELS[1], None)])
-def test_an_indefinite_kernel_is_reported(rng, model, rank):
+def test_an_indefinite_kernel_is_reported_by_an_exact_fit(rng):
     X, y = problem(rng, 200)
     with pytest.warns(InvalidKernelWarning, match="not positive semidefinite"):
-        model = clone(model).set_params(kernel="sigmoid", rank=rank).fit(X, y)
+        model = clone(MODELS[1]).set_params(kernel="sigmoid").fit(X, y)
     assert np.isfinite(scores(model, X)).all()
+
+
+@pytest.mark.parametrize("model", [*MODELS, kn.KernelPCA(2), kn.KernelKMeans(2)])
+@pytest.mark.parametrize("kernel", ["sigmoid", kn.Sigmoid(0.05, -1)], ids=str)
+@pytest.mark.parametrize("size", [200, 4000])
+def test_a_rank_is_refused_for_an_indefinite_kernel(rng, model, kernel, size):
+    with pytest.raises(ValueError, match=r"not positive semidefinite.*rank=None"):
+        clone(model).set_params(kernel=kernel, rank=50, random_state=0).fit(*problem(rng, size))
 
 
 def test_an_exact_refit_forgets_the_landmarks(rng):

@@ -1,0 +1,52 @@
+"""How much each row counts when landmarks are chosen, and which rows to choose them among."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from kernelnb.solvers.sampling import Sample, in_proportion, largest, priority_sample
+
+# Beside the pilot's errors, which count 1: each of the weights and the targets' own squares.
+_PRIOR = 0.1
+# Rows are remote if the first landmarks miss this much of them. However few, together they count
+# for a set share of all that is missed.
+_REMOTE, _REMOTE_SHARE = 0.9, 0.05
+# One candidate in so many is taken for certain, from the rows that are explained worst.
+_CERTAIN = 8
+
+
+def prior_importance(weights: np.ndarray, squares: np.ndarray | None) -> np.ndarray:
+    """From weights that add up to 1, and the squares of the standardised targets."""
+    return weights if squares is None else weights + in_proportion(weights * squares)
+
+
+def importance(
+    prior: np.ndarray,
+    weights: np.ndarray,
+    diagonal: np.ndarray,
+    missed: np.ndarray,
+    errors: np.ndarray | None = None,
+) -> np.ndarray:
+    """After the survey. Landmarks lower a model's error most where that error is large."""
+    counts = _PRIOR * prior
+    if errors is not None:
+        counts += in_proportion(weights * errors)
+    is_remote = missed > _REMOTE * diagonal
+    if share := in_proportion(counts * missed)[is_remote].sum():
+        counts[is_remote] *= np.clip(_REMOTE_SHARE / share, 1, len(counts))
+    return counts
+
+
+def worst_explained(
+    counts: np.ndarray, missed: np.ndarray, count: int, random: np.random.Generator
+) -> Sample:
+    """A sample that stands for all rows, and favours those of which much is missed.
+
+    Being missed at all counts too, or a rare column of large values would hide one of small ones.
+    """
+    shares = in_proportion(counts * missed)
+    worst = largest(shares, count // _CERTAIN)
+    shares += in_proportion(counts * (missed > 0))
+    shares += in_proportion(counts)
+    shares[worst] = 0
+    return priority_sample(shares, count - len(worst), random).including(Sample.certain(worst))
