@@ -189,7 +189,7 @@ class Selection:
                 f"A precomputed matrix must be a square matrix; got shape {self.data.shape}."
             )
         self.weights = in_proportion(or_ones(training.weights, training.size))
-        available = np.count_nonzero(self.weights)
+        available = int(np.count_nonzero(self.weights))
         self.rank, self.count = min(rank, available), max(2 * rank, rank + 1024)
         self.takes_all = available <= self.count + _SPARE_ROWS
         needed = 8.0 * self.rank * ((available if self.takes_all else self.count) + 3 * self.rank)
@@ -227,7 +227,7 @@ class Selection:
     def _error_outside(
         self, pool: Sample, chosen: Landmarks, diagonal: np.ndarray, missed: np.ndarray
     ) -> float:
-        """An unbiased estimate from other rows, since landmarks explain their pool too well."""
+        """An estimate from other rows, since landmarks explain their pool too well."""
         weights = self.weights.copy()
         weights[pool.rows] = 0
         rows, chances = importance.worst_explained(weights, missed, _ROWS_FOR_ERROR, self.random)
@@ -243,7 +243,7 @@ class Selection:
         cholesky, factor = first.cholesky, first.cholesky.factor
         if cholesky.trace_error <= _SPANNED * cholesky.trace:
             explained = np.einsum("i,ij,ij->j", cholesky.weights, factor, factor).cumsum()
-            depth = max(depth, 1 + np.count_nonzero(explained < (1 - _SPANNED) * cholesky.trace))
+            depth = max(depth, 1 + int(explained.searchsorted((1 - _SPANNED) * cholesky.trace)))
         model = None
         if self.targets is not None and self.y is not None:
             features = factor[:, :depth] if cholesky.rank else np.zeros((len(factor), 1))

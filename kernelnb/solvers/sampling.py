@@ -42,7 +42,11 @@ def priority_sample(shares: np.ndarray, count: int, random: np.random.Generator)
     rows = largest(priorities, count + 1)
     threshold = priorities[rows[last := priorities[rows].argmin()]]
     rows = np.delete(rows, last)
-    return Sample(rows, np.minimum(shares[rows] / threshold, 1))
+    chances = np.minimum(shares[rows] / threshold, 1)
+    # Calibrated, so that the sample gets the sum of the shares right. That takes out much noise.
+    if drawn := np.count_nonzero(chances < 1):
+        chances[chances < 1] *= drawn * threshold / shares.sum(where=shares < threshold)
+    return Sample(rows, chances)
 
 
 def in_proportion(values: np.ndarray) -> np.ndarray:

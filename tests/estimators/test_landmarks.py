@@ -108,11 +108,12 @@ def test_an_indefinite_kernel_is_reported_by_an_exact_fit(rng):
 
 
 @pytest.mark.parametrize("model", [*MODELS, kn.KernelPCA(2), kn.KernelKMeans(2)])
-@pytest.mark.parametrize("kernel", ["sigmoid", kn.Sigmoid(0.05, -1)], ids=str)
+@pytest.mark.parametrize("coef0", [1, -1])
 @pytest.mark.parametrize("size", [200, 4000])
-def test_a_rank_is_refused_for_an_indefinite_kernel(rng, model, kernel, size):
+def test_a_rank_is_refused_for_an_indefinite_kernel(rng, model, coef0, size):
+    model = clone(model).set_params(kernel="sigmoid", coef0=coef0, rank=50, random_state=0)
     with pytest.raises(ValueError, match=r"not positive semidefinite.*rank=None"):
-        clone(model).set_params(kernel=kernel, rank=50, random_state=0).fit(*problem(rng, size))
+        model.fit(*problem(rng, size))
 
 
 def test_an_exact_refit_forgets_the_landmarks(rng):
