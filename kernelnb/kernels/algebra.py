@@ -9,6 +9,7 @@ from typing import Any
 import sympy
 
 from kernelnb import checks
+from kernelnb.engine.extrema import Max
 from kernelnb.engine.symbols import (
     AtX,
     AtZ,
@@ -215,7 +216,7 @@ class FeatureDistance(Unary):
 
     @staticmethod
     def formula(k: Any, rules: Rules) -> sympy.Expr:
-        return power(sympy.Max(0, rules.distance(k), evaluate=False), _HALF)
+        return power(Max(0, rules.distance(k), evaluate=False), _HALF)
 
 
 class Composed(Unary):
