@@ -11,24 +11,18 @@ from sklearn.exceptions import ConvergenceWarning
 
 from kernelnb import checks
 from kernelnb.engine import threads
-from kernelnb.engine.gram import Gram
 from kernelnb.engine.memory import require_memory
-from kernelnb.engine.stored import MatrixGram
-from kernelnb.estimators import expansions, geometry, landmarks
-from kernelnb.estimators.base import KernelEstimator, Training, atomic
+from kernelnb.estimators import cluster_spaces, expansions, geometry, landmarks
+from kernelnb.estimators.base import KernelEstimator, atomic
 from kernelnb.estimators.targets import or_ones, read_weights
 from kernelnb.kernels.data import Data
 from kernelnb.kernels.rkhs import Anchors, RKHSFunction
-from kernelnb.kernels.vector import Linear
 from kernelnb.partitioned import row_wise
 from kernelnb.progress import progress
 from kernelnb.solvers import lloyd, seeding
-from kernelnb.solvers.keeping import for_reuse
-from kernelnb.solvers.sampling import Sample
 
 # Runs share kernel values in batches of about this many bytes.
 _BATCH_BYTES = 1 << 28
-_SEED_CANDIDATES = 4096
 
 
 def _check_init(name: str, value: Any) -> Any:
@@ -93,10 +87,27 @@ class KernelKMeans(
         random = landmarks.random_generator(self.random_state)
         runs = parameters["n_init"] if isinstance(init, str) else 1
         draws = random.random((runs, count, seeding.trials_per_seed(count)))
-        if rank:
-            space, diagonal, pool, among = self._on_landmarks(training, rank, count, random)
+        if features := cluster_spaces.narrow_features(self.kernel_, training.data, rank):
+            route = cluster_spaces.on_features(self, training, features, rank, random)
+        elif rank:
+            route = cluster_spaces.on_landmarks(self, training, rank, count, random)
         else:
-            space, diagonal, pool, among = self._on_all_rows(training)
+            route = cluster_spaces.on_all_rows(self, training, geometry.completed(self.kernel_))
+        best = self._cluster(route, weights, draws)
+        has_cancelled = best.inertia < cluster_spaces.CANCELLED * (weights @ route.space.diagonal)
+        if has_cancelled and not (features or rank) and geometry.has_differences(self.kernel_):
+            del route  # it may hold the whole matrix
+            route = cluster_spaces.on_all_rows(self, training, geometry.Separation(self.kernel_))
+            best = self._cluster(route, weights, draws)
+        self._adopt(best, route, training.data, weights)
+        return self
+
+    def _cluster(
+        self, route: cluster_spaces.Route, weights: np.ndarray, draws: np.ndarray
+    ) -> lloyd.Clustering:
+        """The best run. Each starts from its own `draws`."""
+        parameters, (space, (pool, chances), among, _) = self._checked(), route
+        (runs, count, _), init = draws.shape, parameters["init"]
         size = lloyd.bytes_per_run(space, count)
         require_memory(2 * size, f"Finding {count:,} clusters", "Ask for fewer, or set rank=.")
 
@@ -104,9 +115,8 @@ class KernelKMeans(
         with progress(self.verbose, type(self).__name__, runs) as report, threads.serial_blas():
             for batch in threads.spans(runs, 1 + _BATCH_BYTES // size):
                 if isinstance(init, str):
-                    spread = init == "k-means++"
-                    masses = weights[pool.rows] / pool.chances
-                    seeds = pool.rows[seeding.draw_seeds(among, masses, draws[batch], spread)]
+                    candidates = among, space.unique[pool], weights[pool] / chances
+                    seeds = pool[seeding.draw_seeds(*candidates, draws[batch], init == "k-means++")]
                 else:
                     seeds = init[None]
 
@@ -114,49 +124,24 @@ class KernelKMeans(
                     report(before + done, **figures)
 
                 limits = parameters["max_iter"], parameters["tol"]
-                best += lloyd.lloyd(space, diagonal, weights, seeds, *limits, show)
+                best += lloyd.lloyd(space, weights, seeds, *limits, show)
                 best = [best[seeding.first_least(np.array([each.inertia for each in best]))]]
-        self._adopt(best[0], space if rank else None, weights)
-        self._diagonal_range = np.array([diagonal.min(), diagonal.max()])
-        return self
+        return best[0]
 
-    def _on_all_rows(self, training: Training) -> tuple[lloyd.Space, np.ndarray, Sample, Gram]:
-        """The space, each k(x, x), the rows that may be seeds, and the operator among those."""
-        data, gram = training.data, self._training_gram(training.data)
-        self._anchors = Anchors.keep(self.kernel_, data)
-        diagonal, features = gram.diag(), geometry.plain_features(self.kernel_, data)
-        pool = Sample.certain(np.arange(training.size))
-        if features is not None:
-            return lloyd.FiniteSpace(MatrixGram(features)), diagonal, pool, gram
-        gram = for_reuse(gram, uses=2)
-        return lloyd.Space(gram), diagonal, pool, gram
-
-    def _on_landmarks(
-        self, training: Training, rank: int, count: int, random: np.random.Generator
-    ) -> tuple[lloyd.Space, np.ndarray, Sample, Gram]:
-        """As `_on_all_rows`. Seeds come from a sample, so that its features can be held."""
-        chosen = landmarks.choose_landmarks(self, training, rank, random)
-        self._anchors, root = chosen.anchors, chosen.root
-        space = lloyd.FiniteSpace(expansions.gram_in_place(self._anchors, training.data), root)
-        wanted = max(_SEED_CANDIDATES // 2, len(root), 2 * count)
-        pool = chosen.with_rare_rows(or_ones(training.weights, training.size), 2 * wanted, random)
-        features = np.empty((len(pool.rows), len(root)))
-        for part in threads.spans(len(pool.rows), 512):
-            features[part] = space.features(space.gram.block(pool.rows[part]))
-        diagonal = expansions.training_diagonal(self.kernel_, training.data)
-        bound = Linear()._bind(features)
-        return space, diagonal, pool, Linear()._gram(bound, bound)
-
-    def _adopt(self, best: lloyd.Clustering, space: Any, weights: np.ndarray) -> None:
-        count = len(best.masses)
-        if space is None:
-            self.dual_coef_ = (best.members[:, None] == np.arange(count)) * weights[:, None]
-        else:
-            self.dual_coef_ = space.coefficients(best.sums)
-        self.dual_coef_ /= best.masses
-        self._squared_norms = best.squared_norms.copy()
+    def _adopt(
+        self, best: lloyd.Clustering, route: cluster_spaces.Route, data: Data, weights: np.ndarray
+    ) -> None:
+        count, space = len(best.masses), route.space
+        self._anchors, self.dual_coef_, offsets, self._primal = route.centres(best)
+        self._squared_norms = offsets.copy()
+        self._diagonal_range = np.array([space.diagonal.min(), space.diagonal.max()])
         self.labels_ = best.labels.astype(np.int32)
         self.inertia_, self.n_iter_ = best.inertia, best.steps
+        # `predict` cannot know a row without features again, so its label does not rest on that,
+        # unless such rows are all that its cluster has.
+        has_others = np.bincount(best.labels, weights * (space.unique == 0), count) > 0
+        if len(rows := np.flatnonzero((space.unique > 0) & has_others[best.labels])):
+            self.labels_[rows] = self._scores(data[rows]).argmin(axis=1)
         if (found := np.count_nonzero(np.bincount(best.labels, weights))) < count:
             warnings.warn(
                 f"Found {found} distinct clusters, not n_clusters = {count}. The kernel may see "
@@ -166,12 +151,18 @@ class KernelKMeans(
             )
 
     def _scores(self, data: Data) -> np.ndarray:
-        """Squared distances to the centres, less k(x, x)."""
-        return self._squared_norms - 2 * landmarks.combine(self._anchors, data, self.dual_coef_)
+        """Squared distances to the centres, less a term of the row alone."""
+        if self._primal is None:
+            return self._squared_norms - 2 * landmarks.combine(self._anchors, data, self.dual_coef_)
+        features = self._primal.features(landmarks.rows_of(data, slice(None)))
+        return self._squared_norms - 2 * cluster_spaces.separation(features, self._primal.weights.T)
 
     def _squared_distances(self, X: Any) -> np.ndarray:
-        data = self._read(X)
-        own = geometry.diagonal(self.kernel_, data, self._diagonal_range)
+        data, kernel = self._read(X), self._anchors.kernel
+        if self._primal is None:
+            own = geometry.diagonal(kernel, data, self._diagonal_range)
+        else:
+            own = cluster_spaces.diagonal_and_unique(kernel, data)[1]
         return np.maximum(self._scores(data) + own[:, None], 0)
 
     @row_wise
@@ -195,7 +186,11 @@ class KernelKMeans(
     @property
     def functions_(self) -> list[RKHSFunction]:
         """The centres, as members of the kernel's Hilbert space."""
-        return expansions.functions(self._anchors, self.dual_coef_)
+        anchors, names = (
+            Anchors(self.kernel_, self._anchors.points),
+            vars(self).get("feature_names_in_"),
+        )
+        return expansions.functions(anchors, self.dual_coef_, primal=self._primal, names=names)
 
     @property
     def _n_features_out(self) -> int:

@@ -10,7 +10,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from kernelnb import checks
-from kernelnb.estimators import geometry
+from kernelnb.estimators import geometry, ranking
 from kernelnb.estimators.base import KernelEstimator, atomic
 from kernelnb.estimators.targets import read_labels, read_targets
 from kernelnb.kernels.data import Data
@@ -18,7 +18,6 @@ from kernelnb.kernels.external import Precomputed
 from kernelnb.kernels.rkhs import Anchors
 from kernelnb.partitioned import row_wise
 from kernelnb.progress import progress
-from kernelnb.solvers.nearest import nearest
 
 
 def _check_weights(name: str, value: Any) -> Any:
@@ -47,9 +46,10 @@ class _KernelNeighbors(KernelEstimator):
         """Keep the training rows, and return their number."""
         self._checked()
         data = self._start_fit(X).data
-        self._anchors = Anchors.keep(geometry.for_ranking(self.kernel_), data)
+        self._anchors = Anchors.keep(ranking.for_ranking(self.kernel_), data)
         if self._anchors.kernel is self.kernel_:
-            self._diagonal = self._training_gram(data).diag()
+            stated = self._training_gram(data).diag()
+            self._diagonal = geometry.training_diagonal(self.kernel_, data, stated)
         else:
             if self._has_formula():
                 self._training_gram(data)  # which checks the formula on these rows
@@ -82,17 +82,17 @@ class _KernelNeighbors(KernelEstimator):
             )
         # Taking off the floor cancels a constant diagonal, which would swamp tiny kernel values.
         floor, gram = self._diagonal.min(), self._anchors.gram(data)
+        kernel, offsets = self._anchors.kernel, self._diagonal - floor
         with progress(self.verbose, type(self).__name__, data.shape[0]) as report:
-            keys, rows = nearest(gram, self._diagonal - floor, count + (X is None), report)
+            keys, rows = ranking.search(kernel, gram, offsets, count + (X is None), report)
         if X is None:
             others = rows != np.arange(len(rows))[:, None]
             others[others.all(axis=1), -1] = False  # duplicates have crowded the row itself out
             keys, rows = keys[others].reshape(-1, count), rows[others].reshape(-1, count)
         if not return_distance:
             return rows
-        kernel = self._anchors.kernel
         own = self._diagonal if X is None else geometry.diagonal(kernel, data, self._diagonal)
-        return geometry.distances(kernel, keys + (own + floor)[:, None]), rows
+        return ranking.distances(kernel, keys + (own + floor)[:, None]), rows
 
     def kneighbors_graph(
         self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"

@@ -58,7 +58,7 @@ class Anchors:
         return np.concatenate(parts)
 
 
-def _stack(a: Data, b: Data) -> Data:
+def stack(a: Data, b: Data) -> Data:
     if a.shape[1:] != b.shape[1:]:
         raise ValueError(f"The functions' points differ in shape: {a.shape} and {b.shape}.")
     if isinstance(a, Frame) or isinstance(b, Frame):
@@ -159,7 +159,7 @@ class RKHSFunction:
     def __add__(self, other: RKHSFunction) -> RKHSFunction:
         if not isinstance(other, RKHSFunction):
             return NotImplemented
-        points = _stack(self.points, self._points_of(other))
+        points = stack(self.points, self._points_of(other))
         coefficients = np.concatenate([self.coefficients, other.coefficients])
         both = self._weights_beside(other)
         return self._with(points, coefficients, both and both[0] + both[1])

@@ -17,7 +17,7 @@ def first_least(values: np.ndarray) -> np.ndarray:
     return (values <= least + _TIE * np.abs(least)).argmax(axis=-1)
 
 
-def _by_value(gram: Gram, weights: np.ndarray) -> np.ndarray:
+def _by_value(gram: Gram, diagonal: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The rows that count; if they are few, in order of distance from their mean.
 
     The same draws then pick the same points when rows are shuffled, or repeated for weights.
@@ -26,16 +26,20 @@ def _by_value(gram: Gram, weights: np.ndarray) -> np.ndarray:
     if len(rows) > _MOST_ROWS_TO_ORDER:
         return rows
     to_mean = gram.matvec(weights[rows] / weights.sum(), rows, rows)
-    return rows[np.argsort(gram.diag()[rows] - 2 * to_mean, kind="stable")]
+    return rows[np.argsort(diagonal[rows] - 2 * to_mean, kind="stable")]
 
 
-def draw_seeds(gram: Gram, weights: np.ndarray, draws: np.ndarray, spread: bool) -> np.ndarray:
+def draw_seeds(
+    gram: Gram, unique: np.ndarray, weights: np.ndarray, draws: np.ndarray, spread: bool
+) -> np.ndarray:
     """Distinct rows for each run and cluster, from uniform `draws` of [run, cluster, trial].
 
     A row's chance is its weight, times its squared distance from earlier seeds if `spread`.
+    `unique` is as in `lloyd.Space`.
     """
-    (runs, count, _), rows = draws.shape, _by_value(gram, weights)
-    diagonal, weights, each = gram.diag()[rows], weights[rows], np.arange(runs)
+    diagonal = gram.diag() + unique
+    (runs, count, _), rows = draws.shape, _by_value(gram, diagonal, weights)
+    diagonal, weights, each = diagonal[rows], weights[rows], np.arange(runs)
     seeds, unused = np.zeros((runs, count), np.int64), np.tile(weights, (runs, 1))
     squares = np.full(unused.shape, np.inf)
     for cluster in range(count):
@@ -52,6 +56,7 @@ def draw_seeds(gram: Gram, weights: np.ndarray, draws: np.ndarray, spread: bool)
             after *= -2
             after += diagonal
             after += diagonal[picks][..., None]
+            np.put_along_axis(after, picks[..., None], 0, axis=2)
             np.clip(after, 0, squares[:, None], out=after)
             best = first_least(np.einsum("rtj,j->rt", after, weights))
             squares = after[each, best]

@@ -10,7 +10,8 @@ _OTHERS = {
     "Normalized Gaussian Composed OnColumns Named",
     "kernelnb.kernels.external": "Precomputed",
     "kernelnb.estimators.spelling": "AdditiveChi2",
-    "kernelnb.estimators.geometry": "ShiftedLinear ByDifferences Exponent",
+    "kernelnb.estimators.geometry": "ShiftedLinear Shifted Completed Separation Exponent "
+    "ByDifferences",
     "sklearn.model_selection": "KFold StratifiedKFold GroupKFold StratifiedGroupKFold ShuffleSplit "
     "StratifiedShuffleSplit GroupShuffleSplit RepeatedKFold RepeatedStratifiedKFold LeaveOneOut "
     "LeavePOut LeaveOneGroupOut LeavePGroupsOut TimeSeriesSplit PredefinedSplit",

@@ -1,0 +1,109 @@
+"""Ordering rows by their distance in feature space, even where float64 rounds the distances alike.
+
+Between distant rows a stationary kernel adds less to the distance than its rounding, or underflows.
+So the search goes by accurate distances first, and settles near ties term by term.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import sympy
+
+from kernelnb.engine.symbols import AtX, Dot, add, multiply, power
+from kernelnb.engine.tiled import TiledGram
+from kernelnb.estimators import geometry
+from kernelnb.kernels.base import Kernel
+from kernelnb.kernels.distances import Rules, is_decay, summands, whole_exponent
+from kernelnb.kernels.external import Precomputed
+from kernelnb.kernels.forms import rows_needed
+from kernelnb.solvers.nearest import nearest
+from kernelnb.solvers.ties import Term, in_doubt, nearest_by_terms
+
+_MOST_TERMS = 64
+
+
+def for_ranking(kernel: Kernel) -> Kernel:
+    """What to search for neighbours with. `distances` translates back."""
+    if isinstance(kernel, Precomputed):
+        return kernel
+    k, rules = geometry.expression_and_rules(kernel)
+    if is_decay(k):
+        return geometry.Exponent(kernel)
+    if geometry.has_differences(kernel) or _exponents(k, rules):
+        return geometry.Separation(kernel)
+    return geometry.completed(kernel)
+
+
+def distances(kernel: Kernel, squares: np.ndarray) -> np.ndarray:
+    """Distances in feature space, from values of k(x, x) + k(z, z) - 2 k(x, z)."""
+    squares = np.maximum(squares, 0)
+    is_exponent = isinstance(kernel, geometry.Exponent)
+    return np.sqrt(-2 * np.expm1(-squares / 2) if is_exponent else squares)
+
+
+def _exponents(k: Any, rules: Rules) -> list[sympy.Expr]:
+    """Those of all steady exponentials in k, however deep."""
+    found = (rules.exponent(part) for part in sympy.ordered(k.atoms(sympy.exp, sympy.Pow)))
+    return [each for each in found if each is not None and rows_needed(each)]
+
+
+def _terms(k: Any, rules: Rules) -> list[sympy.Expr]:
+    """k as a sum. Products are multiplied out where they hold a sum of exponentials."""
+    if k.is_Add:
+        return [term for part in k.args for term in _terms(part, rules)]
+    factors = k.args if k.is_Mul else [k.base] * whole_exponent(k) if k.is_Pow else []
+    is_scaling = sum(bool(rows_needed(factor)) for factor in factors) == 1
+    if not factors or (rules.is_completed(k) and not all(map(rules.is_steady, factors))):
+        return [k]
+    sums = [_terms(f, rules) if is_scaling or _exponents(f, rules) else [f] for f in factors]
+    if not 1 < math.prod(map(len, sums)) <= (math.inf if is_scaling else _MOST_TERMS):
+        return [k]
+    return [multiply(*choice) for choice in itertools.product(*sums)]
+
+
+def _factor_and_exponent(k: Any, rules: Rules) -> tuple[sympy.Expr, sympy.Expr]:
+    """f and e with k = f exp(-e), so that f does not underflow."""
+    if (exponent := rules.exponent(k)) is not None:
+        return rules.diagonal(k), exponent
+    if k.is_Mul:
+        factors, exponents = zip(*(_factor_and_exponent(f, rules) for f in k.args), strict=True)
+        return multiply(*factors), add(*exponents)
+    if n := whole_exponent(k):
+        factor, exponent = _factor_and_exponent(k.base, rules)
+        return power(factor, n), multiply(n, exponent)
+    return rules.value(k), sympy.S.Zero
+
+
+def search(
+    kernel: Kernel, gram: Any, offsets: np.ndarray, count: int, report: Callable[[float], None]
+) -> tuple[np.ndarray, np.ndarray]:
+    """`nearest`, on the operator of a kernel from `for_ranking`."""
+    if not isinstance(kernel, geometry.Separation):
+        return nearest(gram, offsets, count, report)
+    k, rules = geometry.expression_and_rules(kernel.kernel)
+    if all(isinstance(term, Dot) for _, term in summands(k)):
+        return nearest(gram, offsets, count, report)
+    squares, columns = nearest(gram, offsets, min(count + 1, len(offsets)), report)
+    rows, squares, columns = in_doubt(squares), squares[:, :count], columns[:, :count]
+    if not len(rows):
+        return squares, columns
+
+    def operator(expression: sympy.Expr) -> TiledGram:
+        return TiledGram(geometry.rebound(gram.x, expression), geometry.rebound(gram.z, expression))
+
+    terms = [
+        Term(
+            *map(operator, (rules.distance(term), *_factor_and_exponent(term, rules))),
+            geometry.rebound(gram.z, rules.at(AtX, term)).diagonal(),
+        )
+        for term in _terms(k, rules)
+        if rows_needed(rules.value(term))
+    ]
+    last_resort = operator(add(*_exponents(k, rules)))
+    columns[rows] = nearest_by_terms(gram, terms, last_resort, rows, count)
+    return squares, columns
