@@ -8,19 +8,29 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import sympy
 
-from kernelnb.engine.symbols import AtX, Dot, add, multiply, power
+from kernelnb.engine.gram import require_finite
+from kernelnb.engine.symbols import AtX, Coordinate, Dot, add, multiply, power
 from kernelnb.engine.tiled import TiledGram
 from kernelnb.estimators import geometry
+from kernelnb.kernels import algebra, vector
 from kernelnb.kernels.base import Kernel
-from kernelnb.kernels.distances import Rules, is_decay, summands, whole_exponent
+from kernelnb.kernels.distances import (
+    Rules,
+    is_decay,
+    is_distance,
+    rebuilt,
+    summands,
+    whole_exponent,
+)
 from kernelnb.kernels.external import Precomputed
 from kernelnb.kernels.forms import rows_needed
+from kernelnb.kernels.trace import program_of
 from kernelnb.solvers.nearest import nearest
 from kernelnb.solvers.ties import Term, in_doubt, nearest_by_terms
 
@@ -79,6 +89,27 @@ def _factor_and_exponent(k: Any, rules: Rules) -> tuple[sympy.Expr, sympy.Expr]:
     return rules.value(k), sympy.S.Zero
 
 
+def _sole_distance(kernel: Kernel) -> sympy.Expr | None:
+    """The one distance that the kernel falls with, as the catalogue's and their algebra do."""
+    homes = {type(part).__module__ for part, _ in kernel.parts()}
+    leaf, *others = kernel.trace().program.leaves
+    is_known = homes <= {algebra.__name__, vector.__name__}
+    return leaf if is_known and not others and is_distance(leaf) else None
+
+
+def _evaluate(k: sympy.Expr, parameters: Sequence[float], gaps: np.ndarray) -> np.ndarray:
+    """A function of one distance, at these values of it."""
+
+    def of_one_row(part: Any) -> sympy.Expr:
+        if is_distance(part):
+            return Coordinate(0, 0)
+        return rebuilt(part, tuple(map(of_one_row, part.args)))
+
+    program = program_of(AtX(of_one_row(k)))
+    (values,) = program.evaluate([program.diagonal], parameters, lambda _: gaps)
+    return require_finite(np.broadcast_to(values, gaps.shape))
+
+
 def search(
     kernel: Kernel, gram: Any, offsets: np.ndarray, count: int, report: Callable[[float], None]
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -88,22 +119,22 @@ def search(
     k, rules = geometry.expression_and_rules(kernel.kernel)
     if all(isinstance(term, Dot) for _, term in summands(k)):
         return nearest(gram, offsets, count, report)
-    squares, columns = nearest(gram, offsets, min(count + 1, len(offsets)), report)
-    rows, squares, columns = in_doubt(squares), squares[:, :count], columns[:, :count]
-    if not len(rows):
-        return squares, columns
 
     def operator(expression: sympy.Expr) -> TiledGram:
         return TiledGram(geometry.rebound(gram.x, expression), geometry.rebound(gram.z, expression))
 
-    terms = [
-        Term(
-            *map(operator, (rules.distance(term), *_factor_and_exponent(term, rules))),
-            geometry.rebound(gram.z, rules.at(AtX, term)).diagonal(),
-        )
-        for term in _terms(k, rules)
-        if rows_needed(rules.value(term))
-    ]
-    last_resort = operator(add(*_exponents(k, rules)))
-    columns[rows] = nearest_by_terms(gram, terms, last_resort, rows, count)
+    def operators(term: sympy.Expr) -> Term:
+        factor, exponent = map(operator, _factor_and_exponent(term, rules))
+        diagonal = geometry.rebound(gram.z, rules.at(AtX, term)).diagonal()
+        return Term(operator(rules.distance(term)), factor, exponent, diagonal)
+
+    if (gap := _sole_distance(kernel.kernel)) is not None:
+        gaps, columns = nearest(operator(multiply(-sympy.S.Half, gap)), offsets, count, report)
+        return _evaluate(rules.distance(k), gram.x.parameters, gaps), columns
+    squares, columns = nearest(gram, offsets, min(count + 1, len(offsets)), report)
+    rows, squares, columns = in_doubt(squares), squares[:, :count], columns[:, :count]
+    if len(rows):
+        terms = [operators(term) for term in _terms(k, rules) if rows_needed(rules.value(term))]
+        last_resort = operator(add(*_exponents(k, rules)))
+        columns[rows] = nearest_by_terms(gram, terms, last_resort, rows, count)
     return squares, columns

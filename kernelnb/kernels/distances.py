@@ -133,7 +133,7 @@ def _log1p(u: Any) -> sympy.Expr:
     return add(sympy.log(rounded, evaluate=False), multiply(lost, power(rounded, -1)))
 
 
-def _rebuilt(k: Any, parts: tuple[Any, ...]) -> sympy.Expr:
+def rebuilt(k: Any, parts: tuple[Any, ...]) -> sympy.Expr:
     return k if parts == k.args else k.func(*parts, evaluate=False)
 
 
@@ -219,7 +219,7 @@ def _diagonal(rules: Rules, k: Any) -> sympy.Expr:
         return _ONE
     if isinstance(k, Leaf) or not rows_needed(k):
         return k
-    own = _rebuilt(k, tuple(map(rules.diagonal, k.args)))
+    own = rebuilt(k, tuple(map(rules.diagonal, k.args)))
     return _ONE if rows_needed(own) and rules.exponent(k) is not None else own
 
 
@@ -231,7 +231,7 @@ def _value(rules: Rules, k: Any) -> sympy.Expr:
         return rules.at(type(k), k.args[0])
     if (inner := _measured_kernel(k)) is not None:
         return rules.distance(inner)
-    return _rebuilt(k, tuple(map(rules.value, k.args)))
+    return rebuilt(k, tuple(map(rules.value, k.args)))
 
 
 @functools.lru_cache(maxsize=4096)

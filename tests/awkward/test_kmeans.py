@@ -76,7 +76,7 @@ def test_fine_clusters_in_two_distant_groups(rng, kernel, rank):
 
 @pytest.mark.parametrize("kernel", [kn.Spectrum(), 2 * kn.Subsequence(2) + 1], ids=repr)
 def test_empty_strings_cluster_like_strings_of_unknown_letters(rng, kernel):
-    texts = ["".join(rng.choice(list(letters), 12)) for letters in ["abcde", "vwxyz"] * 20]
+    texts = ["".join(rng.choice(list(letters), 40)) for letters in ["abcde", "vwxyz"] * 20]
     empty, unknown = [*texts, "", "", "!"], [*texts, "###", "%%%", "@@@"]
     for init in ([0, 1], [40, 1], "k-means++"):
         ours, theirs = (
@@ -88,7 +88,7 @@ def test_empty_strings_cluster_like_strings_of_unknown_letters(rng, kernel):
         assert_allclose(np.sort(ours.transform([""])), np.sort(theirs.transform(["&&&"])))
     assert_array_equal(ours.predict(empty), ours.labels_)
     model = kn.KernelKMeans(2, kernel=kernel, rank=43, random_state=0).fit(empty)
-    assert adjusted_rand_score(model.labels_[:40], np.arange(40) % 2) == 1
+    assert_allclose(model.inertia_, ours.inertia_)
 
 
 @pytest.mark.parametrize("kind", ["milliseconds", "coordinates", "float32"])
@@ -122,3 +122,17 @@ def test_models_of_frames_are_saved_with_their_stand_ins(tmp_path, kernel, rank)
     for model in (clusters, neighbours):
         kn.save(model, tmp_path / "model.knb")
         assert_array_equal(kn.load(tmp_path / "model.knb").predict(frame), model.predict(frame))
+
+
+def test_landmarks_refuse_an_indefinite_kernel(rng):
+    with pytest.raises(ValueError, match="rank=None"):
+        kn.KernelKMeans(3, kernel="sigmoid", rank=100).fit(np.abs(rng.normal(size=(200, 4))))
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_landmarks_find_a_few_heavy_rows(rng, kernel):
+    X, weights = rng.normal(size=(12_000, 2)), np.ones(12_000)
+    X[-4:], weights[-4:] = [[9, 0], [9, 0.1], [0, 9], [0.1, 9]], 3000
+    model = kn.KernelKMeans(3, kernel=kernel, rank=20, n_init=3, random_state=0)
+    labels = model.fit(X, sample_weight=weights).labels_
+    assert adjusted_rand_score([0] * 11_996 + [1, 1, 2, 2], labels) > 0.99

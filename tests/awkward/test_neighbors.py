@@ -59,6 +59,8 @@ STATIONARY = [
     ((HEAD + 1) * (TAIL + 1), [head, tail, lambda x, z: head(x, z) * tail(x, z)]),
     ((HEAD + TAIL).normalized(), [head, tail]),
     (kn.RBF().exp(), [rbf]),
+    (kn.Formula("exp(exp(-norm(x - z)^2))"), [rbf]),
+    (HEAD.exp() * kn.Constant(2), [head]),
     (kn.Matern().gaussian(), [matern]),
     ((2 * kn.Linear() + 1).gaussian(), [rbf]),
     (kn.Linear().exp().normalized(), [rbf]),
