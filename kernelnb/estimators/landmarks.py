@@ -211,8 +211,9 @@ class Selection:
         diagonal, missed, *errors = self._survey(pilot, model)
         if not self.weights @ missed:
             return pilot
+        # A landmark is missed by 0, yet it may be all that stands for some rare rows.
+        missed[pilot.rows] = survey.missed_by_others(pilot.root)
         counts = importance.importance(self.prior, self.weights, diagonal, missed, *errors)
-        # The pilot's landmarks are missed by 0, yet they may be all that stands for rare rows.
         pool = importance.worst_explained(counts, missed, self.count, self.random)
         pool = pool.including(pilot.sample)
         final = self._factorise(pool, counts)

@@ -17,13 +17,16 @@ from kernelnb.estimators import expansions, landmarks
 from kernelnb.estimators.base import KernelEstimator, Training, atomic
 from kernelnb.kernels.data import Data
 from kernelnb.kernels.external import Precomputed
+from kernelnb.kernels.finite import FeatureWeights, finite_map
 from kernelnb.kernels.rkhs import RKHSFunction
 from kernelnb.partitioned import row_wise
-from kernelnb.solvers import dense, triangular
+from kernelnb.solvers import bases, dense, triangular
 from kernelnb.solvers.combinations import multiply_into
 from kernelnb.solvers.eigen import descending_eigh
 
-_VALUES_AT_ONCE = 1 << 20
+_VALUES_AT_ONCE, _MOST_FEATURE_VALUES = 1 << 20, 1 << 25
+# Kernel values hold a direction to a few digits if it has this share of the largest one's square.
+_RESOLVED = 1e-10
 
 
 class FeatureTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimator):
@@ -115,9 +118,16 @@ class Nystroem(FeatureTransformer):
             with contextlib.suppress(landmarks.IndefiniteKernelError):
                 chosen, factor = self._pivoted(training, count)
         if chosen is None:
-            rows, self.normalization_ = self._uniform(training, count)
+            rows, self.normalization_, sizes = self._uniform(training, count)
         else:
-            rows, self.normalization_ = _pivoted_map(chosen, count)
+            (rows, self.normalization_), sizes = (
+                _pivoted_map(chosen, count),
+                chosen.root.diagonal() ** 2,
+            )
+        resolved = int(np.count_nonzero(sizes > _RESOLVED * sizes.max()))
+        if basis := self._explicit_basis(data, rows, resolved, may_replace=chosen is not None):
+            rows, vectors, self.normalization_ = basis
+            self._primal, chosen, factor = FeatureWeights(self.kernel_, vectors), None, None
         self.component_indices_, self._anchors = rows, expansions.keep(self.kernel_, data, rows)
         return data, factor, None if chosen is None else chosen.trace_error
 
@@ -131,6 +141,27 @@ class Nystroem(FeatureTransformer):
         chosen, factor = selection.on_all_rows()
         # A precomputed matrix may be slightly asymmetric, and `transform` reads its columns.
         return chosen, None if isinstance(self.kernel_, Precomputed) else factor
+
+    def _explicit_basis(
+        self, data: Data, rows: np.ndarray, resolved: int, may_replace: bool
+    ) -> bases.Basis | None:
+        """A map in the kernel's finite feature space, if kernel values lose directions of it."""
+        count, size = len(rows), data.shape[0]
+        if resolved == count:
+            return None
+        features = finite_map(self.kernel_, landmarks.rows_of(data, rows[:1]))
+        if features is None or not resolved < features.width <= _MOST_FEATURE_VALUES // count:
+            return None
+        more = min(max(count, 1024), _MOST_FEATURE_VALUES // (4 * features.width)) * may_replace
+        candidates = np.union1d(rows, np.linspace(0, size - 1, more, dtype=np.int64))
+        table = features(landmarks.rows_of(data, candidates))
+        if (rank := bases.scaled_rank(table)) <= resolved:
+            return None
+        pivots, vectors, coefficients = bases.pivoted_basis(table, count, rank)
+        if may_replace:
+            return bases.Basis(candidates[pivots], vectors, coefficients)
+        places = pivots.argsort()[candidates.searchsorted(rows)]
+        return bases.Basis(rows, vectors, coefficients[:, places])
 
     def _trace_error(self, data: Data, features: np.ndarray | None = None) -> float:
         """From all rows. An indefinite kernel's features may exceed k(x, x), which counts too."""
@@ -146,10 +177,11 @@ class Nystroem(FeatureTransformer):
         trace = np.maximum(np.abs(diagonal), squares).sum()
         return float(np.abs(diagonal - squares).sum() / trace) if trace else 0.0
 
-    def _uniform(self, training: Training, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """The symmetric inverse root, without the directions that repeated rows leave empty.
+    def _uniform(self, training: Training, count: int) -> tuple[np.ndarray, ...]:
+        """The rows, the symmetric inverse root of their matrix, and the sizes of its eigenvalues.
 
-        As in scikit-learn, a negative eigenvalue gives its sign to the root of its magnitude.
+        The root lacks the directions that repeated rows leave empty. As in scikit-learn, a negative
+        eigenvalue gives its sign to the root of its size.
         """
         rows = check_random_state(self.random_state).permutation(training.size)[:count].copy()
         if isinstance(self.kernel_, Precomputed):
@@ -161,7 +193,7 @@ class Nystroem(FeatureTransformer):
         kept = sizes > sizes.max() * np.finfo(float).eps * 16
         halves = vectors[:, kept] / sizes[kept] ** 0.25
         with threads.serial_blas():
-            return rows, dense.product(halves * np.sign(values[kept]), halves.T)
+            return rows, dense.product(halves * np.sign(values[kept]), halves.T), sizes
 
     def _features(self, data: Data, dtype: type) -> np.ndarray:
         shape = data.shape[0], len(self._anchors)
@@ -171,8 +203,12 @@ class Nystroem(FeatureTransformer):
             "Transform blocks of rows, or use rank= on the estimator, which never forms it.",
         )
         features: np.ndarray = np.empty(shape, dtype)
-        for part, gram in landmarks.stream(self._anchors, data):
-            multiply_into(gram, self.normalization_.T, features[part])
+        if self._primal is None:
+            for part, gram in landmarks.stream(self._anchors, data):
+                multiply_into(gram, self.normalization_.T, features[part])
+        else:
+            for part in threads.spans(shape[0], 1 + _VALUES_AT_ONCE // shape[1]):
+                features[part] = self._primal.evaluate(landmarks.rows_of(data, part))
         return features
 
     @row_wise
@@ -187,7 +223,10 @@ class Nystroem(FeatureTransformer):
     @property
     def functions_(self) -> list[RKHSFunction]:
         """One function per feature. Those that are not 0 are orthonormal."""
-        return expansions.functions(self._anchors, self.normalization_.T)
+        names = getattr(self, "feature_names_in_", None)
+        return expansions.functions(
+            self._anchors, self.normalization_.T, primal=self._primal, names=names
+        )
 
     @property
     def _n_features_out(self) -> int:
