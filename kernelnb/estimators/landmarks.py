@@ -32,6 +32,8 @@ _SPARE_ROWS = 2048
 _ROWS_FOR_ERROR = 1536
 # Landmarks that leave this share of a sample nearly span it.
 _SPANNED = 1e-6
+# Up to this share of the landmarks goes to rows that all the others miss, however few those are.
+_FOR_REMOTE_ROWS = 0.06
 
 
 class IndefiniteKernelError(ValueError):
@@ -211,10 +213,9 @@ class Selection:
         diagonal, missed, *errors = self._survey(pilot, model)
         if not self.weights @ missed:
             return pilot
-        # A landmark is missed by 0, yet it may be all that stands for some rare rows.
-        missed[pilot.rows] = survey.missed_by_others(pilot.root)
-        counts = importance.importance(self.prior, self.weights, diagonal, missed, *errors)
+        counts = importance.importance(self.prior, self.weights, *errors)
         pool = importance.worst_explained(counts, missed, self.count, self.random)
+        # The pilot's landmarks are missed by 0, yet they may be all that stands for rare rows.
         pool = pool.including(pilot.sample)
         final = self._factorise(pool, counts)
         chosen, error = (
@@ -270,8 +271,12 @@ class Selection:
         if not is_pilot and (uses := selection_passes(len(rows), self.rank)) > 1:
             gram = for_reuse(gram, uses)
         cholesky = PivotedCholesky(gram, self.random, counts[rows] / chances, selective, chances)
+        cholesky.reserve(self.rank)
         verbose = getattr(self.estimator, "verbose", False) and not is_pilot
         with progress(verbose, "Landmarks", self.rank) as report:
+            if selective:
+                cholesky.extend(self.rank - round(self.rank * _FOR_REMOTE_ROWS), report=report)
+                cholesky.reach_remote_rows(self.rank)
             cholesky.extend(self.rank, report=report)
         self._check_curvature(cholesky)
         return Factorised(sample, data, cholesky)

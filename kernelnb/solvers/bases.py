@@ -39,6 +39,6 @@ def pivoted_basis(features: np.ndarray, count: int, rank: int) -> Basis:
     )
     vectors, coefficients = np.zeros((len(order), count)), np.zeros((count, count))
     vectors[order, : min(count, q.shape[1])] = q[:, :count]
-    rank = np.count_nonzero(r.diagonal()[: min(rank, count)])
+    rank = int(np.count_nonzero(r.diagonal()[: min(rank, count)]))
     coefficients[:rank, :rank] = linalg.solve_triangular(r[:rank, :rank], np.eye(rank)).T
     return Basis(pivots[:count], vectors, coefficients)

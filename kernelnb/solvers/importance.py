@@ -8,9 +8,6 @@ from kernelnb.solvers.sampling import Sample, in_proportion, largest, priority_s
 
 # Beside the pilot's errors, which count 1: each of the weights and the targets' own squares.
 _PRIOR = 0.1
-# Rows are remote if the first landmarks miss this much of them. However few, those beyond each
-# level together count for a set share of all that is missed.
-_REMOTE, _REMOTE_SHARE = (0.9, 0.999), 0.03
 # One candidate in so many is taken for certain, from the rows that are explained worst.
 _CERTAIN = 8
 
@@ -21,21 +18,10 @@ def prior_importance(weights: np.ndarray, squares: np.ndarray | None) -> np.ndar
 
 
 def importance(
-    prior: np.ndarray,
-    weights: np.ndarray,
-    diagonal: np.ndarray,
-    missed: np.ndarray,
-    errors: np.ndarray | None = None,
+    prior: np.ndarray, weights: np.ndarray, errors: np.ndarray | None = None
 ) -> np.ndarray:
     """After the survey. Landmarks lower a model's error most where that error is large."""
-    counts = _PRIOR * prior
-    if errors is not None:
-        counts += in_proportion(weights * errors)
-    for level in _REMOTE:
-        is_remote = missed > level * diagonal
-        if share := in_proportion(counts * missed)[is_remote].sum():
-            counts[is_remote] *= np.clip(_REMOTE_SHARE / share, 1, len(counts))
-    return counts
+    return prior if errors is None else _PRIOR * prior + in_proportion(weights * errors)
 
 
 def worst_explained(

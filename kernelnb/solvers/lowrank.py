@@ -23,6 +23,8 @@ EXPLAINED = 1e-12
 # Explaining a row by this share too much is more than rounding, even in float32.
 _INDEFINITE = 1e-3
 _WITNESSES = 96
+# Rows are remote if this share of their k(x, x) is left, and rare below this share of all weight.
+_REMOTE, _RARE = 0.95, 0.1
 
 
 def selection_passes(size: int, rank: int) -> float:
@@ -121,9 +123,22 @@ class PivotedCholesky:
                 report(self.rank)
         return self
 
-    def _by_usefulness(self, candidates: np.ndarray, count: int) -> np.ndarray:
-        size = len(self.residual)
-        judges = self.random.choice(size, min(_JUDGES_PER_PIVOT * count, size), replace=False)
+    def reach_remote_rows(self, rank: int) -> None:
+        """Add pivots, up to `rank`, among rare rows of which F explains nearly nothing."""
+        self.reserve(rank)
+        with threads.serial_blas():
+            while self.rank < rank:
+                is_remote = self.residual > _REMOTE * self.diagonal
+                rows = largest(self._own_weights * self.residual * is_remote, _CANDIDATES)
+                if not len(rows) or self.weights @ is_remote > _RARE * self.weights.sum():
+                    return
+                candidates = self._by_usefulness(rows, rows, 1.0)
+                self._eliminate(*self._most_novel(candidates, rank - self.rank))
+
+    def _by_usefulness(
+        self, candidates: np.ndarray, judges: np.ndarray, scale: float
+    ) -> np.ndarray:
+        """Each judge stands for `scale` rows."""
         left, columns = self.gram.block(judges, candidates), self._columns[: self.rank]
         # Cut along the pivots, so that threads share the gathering too.
         for explained in threads.run(
@@ -131,7 +146,7 @@ class PivotedCholesky:
             threads.spans(self.rank, _PIVOTS_PER_TASK),
         ):
             left -= explained
-        gain = gains(left, candidates, judges, self.weights, self.residual) * (size / len(judges))
+        gain = gains(left, candidates, judges, self.weights, self.residual) * scale
         gain += self._own_weights[candidates] * self.residual[candidates]
         return candidates[(-gain).argsort(kind="stable")]
 
@@ -144,12 +159,18 @@ class PivotedCholesky:
             worst = largest(self._own_weights * self.residual, 1 + wanted // _PIVOTS_PER_OUTLIER)
             candidates = np.concatenate([candidates, worst[(worst[:, None] != candidates).all(1)]])
         if len(candidates) > wanted:
-            candidates = self._by_usefulness(candidates, wanted)[: len(chances) // 2]
+            size = len(self.residual)
+            judges = self.random.choice(size, min(_JUDGES_PER_PIVOT * wanted, size), replace=False)
+            candidates = self._by_usefulness(candidates, judges, size / len(judges))
+            candidates = candidates[: len(chances) // 2]
+        return self._most_novel(candidates, min(most, wanted))
+
+    def _most_novel(self, candidates: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
         known = self._columns[: self.rank].take(candidates, 1)
         block = self.gram.square(candidates) - known.T @ known
         is_new = block.diagonal() > self._floor[candidates]
         self.residual[candidates[~is_new]] = 0.0
-        kept, lower = most_novel(block, is_new, min(most, wanted))
+        kept, lower = most_novel(block, is_new, most)
         return candidates[kept], lower
 
     def _eliminate(self, pivots: np.ndarray, lower: np.ndarray) -> None:

@@ -81,13 +81,6 @@ class Pilot(NamedTuple):
         return _squares(np.clip(errors, -1e100, 1e100))
 
 
-def missed_by_others(root: np.ndarray) -> np.ndarray:
-    """What the other landmarks miss of each one's k(x, x): 1 / (K⁻¹)ᵢᵢ."""
-    inverse = np.diag(root.diagonal())  # scaled, so that squares stay in range
-    triangular.solve_lower(root, inverse)
-    return root.diagonal() ** 2 / _squares(inverse.T)
-
-
 def survey(
     gram: Gram,
     diagonal: np.ndarray,
