@@ -27,7 +27,7 @@ class _FoldModel(SVC):
 
     def _decide(self, X: Any, summarise: Callable[[np.ndarray, int], np.ndarray]) -> np.ndarray:
         X_test, test, machine = self.held_out
-        if X is not X_test:
+        if X is not X_test or self._primal is not None:
             return super()._decide(X, summarise)
         parts = (
             pairs.pair_decisions(
@@ -54,7 +54,7 @@ class SharedMachine:
             # gamma="scale" gives each fold a kernel of its own.
             if self.latest is None or self.latest[0] != model.kernel_:
                 self.latest = None
-                machine = Machine(model._training_gram(data), model._checked(), *self.work)
+                machine = model._machine(data, *self.work)
                 self.latest = model.kernel_, machine
             machine, self.waiting = self.latest[1], self.waiting - 1
             self.latest = self.latest if self.waiting else None
@@ -81,7 +81,7 @@ class Fold:
         def solve(a: int, b: int) -> list[Solution]:
             pair, solver = labelled.pair(a, b), self.machine.solver()
             if len(ascending) > 2:
-                solver.expect_many(pair[0])
+                solver.dual.expect_many(pair[0])
             path = [solver.solve(models[0]._problem(*pair))]
             for last, model in itertools.pairwise(models):
                 path.append(solver.solve(model._problem(*pair), last=(path[-1], model.C / last.C)))

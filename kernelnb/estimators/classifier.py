@@ -20,10 +20,10 @@ from kernelnb.estimators.labels import Labelled
 from kernelnb.estimators.pair_fits import solve_pairs
 from kernelnb.estimators.svm import SupportVectorMachine
 from kernelnb.kernels.data import Data
+from kernelnb.kernels.finite import FeatureWeights
 from kernelnb.partitioned import row_wise
 from kernelnb.progress import progress
 from kernelnb.solvers.problem import Problem, Solution
-from kernelnb.solvers.training import Machine
 
 # Decisions are made for blocks of rows with about this many pair values.
 _DECISIONS_AT_ONCE = 1 << 20
@@ -59,11 +59,9 @@ class PairwiseClassifier(ClassifierMixin, SupportVectorMachine):
     def _check_classes(self, labelled: Labelled) -> None:
         """Refuse classes that the parameters do not suit."""
 
-    def _hyperplane(
-        self, solution: Solution, first: float, second: float
-    ) -> tuple[np.ndarray, float]:
-        """The coefficients and intercept of a pair, given its classes' total weights."""
-        return solution.beta, solution.offsets[0]
+    def _hyperplane(self, solution: Solution, first: float, second: float) -> tuple[float, float]:
+        """The divisor of a pair's solution, and its intercept, given its classes' total weights."""
+        return 1.0, solution.offsets[0]
 
     @atomic
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -76,7 +74,7 @@ class PairwiseClassifier(ClassifierMixin, SupportVectorMachine):
         if previous is not None and not np.array_equal(self.classes_, labelled.classes):
             previous = None
         count = len(labelled.classes)
-        machine = Machine(self._training_gram(data), parameters, 1.8 * (1 - 1 / count), count)
+        machine = self._machine(data, 1.8 * (1 - 1 / count), count)
 
         def solve(a: int, b: int, show: Callable[[float], None] = lambda gap: None) -> Any:
             rows, first, pair_weights = labelled.pair(a, b)
@@ -98,15 +96,31 @@ class PairwiseClassifier(ClassifierMixin, SupportVectorMachine):
         return self
 
     def _adopt(self, data: Data, labelled: Labelled, solutions: Sequence[Solution]) -> None:
-        self._review(solutions)
+        self._review(data, solutions)
         sides = (labelled.totals[side] for side in pairs.pairs_of(len(labelled.classes)))
-        betas, intercepts = zip(*map(self._hyperplane, solutions, *sides), strict=True)
+        divisors, intercepts = zip(*map(self._hyperplane, solutions, *sides), strict=True)
+        betas = [s.beta if d == 1 else s.beta / d for s, d in zip(solutions, divisors, strict=True)]
         support, self.n_support_, coefficients = pairs.gather_support(labelled.members, betas)
         self._keep_support(data, support, coefficients)
         self.classes_, self.class_weight_ = labelled.classes, labelled.class_weights
         self.intercept_ = self._sign * np.array(intercepts)
         self.n_iter_ = np.array([min(each.iterations, 2**31 - 1) for each in solutions], np.int32)
         self.dual_objective_ = sum(each.objective for each in solutions)
+        known = {
+            n: s.weights / divisors[n] for n, s in enumerate(solutions) if s.weights is not None
+        }
+        if known:
+            self._keep_weights(known)
+
+    def _keep_weights(self, known: dict[int, np.ndarray]) -> None:
+        """Some pairs were solved on explicit features. The others' weights are safe to sum."""
+        weights = np.zeros((len(next(iter(known.values()))), len(self.intercept_)))
+        self._primal = FeatureWeights(self.kernel_, weights)
+        for pair, column in enumerate(self._columns().T):
+            if pair in known:
+                weights[:, pair] = self._sign * known[pair]
+            elif len(used := np.flatnonzero(column)):
+                weights[:, pair] = column[used] @ self._primal.features(self._anchors.points[used])
 
     @property
     def _sign(self) -> int:
@@ -123,6 +137,8 @@ class PairwiseClassifier(ClassifierMixin, SupportVectorMachine):
     def _decide(self, X: Any, summarise: Callable[[np.ndarray, int], np.ndarray]) -> np.ndarray:
         """`summarise` the pair decisions of each block of rows, so that all are never held."""
         data, count = self._read(X), len(self.classes_)
+        if count == 2 and self._primal is not None:
+            return summarise(-self._primal.evaluate(data) - self.intercept_, 2)
         if count == 2:
             return summarise(self._anchors.combine(data, self._coefficients) - self.intercept_, 2)
         bands, support = self._bands(data.shape[0]), np.arange(len(self._anchors))
@@ -130,7 +146,9 @@ class PairwiseClassifier(ClassifierMixin, SupportVectorMachine):
         def decide(band: slice) -> np.ndarray:
             rows = np.arange(band.stop - band.start)
             values = np.zeros((len(rows), len(self.intercept_)))
-            if len(support):
+            if self._primal is not None:
+                values = self._primal.evaluate(data[band])
+            elif len(support):
                 gram = self._anchors.gram(data[band] if len(bands) > 1 else data)
                 values = pairs.pair_decisions(
                     gram, self._coefficients, self.n_support_, rows, support

@@ -52,8 +52,8 @@ class OneClassSVM(OutlierMixin, SupportVectorMachine):
         parameters = self._checked()
         data, weights = self._start_fit(X, sample_weight)
         problem = machines.one_class(*counted(weights, data.shape[0]), parameters["nu"])
-        solution = self._solve(data, problem, parameters)
-        self._keep_expansion(data, problem, 0.0)
+        solution = self._solve(data, problem)
+        self._keep_expansion(data, problem, solution, 0.0)
         self.intercept_ = np.array([self._enclosing_intercept(data, problem, solution)])
         self.offset_, self._boundary_width = -self.intercept_, 0.0
         return self

@@ -14,6 +14,7 @@ from kernelnb.estimators.classifier import PairwiseClassifier
 from kernelnb.estimators.labels import Labelled
 from kernelnb.estimators.pairs import pairs_of
 from kernelnb.estimators.svm import penalty
+from kernelnb.kernels.data import Data
 from kernelnb.solvers import machines
 from kernelnb.solvers.problem import Problem, Solution
 
@@ -118,8 +119,8 @@ class NuSVC(PairwiseClassifier):
                 stacklevel=2,
             )
 
-    def _review(self, solutions: Sequence[Solution]) -> None:
-        super()._review(solutions)
+    def _review(self, data: Data, solutions: Sequence[Solution]) -> None:
+        super()._review(data, solutions)
         unresolved = [each for each in solutions if each.gap > 0.1 * each.margin > 0]
         if unresolved and not self.fit_status_:
             self.fit_status_ = 1
@@ -134,9 +135,7 @@ class NuSVC(PairwiseClassifier):
     def _problem(self, rows: np.ndarray, first: np.ndarray, weights: np.ndarray) -> Problem:
         return machines.nu_classification(rows, first, weights, self.nu)
 
-    def _hyperplane(
-        self, solution: Solution, first: float, second: float
-    ) -> tuple[np.ndarray, float]:
+    def _hyperplane(self, solution: Solution, first: float, second: float) -> tuple[float, float]:
         """Scaled so that the margins lie at ±1.
 
         Past its limit, ν acts as a lower C would: the margin widens into the smaller class.
@@ -149,8 +148,5 @@ class NuSVC(PairwiseClassifier):
                 f"With nu={self.nu} the classes overlap and leave no margin. Raise nu."
             )
         if excess > 1:
-            return (
-                solution.beta / margin,
-                positive / margin + 1 if first > second else negative / margin - 1,
-            )
-        return solution.beta / margin, (positive + negative) / (2 * margin)
+            return margin, positive / margin + 1 if first > second else negative / margin - 1
+        return margin, (positive + negative) / (2 * margin)

@@ -18,10 +18,12 @@ from kernelnb.estimators import expansions
 from kernelnb.estimators.base import KernelEstimator
 from kernelnb.kernels.data import Data, Frame
 from kernelnb.kernels.external import Precomputed
+from kernelnb.kernels.finite import FeatureWeights, finite_map
 from kernelnb.kernels.rkhs import Anchors, RKHSFunction
 from kernelnb.kernels.vector import Linear
 from kernelnb.progress import progress
-from kernelnb.solvers.problem import Problem, Solution, Unbounded
+from kernelnb.solvers.problem import Problem, Solution, Status, Unbounded
+from kernelnb.solvers.routes import Features
 from kernelnb.solvers.training import Machine
 
 penalty = checks.number("a number above 0, or inf", lambda value: value > 0)
@@ -36,6 +38,17 @@ def explaining_unbounded(goal: str) -> Iterator[None]:
             f"With C=inf the kernel must {goal}, and on this data that cannot be done within "
             "float64's precision. Use a finite C, or scale the data."
         ) from None
+
+
+def _largest_column(data: Data, names: Any) -> str:
+    """A sentence on the column with the largest numbers, if they are large."""
+    if isinstance(data, Frame) or data.ndim != 2 or data.dtype.kind != "f":
+        return ""
+    sizes = abs(data).max(axis=0)
+    sizes = sizes.toarray().ravel() if sparse.issparse(sizes) else sizes
+    column = int(sizes.argmax())
+    name = column if names is None else repr(str(names[column]))
+    return f" Column {name} reaches {sizes[column]:.3g}." if sizes[column] > 100 else ""
 
 
 class SupportVectorMachine(KernelEstimator):
@@ -66,34 +79,45 @@ class SupportVectorMachine(KernelEstimator):
 
             yield show if self.verbose else lambda gap: None
 
-    def _solve(self, data: Data, problem: Problem, parameters: dict[str, Any]) -> Solution:
-        solver = Machine(self._training_gram(data), parameters).solver()
+    def _machine(self, data: Data, *work: Any) -> Machine:
+        """`work` is what `Machine` takes after the parameters."""
+        gram, mapped = self._training_gram(data), finite_map(self.kernel_, data)
+        features = (
+            None if mapped is None else Features(mapped.width, lambda rows: mapped(data[rows]))
+        )
+        return Machine(gram, features, self._checked(), *work)
+
+    def _solve(self, data: Data, problem: Problem) -> Solution:
+        solver = self._machine(data).solver()
         previous = self._previous_by_row(data.shape[0])
         guess = None if previous is None else previous[problem.rows, 0]
         with self._gap_progress() as report:
             solution = solver.solve(problem, report=report, guess=guess)
-        self._review([solution])
+        self._review(data, [solution])
         self.n_iter_: Any = solution.iterations
         self.dual_objective_: Any = solution.objective
         return solution
 
-    def _review(self, solutions: Sequence[Solution]) -> None:
+    def _review(self, data: Data, solutions: Sequence[Solution]) -> None:
         self.kkt_gap_ = max(solution.gap for solution in solutions)
-        self.fit_status_ = int(self.kkt_gap_ > self.tol)
+        status = max(solution.status for solution in solutions)
+        self.fit_status_ = int(status != Status.CONVERGED)
         if any(solution.concave for solution in solutions):
             self._report_negative_curvature()
-        if self.fit_status_:
-            hit_limit = 0 <= self.max_iter <= max(solution.iterations for solution in solutions)
-            remedy = (
-                "Raise max_iter, or scale" if hit_limit else "The problem is badly scaled: scale"
+        if not self.fit_status_:
+            return
+        stop = f"{type(self).__name__} stopped at a KKT gap of {self.kkt_gap_:.3g}, above tol={self.tol:g}"
+        scale = "the data (with StandardScaler, say), or lower C, gamma or the degree."
+        if status == Status.LOST:
+            raise ValueError(
+                f"{stop}: the sums of kernel values cancel beyond float64's precision."
+                f"{_largest_column(data, vars(self).get('feature_names_in_'))} Replace any codes "
+                f"for missing values and scale {scale}"
             )
-            warnings.warn(
-                f"{type(self).__name__} stopped at a KKT gap of {self.kkt_gap_:.3g}, above "
-                f"tol={self.tol:g}. {remedy} the data (with StandardScaler, say), lower C, gamma "
-                "or the degree, or raise tol.",
-                ConvergenceWarning,
-                stacklevel=2,
-            )
+        remedy = (
+            ". Raise max_iter" if status == Status.OUT_OF_STEPS else ", for rounding. Raise tol"
+        )
+        warnings.warn(f"{stop}{remedy}, scale {scale}", ConvergenceWarning, stacklevel=2)
 
     def _keep_support(self, data: Data, support: np.ndarray, coefficients: np.ndarray) -> None:
         self.support_ = support.astype(np.int32)
@@ -101,13 +125,17 @@ class SupportVectorMachine(KernelEstimator):
         self._anchors = Anchors.keep(self.kernel_, data, support)
         self._coefficients = coefficients
 
-    def _keep_expansion(self, data: Data, problem: Problem, intercept: float) -> None:
+    def _keep_expansion(
+        self, data: Data, problem: Problem, solution: Solution, intercept: float
+    ) -> None:
         """Store the result of a single problem."""
-        by_row = np.bincount(problem.rows, problem.beta, data.shape[0])
+        by_row = np.bincount(problem.rows, solution.beta, data.shape[0])
         support = np.flatnonzero(by_row)
         self._keep_support(data, support, by_row[support, None])
         self.n_support_ = np.array([len(support)], np.int32)
         self.intercept_ = np.array([intercept])
+        if solution.weights is not None:
+            self._primal = FeatureWeights(self.kernel_, solution.weights[:, None])
 
     def _previous_by_row(self, size: int) -> np.ndarray | None:
         """For a warm start, the last fit's coefficients on as many rows as there are now."""
@@ -121,7 +149,7 @@ class SupportVectorMachine(KernelEstimator):
         return self._values(self._read(X))[:, 0] + self.intercept_[0]
 
     def _values(self, data: Data) -> np.ndarray:
-        """The functions of a single problem, or of any that was solved on explicit features."""
+        """The function of a single problem, as a column."""
         if self._primal is not None:
             return self._primal.evaluate(data)
         return self._anchors.combine(data, self._coefficients)
@@ -154,10 +182,15 @@ class SupportVectorMachine(KernelEstimator):
         check_is_fitted(self, "support_")
         if not isinstance(self.kernel_, Linear):
             raise AttributeError("coef_ is only available when using a linear kernel")
+        if self._primal is not None:
+            return self._like_input(self._primal.weights.T.copy())
         return self._like_input((self._anchors.points.T @ self._columns()).T)
 
     @property
     def functions_(self) -> list[RKHSFunction]:
         """Each decision function without its intercept; for classes, one per pair."""
         check_is_fitted(self, "support_")
-        return expansions.functions(self._anchors, self._columns(), without_zeros=True)
+        names = vars(self).get("feature_names_in_")
+        return expansions.functions(
+            self._anchors, self._columns(), without_zeros=True, primal=self._primal, names=names
+        )

@@ -30,8 +30,8 @@ class _Regressor(RegressorMixin, SupportVectorMachine):
         shift = float(y[rows].mean())
         problem = self._problem(rows, y[rows] - shift, parameters["C"] * weights)
         with explaining_unbounded("fit every target to within epsilon"):
-            solution = self._solve(data, problem, parameters)
-        self._keep_expansion(data, problem, solution.offsets.mean() + shift)
+            solution = self._solve(data, problem)
+        self._keep_expansion(data, problem, solution, solution.offsets.mean() + shift)
         return self
 
     @row_wise

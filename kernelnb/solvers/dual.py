@@ -1,4 +1,4 @@
-"""The SVM solver: iterative refinement around working-set descent.
+"""The SVM solver on kernel values: iterative refinement around working-set descent.
 
 A descent may shrink the problem and steer by float32 kernel values. After each one, the residuals
 of all variables are brought up to date in float64, and only those decide that the work is done.
@@ -93,17 +93,18 @@ class DualSolver:
     def solve(
         self,
         problem: Problem,
-        report: Callable[[float], None] = lambda gap: None,
-        guess: np.ndarray | None = None,
-        last: tuple[Solution, float] | None = None,
+        most_steps: int,
+        report: Callable[[float], None],
+        guess: np.ndarray | None,
+        last: tuple[Solution, float] | None,
     ) -> Solution:
         """Optimise `problem.beta`. To start warm, give a `guess`, or `last` and C's rise."""
-        effort = Effort(self.settings.most_steps(len(problem)), self.settings.block_bytes, report)
+        effort = Effort(most_steps, self.settings.block_bytes, report)
         start, residual = problem.beta, None
         if guess is not None:
             problem.start_from(guess)
             residual = problem.target - problem.product(self.gram, problem.rows, problem.beta)
-        elif last is not None:
+        elif last is not None and last[0].weights is None:  # else Kβ would cancel
             residual = problem.continue_from(*last)
         tol = allowed_gap(self.settings.tol, float(np.abs(problem.target).max()))
         if not problem.target.any():
@@ -143,7 +144,7 @@ class DualSolver:
     def _raise_bounds(self, problem: Problem, tol: float, effort: Effort) -> Solution:
         """Reach a large C in stages, because SMO would creep there in steps of 1/K.
 
-        If rounding defeats a stage, the one before it is the best model that float64 allows.
+        If a stage is not finished, the one before it is the best model at hand.
         """
         limits = problem.upper - problem.lower
         scale, size = np.abs(problem.target).max(), self._sizes(problem).mean_square

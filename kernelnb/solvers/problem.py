@@ -10,6 +10,7 @@ the largest such difference.
 from __future__ import annotations
 
 import dataclasses
+import enum
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -21,6 +22,15 @@ from kernelnb.solvers.optimality import find_offsets, violation
 
 class Unbounded(ValueError):
     """With an infinite bound, the objective falls without limit."""
+
+
+class Status(enum.IntEnum):
+    """How a solve ended, from best to worst."""
+
+    CONVERGED = enum.auto()
+    NEAR = enum.auto()  # the model is right, but `tol` is below float64's rounding
+    OUT_OF_STEPS = enum.auto()
+    LOST = enum.auto()  # rounding hides the model
 
 
 @dataclasses.dataclass
@@ -128,7 +138,10 @@ class Problem:
 
 
 class Solution(NamedTuple):
-    """`residual` and `gap` are computed from float64 values, with errors of about `rounding`."""
+    """`residual` and `gap` are computed from float64 values, with errors of about `rounding`.
+
+    A solve on explicit features gives their `weights`, which `beta` would give only by cancelling.
+    """
 
     beta: np.ndarray
     residual: np.ndarray
@@ -138,6 +151,8 @@ class Solution(NamedTuple):
     iterations: int = 0
     concave: bool = False
     rounding: float = 0.0
+    weights: np.ndarray | None = None
+    status: Status = Status.CONVERGED
 
     @property
     def margin(self) -> float:

@@ -12,6 +12,7 @@ from kernelnb.solvers import small
 from kernelnb.solvers.dual import DualSolver, Settings
 from kernelnb.solvers.keeping import repays_keeping
 from kernelnb.solvers.problem import Problem, Solution, allowed_gap
+from kernelnb.solvers.routes import Features, Solver
 
 _MEGABYTE = 2**20
 
@@ -20,7 +21,12 @@ class Machine:
     """One fit's operator and settings, from which each subproblem gets a solver."""
 
     def __init__(
-        self, gram: Gram, parameters: dict[str, Any], uses: float = 1.0, classes: int = 2
+        self,
+        gram: Gram,
+        features: Features | None,
+        parameters: dict[str, Any],
+        uses: float = 1.0,
+        classes: int = 2,
     ) -> None:
         """`uses` estimates how often the fit would compute each kernel value."""
         memory = parameters["cache_size"] * _MEGABYTE
@@ -29,14 +35,14 @@ class Machine:
             self.gram = KeptGram(gram)
         elif gram.is_costly:
             self.gram, self.is_costly = RowCache(gram, 0.9 * memory), True
-        self.diagonal = gram.diag()
+        self.diagonal, self.features = gram.diag(), features
         block_bytes = memory / (10 if self.is_costly else 2)
         self.settings = Settings(
             parameters["tol"], parameters["max_iter"], parameters["shrinking"], block_bytes
         )
 
-    def solver(self) -> DualSolver:
-        return DualSolver(self.gram, self.diagonal, self.settings)
+    def solver(self) -> Solver:
+        return Solver(DualSolver(self.gram, self.diagonal, self.settings), self.features)
 
     def solve_each(
         self, rows: np.ndarray, path: Sequence[Problem], starts: np.ndarray

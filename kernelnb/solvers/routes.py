@@ -1,0 +1,98 @@
+"""Which method solves an SVM's problem, and whether its answer can be trusted."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from kernelnb.solvers import explicit
+from kernelnb.solvers.dual import DualSolver
+from kernelnb.solvers.problem import Problem, Solution, Status, Unbounded, allowed_gap
+from kernelnb.solvers.working_set import WHOLE_BLOCK
+
+# A gap above this share of the problem's scale leaves the model in doubt.
+_DOUBTFUL = 1e-2
+# Without a target, residuals have the kernel's units. Beyond this size, `tol` is relative to them.
+_LARGE_SCALE = 1e6
+_FEWEST_STEPS_PER_VARIABLE = 50
+
+
+class Features(NamedTuple):
+    """A kernel's finite feature map on the training data. `of` takes row numbers."""
+
+    width: int
+    of: Callable[[np.ndarray], np.ndarray]
+
+
+class Solver:
+    """SMO, and then the interior-point method if there are features and SMO has not settled it.
+
+    SMO gets about as much time as the other would take, so neither can cost much if useless.
+    """
+
+    def __init__(self, dual: DualSolver, features: Features | None) -> None:
+        self.dual, self.features, self.tol = dual, features, dual.settings.tol
+
+    def solve(
+        self,
+        problem: Problem,
+        report: Callable[[float], None] = lambda gap: None,
+        guess: np.ndarray | None = None,
+        last: tuple[Solution, float] | None = None,
+    ) -> Solution:
+        """Optimise `problem.beta`. To start warm, give a `guess`, or `last` and C's rise."""
+        size, start = len(problem), problem.beta.copy()
+        most = self.dual.settings.most_steps(size)
+
+        def by_smo(steps: int) -> Solution:
+            fresh = dataclasses.replace(problem, beta=start.copy())
+            return self.dual.solve(fresh, steps, report, guess, last)
+
+        cost = explicit.cost(size, self.features.width) if self.features else math.inf
+        if self.features is None or math.isinf(cost):
+            solution = by_smo(most)
+        else:
+            share = int(cost / (200 + 2 * min(size, WHOLE_BLOCK)))
+            share = min(most, max(share, _FEWEST_STEPS_PER_VARIABLE * size))
+            solution = self._by_either(problem, self.features, by_smo, share, most)
+        problem.beta = solution.beta
+        return solution._replace(status=self._status(problem, solution, most))
+
+    def _by_either(
+        self,
+        problem: Problem,
+        features: Features,
+        by_smo: Callable[[int], Solution],
+        share: int,
+        most: int,
+    ) -> Solution:
+        first = None
+        with contextlib.suppress(Unbounded):  # rounding may be all that SMO has met
+            first = by_smo(share)
+            if max(first.gap, first.rounding) <= allowed_gap(self.tol, problem.scale(first)):
+                return first
+        second = explicit.solve(problem, features.of(problem.rows), self.tol, most)
+        if second is None or self._is_doubtful(problem, second):
+            is_cut_short = first is None or share <= first.iterations < most
+            first = by_smo(most) if is_cut_short else first
+        best = min((each for each in (second, first) if each), key=lambda each: each.gap)
+        spent = sum(each.iterations for each in (second, first) if each)
+        return best._replace(iterations=min(spent, most))
+
+    def _is_doubtful(self, problem: Problem, solution: Solution) -> bool:
+        return solution.gap > max(self.tol, _DOUBTFUL * problem.scale(solution))
+
+    def _status(self, problem: Problem, solution: Solution, most: int) -> Status:
+        if solution.gap <= self.tol:
+            return Status.CONVERGED
+        is_relative = not problem.target.any()
+        if is_relative and solution.gap <= self.tol * problem.scale(solution) / _LARGE_SCALE:
+            return Status.CONVERGED
+        if solution.iterations >= most:
+            return Status.OUT_OF_STEPS
+        return Status.LOST if self._is_doubtful(problem, solution) else Status.NEAR
