@@ -19,7 +19,7 @@ import numpy as np
 from kernelnb.solvers.graded import GradedQR
 
 _EPSILON = float(np.finfo(np.float64).eps)
-_TO_BOUNDARY = 0.995
+_TO_BOUNDARY, _CORRECTORS = 0.995, 2
 # Damping, which only shortens steps: along collinear columns, and among rows whose slacks are noise.
 _COLUMN_DAMPING, _ROW_DAMPING = 1e-20, 4.0
 
@@ -102,6 +102,21 @@ def _direction(
     _, d_room, d_force = towards(np.zeros_like(room))
     step = min(1.0, _reach(room, d_room), _reach(force, d_force))
     now, then = (room * force).sum(), ((room + step * d_room) * (force + step * d_force)).sum()
-    centre = (then / now) ** 3 * now * limits / (2 * limits.sum())
+    centre = (then / now) ** 3 * now / room.size
     # After a short predictor, its full second-order term would mislead.
-    return towards(centre - (step if step < 0.1 else 1.0) * d_room * d_force)
+    products = centre - (step if step < 0.1 else 1.0) * d_room * d_force
+    best = towards(products)
+    # Gondzio's correctors recentre the few rows that would cut the step short.
+    for _ in range(_CORRECTORS):
+        _, d_room, d_force = best
+        step = min(_reach(room, d_room), _reach(force, d_force))
+        if step > 0.9:
+            break
+        aim = min(1.0, 1.5 * step + 0.2)
+        reached = (room + aim * d_room) * (force + aim * d_force)
+        products = products + np.maximum(reached.clip(centre / 10, 10 * centre) - reached, -10 * centre)
+        trial = towards(products)
+        if min(_reach(room, trial[1]), _reach(force, trial[2])) < 1.01 * step:
+            break
+        best = trial
+    return best
