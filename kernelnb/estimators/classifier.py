@@ -13,7 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from kernelnb import checks
-from kernelnb.engine import threads
+from kernelnb.engine import extended, threads
 from kernelnb.estimators import calibration, pairs
 from kernelnb.estimators.base import atomic
 from kernelnb.estimators.labels import Labelled
@@ -106,21 +106,25 @@ class PairwiseClassifier(ClassifierMixin, SupportVectorMachine):
         self.intercept_ = self._sign * np.array(intercepts)
         self.n_iter_ = np.array([min(each.iterations, 2**31 - 1) for each in solutions], np.int32)
         self.dual_objective_ = sum(each.objective for each in solutions)
-        known = {
-            n: s.weights / divisors[n] for n, s in enumerate(solutions) if s.weights is not None
-        }
-        if known:
-            self._keep_weights(known)
+        if any(each.weights is not None for each in solutions):
+            self._primal = self._in_feature_space(solutions, divisors)
 
-    def _keep_weights(self, known: dict[int, np.ndarray]) -> None:
+    def _in_feature_space(
+        self, solutions: Sequence[Solution], divisors: Sequence[float]
+    ) -> FeatureWeights:
         """Some pairs were solved on explicit features. The others' weights are safe to sum."""
-        weights = np.zeros((len(next(iter(known.values()))), len(self.intercept_)))
-        self._primal = FeatureWeights(self.kernel_, weights)
-        for pair, column in enumerate(self._columns().T):
-            if pair in known:
-                weights[:, pair] = self._sign * known[pair]
-            elif len(used := np.flatnonzero(column)):
-                weights[:, pair] = column[used] @ self._primal.features(self._anchors.points[used])
+        width = next(len(each.weights) for each in solutions if each.weights is not None)
+        weights, tails = np.zeros((2, width, len(solutions)))
+        features, columns = FeatureWeights(self.kernel_, weights).features, self._columns()
+        for pair, (solution, divisor) in enumerate(zip(solutions, divisors, strict=True)):
+            own, factor = slice(pair, pair + 1), np.array([[self._sign / divisor]])
+            if solution.weights is not None:
+                tail = None if solution.tail is None else solution.tail[:, None]
+                weights[:, own], tail = extended.combined(solution.weights[:, None], tail, factor)
+                tails[:, own] = 0 if tail is None else tail
+            elif len(used := np.flatnonzero(columns[:, pair])):
+                weights[:, pair] = columns[used, pair] @ features(self._anchors.points[used])
+        return FeatureWeights(self.kernel_, weights, tail=tails if tails.any() else None)
 
     @property
     def _sign(self) -> int:

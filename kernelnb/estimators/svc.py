@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from kernelnb import checks
 from kernelnb.estimators.classifier import PairwiseClassifier
@@ -16,7 +15,7 @@ from kernelnb.estimators.pairs import pairs_of
 from kernelnb.estimators.svm import penalty
 from kernelnb.kernels.data import Data
 from kernelnb.solvers import machines
-from kernelnb.solvers.problem import Problem, Solution
+from kernelnb.solvers.problem import Problem, Solution, Status
 
 
 class SVC(PairwiseClassifier):
@@ -121,15 +120,16 @@ class NuSVC(PairwiseClassifier):
 
     def _review(self, data: Data, solutions: Sequence[Solution]) -> None:
         super()._review(data, solutions)
-        unresolved = [each for each in solutions if each.gap > 0.1 * each.margin > 0]
-        if unresolved and not self.fit_status_:
-            self.fit_status_ = 1
-            warnings.warn(
-                f"With nu={self.nu} the classes overlap so much, in {len(unresolved)} of "
-                f"{len(solutions)} pairs, that a margin of {unresolved[0].margin:.2g} is lost in a "
-                f"KKT gap of {unresolved[0].gap:.2g}. Such a boundary is arbitrary. Raise nu.",
-                ConvergenceWarning,
-                stacklevel=2,
+        lost = sum(
+            not each.margin > (0 if each.status == Status.OUT_OF_STEPS else 10 * each.gap)
+            for each in solutions
+        )
+        if lost:
+            where = f", in {lost} of {len(solutions)} pairs," if len(solutions) > 1 else ""
+            raise ValueError(
+                f"With nu={self.nu} the classes overlap so much{where} that no margin is left "
+                f"within float64's precision.{self._largest_column(data)} Raise nu, scale the "
+                "data, or use SVC."
             )
 
     def _problem(self, rows: np.ndarray, first: np.ndarray, weights: np.ndarray) -> Problem:
@@ -143,10 +143,6 @@ class NuSVC(PairwiseClassifier):
         positive, negative = solution.offsets
         excess = max(1.0, self.nu * (first + second) / (2 * min(first, second)))
         margin = excess * abs(negative - positive) / 2
-        if not margin > 0:
-            raise ValueError(
-                f"With nu={self.nu} the classes overlap and leave no margin. Raise nu."
-            )
         if excess > 1:
             return margin, positive / margin + 1 if first > second else negative / margin - 1
         return margin, (positive + negative) / (2 * margin)

@@ -40,17 +40,6 @@ def explaining_unbounded(goal: str) -> Iterator[None]:
         ) from None
 
 
-def _largest_column(data: Data, names: Any) -> str:
-    """A sentence on the column with the largest numbers, if they are large."""
-    if isinstance(data, Frame) or data.ndim != 2 or data.dtype.kind != "f":
-        return ""
-    sizes = abs(data).max(axis=0)
-    sizes = sizes.toarray().ravel() if sparse.issparse(sizes) else sizes
-    column = int(sizes.argmax())
-    name = column if names is None else repr(str(names[column]))
-    return f" Column {name} reaches {sizes[column]:.3g}." if sizes[column] > 100 else ""
-
-
 class SupportVectorMachine(KernelEstimator):
     """A fitted model holds `_anchors`, and `_coefficients` with a row for each of them."""
 
@@ -106,18 +95,34 @@ class SupportVectorMachine(KernelEstimator):
             self._report_negative_curvature()
         if not self.fit_status_:
             return
-        stop = f"{type(self).__name__} stopped at a KKT gap of {self.kkt_gap_:.3g}, above tol={self.tol:g}"
+        name, gap = type(self).__name__, self.kkt_gap_
+        stop = f"{name} stopped at a KKT gap of {gap:.3g}, above tol={self.tol:g}"
         scale = "the data (with StandardScaler, say), or lower C, gamma or the degree."
         if status == Status.LOST:
             raise ValueError(
                 f"{stop}: the sums of kernel values cancel beyond float64's precision."
-                f"{_largest_column(data, vars(self).get('feature_names_in_'))} Replace any codes "
+                f"{self._largest_column(data)} Replace any codes "
                 f"for missing values and scale {scale}"
             )
         remedy = (
             ". Raise max_iter" if status == Status.OUT_OF_STEPS else ", for rounding. Raise tol"
         )
         warnings.warn(f"{stop}{remedy}, scale {scale}", ConvergenceWarning, stacklevel=2)
+
+    def _largest_column(self, data: Data) -> str:
+        """A sentence on the column with the largest numbers, if they are large."""
+        if isinstance(self.kernel_, Precomputed):
+            return ""
+        if isinstance(data, Frame):
+            sizes = [abs(c).max() if c.dtype.kind == "f" else 0 for c in data.columns]
+        elif data.ndim == 2 and data.dtype.kind == "f":
+            largest = abs(data).max(axis=0)
+            sizes = largest.toarray().ravel() if sparse.issparse(largest) else largest
+        else:
+            return ""
+        column, names = int(np.argmax(sizes)), vars(self).get("feature_names_in_")
+        name = column if names is None else repr(str(names[column]))
+        return f" Column {name} reaches {sizes[column]:.3g}." if sizes[column] > 100 else ""
 
     def _keep_support(self, data: Data, support: np.ndarray, coefficients: np.ndarray) -> None:
         self.support_ = support.astype(np.int32)
@@ -135,7 +140,8 @@ class SupportVectorMachine(KernelEstimator):
         self.n_support_ = np.array([len(support)], np.int32)
         self.intercept_ = np.array([intercept])
         if solution.weights is not None:
-            self._primal = FeatureWeights(self.kernel_, solution.weights[:, None])
+            tail = None if solution.tail is None else solution.tail[:, None]
+            self._primal = FeatureWeights(self.kernel_, solution.weights[:, None], tail=tail)
 
     def _previous_by_row(self, size: int) -> np.ndarray | None:
         """For a warm start, the last fit's coefficients on as many rows as there are now."""

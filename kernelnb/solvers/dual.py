@@ -18,7 +18,7 @@ import numpy as np
 from kernelnb.engine.gram import Gram, KernelOverflowError
 from kernelnb.engine.tiled import LinearGram
 from kernelnb.solvers import small
-from kernelnb.solvers.problem import Problem, Solution, Unbounded, allowed_gap
+from kernelnb.solvers.problem import Problem, Solution, Status, Unbounded, allowed_gap
 from kernelnb.solvers.working_set import LARGEST_SET, WHOLE_BLOCK, Blocks, Descent, Effort
 
 # Smaller problems gain too little from float32 to repay converting the data.
@@ -119,6 +119,8 @@ class DualSolver:
         # Residuals that rounding has made cannot vouch for a gap below it.
         rounding = self._sizes(problem).rounding(solution.beta)
         gap = max(solution.gap, 0.1 * rounding)
+        if effort.steps_left <= 0 and not effort.is_curtailed:
+            solution = solution._replace(status=Status.OUT_OF_STEPS)
         return solution._replace(
             gap=gap, iterations=effort.steps, concave=effort.concave, rounding=rounding
         )
@@ -161,7 +163,7 @@ class DualSolver:
             ratio = C / cap * _STAGE_RATIO if final else _STAGE_RATIO
             start = None if last is None else stage.continue_from(last, ratio)
             if hopeless := cap * size > 1e9 * scale:  # so near rounding, more steps rarely help
-                effort.steps_left = min(effort.steps_left, 10 * effort.steps + 100_000)
+                effort.curtail(10 * effort.steps + 100_000)
             solution = self._refine(stage, start, tol if final else loose, effort)
             if solution.gap > loose:
                 break
@@ -188,7 +190,7 @@ class DualSolver:
         solution = self._refine(problem, residual, tol, effort)
         if solution.gap > tol:
             return solution
-        effort.steps_left = min(effort.steps_left, 10 * (effort.steps + len(problem)) + 100_000)
+        effort.curtail(10 * (effort.steps + len(problem)) + 100_000)
         for _ in range(_RESCALINGS):
             scale = problem.scale(solution)
             if solution.gap <= allowed_gap(tol, scale) or effort.steps_left <= 0:

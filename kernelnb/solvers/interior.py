@@ -19,8 +19,8 @@ import numpy as np
 from kernelnb.solvers.graded import GradedQR
 
 _EPSILON = float(np.finfo(np.float64).eps)
-_TO_BOUNDARY, _CORRECTORS = 0.995, 2
-# Damping, which only shortens steps: along collinear columns, and among rows whose slacks are noise.
+_TO_BOUNDARY, _CORRECTORS = 0.995, 3
+# Damping only shortens steps: along collinear columns, and among rows whose slacks are noise.
 _COLUMN_DAMPING, _ROW_DAMPING = 1e-20, 4.0
 
 
@@ -46,18 +46,23 @@ class Point(NamedTuple):
 
 def _start(program: Program, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     rows, margins, limits, penalty, totals = program
-    alpha = limits / (1 + sizes.max(axis=1))  # an outlier must not outweigh the other rows
+    # An outlier ends at its limit or at 1 / its size. Starting midway is quick for both.
+    alpha = limits / (1 + np.sqrt(sizes.max(axis=1)))
     level = np.abs(margins).max()
     if not level:  # the slacks are then no larger than these multipliers would make them
         pull = (alpha @ sizes + np.abs(totals))[penalty > 0]
         level = (pull / penalty[penalty > 0]).max()
     room = np.array([alpha, limits - alpha])
-    return np.zeros(rows.shape[1]), room, level * limits / room
+    return np.zeros(rows.shape[1]), room, level / room
 
 
-def _reach(values: np.ndarray, change: np.ndarray) -> float:
-    """The longest step, up to about 1, that keeps the values positive."""
-    return 1 / max(float((-change / values).max()), _TO_BOUNDARY)
+class _Direction(NamedTuple):
+    """`reach` is the longest step, up to about 1, that keeps rooms and forces positive."""
+
+    z: np.ndarray
+    room: np.ndarray
+    force: np.ndarray
+    reach: float
 
 
 def iterates(program: Program) -> Iterator[Point]:
@@ -72,15 +77,13 @@ def iterates(program: Program) -> Iterator[Point]:
         alpha = np.where(room[0] < room[1], room[0], limits - room[1])
         point = Point(alpha, z, slack, noise, level)
         yield point
-        dz, d_room, d_force = _direction(program, point, room, force)
-        step = _TO_BOUNDARY * min(_reach(room, d_room), _reach(force, d_force))
-        z, room, force = z + step * dz, room + step * d_room, force + step * d_force
+        move = _direction(program, point, room, force)
+        step = _TO_BOUNDARY * move.reach
+        z, room, force = z + step * move.z, room + step * move.room, force + step * move.force
 
 
-def _direction(
-    program: Program, point: Point, room: np.ndarray, force: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    rows, _, limits, penalty, totals = program
+def _direction(program: Program, point: Point, room: np.ndarray, force: np.ndarray) -> _Direction:
+    rows, _, _, penalty, totals = program
     resistance = (force / room).sum(axis=0) + _ROW_DAMPING * point.noise / room.min(axis=0)
     root, size = resistance**-0.5, len(rows)
     ridge = penalty + _COLUMN_DAMPING * point.alpha.sum() / point.level
@@ -88,7 +91,7 @@ def _direction(
     factors = GradedQR(np.vstack([rows * root[:, None], np.diag(np.sqrt(ridge))]))
     imbalance = factors.solve_transposed(point.alpha @ rows - totals - penalty * point.z)
 
-    def towards(products: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def towards(products: np.ndarray) -> _Direction:
         """Newton's step to a point where room times force is `products`."""
         wanted = products / room
         pull = np.append(root * (wanted[0] - wanted[1] - point.slack), np.zeros(len(ridge)))
@@ -97,26 +100,25 @@ def _direction(
         rotated[: len(ridge)] = -imbalance
         d_alpha = root * factors.rotate_back(rotated)[:size]
         d_room = np.array([d_alpha, -d_alpha])
-        return dz, d_room, wanted - force - force * d_room / room
+        d_force = wanted - force - force * d_room / room
+        fall = max((-d_room / room).max(), (-d_force / force).max(), _TO_BOUNDARY)
+        return _Direction(dz, d_room, d_force, 1 / fall)
 
-    _, d_room, d_force = towards(np.zeros_like(room))
-    step = min(1.0, _reach(room, d_room), _reach(force, d_force))
-    now, then = (room * force).sum(), ((room + step * d_room) * (force + step * d_force)).sum()
-    centre = (then / now) ** 3 * now / room.size
+    def products_after(move: _Direction, step: float) -> np.ndarray:
+        return (room + step * move.room) * (force + step * move.force)
+
+    move, now = towards(np.zeros_like(room)), (room * force).mean()
+    centre = now * (products_after(move, min(move.reach, 1.0)).mean() / now) ** 3
     # After a short predictor, its full second-order term would mislead.
-    products = centre - (step if step < 0.1 else 1.0) * d_room * d_force
-    best = towards(products)
+    products = centre - (move.reach if move.reach < 0.1 else 1.0) * move.room * move.force
+    move = towards(products)
     # Gondzio's correctors recentre the few rows that would cut the step short.
     for _ in range(_CORRECTORS):
-        _, d_room, d_force = best
-        step = min(_reach(room, d_room), _reach(force, d_force))
-        if step > 0.9:
+        if move.reach > 0.9:
             break
-        aim = min(1.0, 1.5 * step + 0.2)
-        reached = (room + aim * d_room) * (force + aim * d_force)
-        products = products + np.maximum(reached.clip(centre / 10, 10 * centre) - reached, -10 * centre)
-        trial = towards(products)
-        if min(_reach(room, trial[1]), _reach(force, trial[2])) < 1.01 * step:
+        reached = products_after(move, min(1.0, 1.5 * move.reach + 0.2))
+        products += np.maximum(reached.clip(centre / 10, 10 * centre) - reached, -10 * centre)
+        if (trial := towards(products)).reach < 1.01 * move.reach:
             break
-        best = trial
-    return best
+        move = trial
+    return move

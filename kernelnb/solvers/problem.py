@@ -141,6 +141,7 @@ class Solution(NamedTuple):
     """`residual` and `gap` are computed from float64 values, with errors of about `rounding`.
 
     A solve on explicit features gives their `weights`, which `beta` would give only by cancelling.
+    `tail` may hold further digits of them.
     """
 
     beta: np.ndarray
@@ -152,6 +153,7 @@ class Solution(NamedTuple):
     concave: bool = False
     rounding: float = 0.0
     weights: np.ndarray | None = None
+    tail: np.ndarray | None = None
     status: Status = Status.CONVERGED
 
     @property

@@ -17,8 +17,6 @@ from kernelnb.solvers.working_set import WHOLE_BLOCK
 
 # A gap above this share of the problem's scale leaves the model in doubt.
 _DOUBTFUL = 1e-2
-# Without a target, residuals have the kernel's units. Beyond this size, `tol` is relative to them.
-_LARGE_SCALE = 1e6
 _FEWEST_STEPS_PER_VARIABLE = 50
 
 
@@ -61,7 +59,7 @@ class Solver:
             share = min(most, max(share, _FEWEST_STEPS_PER_VARIABLE * size))
             solution = self._by_either(problem, self.features, by_smo, share, most)
         problem.beta = solution.beta
-        return solution._replace(status=self._status(problem, solution, most))
+        return solution._replace(status=self._status(problem, solution))
 
     def _by_either(
         self,
@@ -76,9 +74,11 @@ class Solver:
             first = by_smo(share)
             if max(first.gap, first.rounding) <= allowed_gap(self.tol, problem.scale(first)):
                 return first
-        second = explicit.solve(problem, features.of(problem.rows), self.tol, most)
+            if first.status == Status.OUT_OF_STEPS and share == self.dual.settings.max_iter:
+                return first
+        second = explicit.solve(problem, features.of(problem.rows), self.tol)
         if second is None or self._is_doubtful(problem, second):
-            is_cut_short = first is None or share <= first.iterations < most
+            is_cut_short = first is None or (first.status == Status.OUT_OF_STEPS and share < most)
             first = by_smo(most) if is_cut_short else first
         best = min((each for each in (second, first) if each), key=lambda each: each.gap)
         spent = sum(each.iterations for each in (second, first) if each)
@@ -87,12 +87,11 @@ class Solver:
     def _is_doubtful(self, problem: Problem, solution: Solution) -> bool:
         return solution.gap > max(self.tol, _DOUBTFUL * problem.scale(solution))
 
-    def _status(self, problem: Problem, solution: Solution, most: int) -> Status:
-        if solution.gap <= self.tol:
+    def _status(self, problem: Problem, solution: Solution) -> Status:
+        # Without a target, the residuals have the kernel's units, and only their ratios count.
+        unit = 1.0 if problem.target.any() else max(1.0, problem.scale(solution))
+        if solution.gap <= self.tol * unit:
             return Status.CONVERGED
-        is_relative = not problem.target.any()
-        if is_relative and solution.gap <= self.tol * problem.scale(solution) / _LARGE_SCALE:
-            return Status.CONVERGED
-        if solution.iterations >= most:
-            return Status.OUT_OF_STEPS
+        if solution.status == Status.OUT_OF_STEPS:
+            return solution.status
         return Status.LOST if self._is_doubtful(problem, solution) else Status.NEAR

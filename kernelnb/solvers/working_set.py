@@ -37,11 +37,19 @@ class Effort:
     block_bytes: float
     report: Callable[[float], None]
     steps: int = 0
+    rounds: int = 0
     concave: bool = False
+    is_curtailed: bool = False
+
+    def curtail(self, steps: int) -> None:
+        """Lower the limit, where rounding makes more steps unlikely to help."""
+        if steps < self.steps_left:
+            self.steps_left, self.is_curtailed = steps, True
 
     def spend(self, steps: int, concave: bool) -> None:
-        self.steps += steps
-        self.steps_left -= max(steps, 1)
+        self.steps, self.rounds = self.steps + steps, self.rounds + 1
+        # A round costs a block however few steps it takes, so a long stall is charged for more.
+        self.steps_left -= max(steps, 1, self.rounds // 8)
         self.concave |= concave
 
 

@@ -83,6 +83,9 @@ def test_hard_margin():
     [
         ({"kernel": "poly", "degree": 7, "gamma": 4000}, load_iris(return_X_y=True), 1),
         ({"kernel": "linear"}, (X * 1e4, Y), 0.69),
+        ({"kernel": "linear"}, (X * 1e100, Y), 0.69),
+        ({"kernel": "linear", "C": 1e300}, (X, Y), 0.69),
+        ({"kernel": "poly", "degree": 2, "gamma": 1}, (np.c_[X, np.full(300, 99_999)], Y), 0.69),
         ({"kernel": "linear", "C": 1e40}, (X * 1e-20, Y), 0.69),
         ({"C": 1e300}, (X, Y), 1),
         ({"C": 1e-300}, (X, Y), 0.5),
@@ -97,20 +100,12 @@ def test_extreme_problems_converge(options, data, score):
     assert model.kkt_gap_ <= 1e-3 and model.score(*data) >= score
 
 
-@pytest.mark.parametrize(
-    ("options", "data"),
-    [
-        ({"kernel": "linear"}, X * 1e100),
-        ({"kernel": "linear", "C": 1e300}, X),
-        ({"kernel": "poly", "degree": 2, "gamma": 1}, np.column_stack([X, np.full(300, 99_999)])),
-        ({"tol": 1e-300}, X),
-        ({"max_iter": 60}, X),
-    ],
-)
-def test_what_cannot_converge_stops_with_a_usable_model(options, data):
-    with pytest.warns(ConvergenceWarning, match=r"KKT gap of \S+, above tol.*[Ss]cale"):
-        model = kn.SVC(**options).fit(data, Y)
-    assert model.fit_status_ == 1 and model.n_iter_[0] < 2e6 and model.score(data, Y) > 0.6
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+@pytest.mark.parametrize(("name", "value"), [("tol", 1e-300), ("max_iter", 100)])
+def test_a_limit_that_is_not_met_is_named(kernel, name, value):
+    with pytest.warns(ConvergenceWarning, match=rf"KKT gap of \S+, above tol.*Raise {name}"):
+        model = kn.SVC(kernel=kernel, **{name: value}).fit(X, Y)
+    assert model.fit_status_ == 1 and model.n_iter_[0] < 2e6 and model.score(X, Y) > 0.6
 
 
 @pytest.mark.parametrize(
@@ -144,11 +139,16 @@ def test_bad_input_is_named(options, arguments, message):
 
 
 @pytest.mark.parametrize("name", ["SVR", "NuSVR"])
-def test_badly_scaled_regression_keeps_a_usable_model(name):
+def test_badly_scaled_regression_converges(name):
     data, y = load_iris(return_X_y=True)
-    with pytest.warns(ConvergenceWarning):
-        model = getattr(kn, name)(kernel="poly", degree=7, gamma=4000).fit(data, y)
-    assert model.score(data, y) > 0.7
+    model = getattr(kn, name)(kernel="poly", degree=7, gamma=4000).fit(data, y)
+    assert model.fit_status_ == 0 and model.score(data, y) > 0.95
+
+
+def test_tiny_targets_are_fitted():
+    plain = kn.NuSVR(tol=1e-6).fit(X, X[:, 0])
+    tiny = kn.NuSVR(C=1e-6).fit(X, 1e-6 * X[:, 0])
+    np.testing.assert_allclose(1e6 * tiny.predict(X), plain.predict(X), atol=0.1)
 
 
 def test_stages_reach_the_nu_regression_of_a_large_c():
@@ -157,7 +157,6 @@ def test_stages_reach_the_nu_regression_of_a_large_c():
     assert np.abs(ours.dual_coef_).sum() == pytest.approx(300 * 0.5 * len(X))
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_a_warm_start_that_goes_astray_starts_again():
     cold = kn.SVC(kernel="linear", C=1e18).fit(X, Y)
     warm = kn.SVC(kernel="linear", warm_start=True).fit(X, Y).set_params(C=1e18).fit(X, Y)
@@ -197,8 +196,7 @@ def test_nu_need_not_suit_the_folds_of_the_calibration():
 def test_a_nu_below_the_overlap_is_reported(rng, kernel, classes):
     X = rng.normal(size=(150, 2))
     y = np.digitize(X[:, 0] + 2 * rng.normal(size=150), [0, 1.5][: classes - 1])
-    reports = ConvergenceWarning, ValueError  # rounding decides whether any margin is left
-    with warnings.catch_warnings(action="error"), pytest.raises(reports, match="Raise nu"):
+    with pytest.raises(ValueError, match=r"no margin is left.*Raise nu"):
         kn.NuSVC(nu=0.2, kernel=kernel).fit(X, y)
 
 
