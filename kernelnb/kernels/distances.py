@@ -97,8 +97,8 @@ def _measured_kernel(k: Any) -> Any:
 def _normalised_kernel(k: Any) -> Any:
     """The kernel whose cosine k is, or None."""
     match k.args if k.is_Mul else ():
-        case (sympy.Mul(args=(AtX(), inner)), AtZ(args=(DivideOrZero(),))):
-            return inner
+        case (sympy.Mul(args=(AtX(), inner)), AtZ(args=(DivideOrZero(args=(1, norm)),))):
+            return inner if norm == power(inner, _HALF) else None
     return None
 
 
