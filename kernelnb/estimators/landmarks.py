@@ -153,17 +153,20 @@ def _diagonal(kernel: Any, block: Data, rows: np.ndarray) -> np.ndarray:
 
 def _survey_rows(
     data: Data, start: int, columns: tuple[np.ndarray, ...], job: tuple[Anchors, np.ndarray, Any]
-) -> np.ndarray:
-    """`survey` of consecutive training rows, from `start` on. `columns` may hold their y."""
-    (anchors, root, pilot), parts = job, []
+) -> list[np.ndarray]:
+    """k(x, x) and `survey` of the training rows from `start` on. `columns` may hold their y."""
+    anchors, root, pilot = job
+    results = [np.empty(data.shape[0]) for _ in range(2 + len(columns))]
     for part in _spans(data):
         block, rows = rows_of(data, part), np.arange(start + part.start, start + part.stop)
         diagonal, y = _diagonal(anchors.kernel, block, rows), (each[part] for each in columns)
-        parts.append(survey.survey(anchors.gram(block), diagonal, root, pilot, *y))
-    return np.hstack(parts)
+        found = survey.survey(anchors.gram(block), diagonal, root, pilot, *y)
+        for result, values in zip(results, (diagonal, *found), strict=True):
+            result[part] = values
+    return results
 
 
-def _survey_partition(block: Any, start: int, columns: Any, job: Any) -> np.ndarray:
+def _survey_partition(block: Any, start: int, columns: Any, job: Any) -> list[np.ndarray]:
     return _survey_rows(read(block, job[0].kernel.reads), start, columns, job)
 
 
@@ -213,28 +216,29 @@ class Selection:
         diagonal, missed, *errors = self._survey(pilot, model)
         if not self.weights @ missed:
             return pilot
+        trace = self.weights @ diagonal
+        del diagonal  # each of these has a number for every row
         counts = importance.importance(self.prior, self.weights, *errors)
+        del errors
         pool = importance.worst_explained(counts, missed, self.count, self.random)
         # The pilot's landmarks are missed by 0, yet they may be all that stands for rare rows.
         pool = pool.including(pilot.sample)
         final = self._factorise(pool, counts)
-        chosen, error = (
-            final.landmarks(self.kernel),
-            self.weights[pool.rows] @ final.cholesky.residual,
-        )
+        chosen = final.landmarks(self.kernel)
+        error = self.weights[pool.rows] @ final.cholesky.residual
         del final, counts
-        error += self._error_outside(pool, chosen, diagonal, missed)
-        return chosen._replace(trace_error=_share(error, self.weights @ diagonal))
+        error += self._error_outside(pool, chosen, missed)
+        return chosen._replace(trace_error=_share(error, trace))
 
-    def _error_outside(
-        self, pool: Sample, chosen: Landmarks, diagonal: np.ndarray, missed: np.ndarray
-    ) -> float:
+    def _error_outside(self, pool: Sample, chosen: Landmarks, missed: np.ndarray) -> float:
         """An estimate from other rows, since landmarks explain their pool too well."""
         weights = self.weights.copy()
         weights[pool.rows] = 0
         rows, chances = importance.worst_explained(weights, missed, _ROWS_FOR_ERROR, self.random)
-        gram = chosen.anchors.gram(rows_of(self.data, rows))
-        return (weights[rows] / chances) @ survey.survey(gram, diagonal[rows], chosen.root)[1]
+        block = rows_of(self.data, rows)
+        diagonal = _diagonal(self.kernel, block, rows)
+        (left,) = survey.survey(chosen.anchors.gram(block), diagonal, chosen.root)
+        return (weights[rows] / chances) @ left
 
     def _pilot(self) -> tuple[Landmarks, survey.Pilot | None]:
         """Few enough landmarks that their triangular solves cost about one pass, unless more would
@@ -255,12 +259,13 @@ class Selection:
                 )
         return first.landmarks(self.kernel, depth), model
 
-    def _survey(self, pilot: Landmarks, model: survey.Pilot | None) -> np.ndarray:
+    def _survey(self, pilot: Landmarks, model: survey.Pilot | None) -> list[np.ndarray]:
         job, columns = (pilot.anchors, pilot.root, model), () if self.y is None else (self.y,)
         if not isinstance(self.data, DaskData):
             return _survey_rows(self.data, 0, columns, job)
         partitions = partitioned.Partitions(self.data.array, *columns)
-        return np.hstack(partitions.each(_survey_partition, job))
+        found = partitions.each(_survey_partition, job)
+        return [np.concatenate(parts) for parts in zip(*found, strict=True)]
 
     def _factorise(self, sample: Sample, counts: np.ndarray, is_pilot: bool = False) -> Factorised:
         """Randomly pivoted Cholesky. `counts` says how much each training row counts."""

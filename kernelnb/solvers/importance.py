@@ -14,14 +14,19 @@ _CERTAIN = 8
 
 def prior_importance(weights: np.ndarray, squares: np.ndarray | None) -> np.ndarray:
     """From weights that add up to 1, and the squares of the standardised targets."""
-    return weights if squares is None else weights + in_proportion(weights * squares)
+    return weights if squares is None else weights + in_proportion(weights, squares)
 
 
 def importance(
     prior: np.ndarray, weights: np.ndarray, errors: np.ndarray | None = None
 ) -> np.ndarray:
     """After the survey. Landmarks lower a model's error most where that error is large."""
-    return prior if errors is None else _PRIOR * prior + in_proportion(weights * errors)
+    if errors is None:
+        return prior
+    counts = in_proportion(weights, errors)
+    counts /= _PRIOR
+    counts += prior
+    return counts
 
 
 def worst_explained(
@@ -31,9 +36,9 @@ def worst_explained(
 
     Being missed at all counts too, or a rare column of large values would hide one of small ones.
     """
-    shares = in_proportion(counts * missed)
+    shares = in_proportion(counts, missed)
     worst = largest(shares, count // _CERTAIN)
-    shares += in_proportion(counts * (missed > 0))
+    shares += in_proportion(counts, missed > 0)
     shares += in_proportion(counts)
     shares[worst] = 0
     return priority_sample(shares, count - len(worst), random).including(Sample.certain(worst))

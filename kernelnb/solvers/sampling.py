@@ -9,6 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kernelnb.engine import threads
+
+_ROWS_AT_ONCE = 1 << 14
+
 
 class Sample(NamedTuple):
     """Rows, and the chance that each had. Σ value / chance estimates a sum over all rows."""
@@ -30,7 +34,11 @@ def largest(values: np.ndarray, count: int) -> np.ndarray:
     """The sorted places of the `count` largest values, or of fewer if fewer are positive."""
     if np.count_nonzero(values) <= count:
         return np.flatnonzero(values)
-    return np.sort(values.argpartition(-count)[-count:])
+    best = np.zeros(0, np.int64)
+    for part in threads.spans(len(values), max(count, _ROWS_AT_ONCE)):
+        rows = np.concatenate([best, np.arange(part.start, part.stop)])
+        best = rows[values[rows].argpartition(-count)[-count:]]
+    return np.sort(best)
 
 
 def priority_sample(shares: np.ndarray, count: int, random: np.random.Generator) -> Sample:
@@ -49,8 +57,9 @@ def priority_sample(shares: np.ndarray, count: int, random: np.random.Generator)
     return Sample(rows, chances)
 
 
-def in_proportion(values: np.ndarray) -> np.ndarray:
-    """Non-negative values as shares of their sum, which need not be finite. Zeros stay zeros."""
-    shares = values / (values.max() or 1.0)
+def in_proportion(values: np.ndarray, factors: np.ndarray | float = 1.0) -> np.ndarray:
+    """Non-negative products as shares of their sum, which need not be finite. Zeros stay zeros."""
+    shares = values * factors
+    shares /= shares.max() or 1.0
     shares /= shares.sum() or 1.0
     return shares

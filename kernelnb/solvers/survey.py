@@ -88,18 +88,20 @@ def survey(
     pilot: Pilot | None = None,
     y: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Two or three numbers for each row: k(x, x), what the features L⁻¹ k(x) miss of it, and the
-    pilot's squared error. `gram` has these rows against the landmarks, whose factor is L."""
-    out = np.empty((2 + (pilot is not None), len(diagonal)))
+    """What the features L⁻¹ k(x) miss of each row's k(x, x) and, given a pilot, its squared errors.
+
+    `gram` has these rows against the landmarks, whose factor is L.
+    """
+    out = np.empty((1 + (pilot is not None), len(diagonal)))
 
     def fill(part: slice) -> None:
         features = gram.block(part)
         triangular.solve_lower(root, features.T)
         # Explaining too much is a fault too: it shows a kernel that is not valid.
         missed = np.abs(diagonal[part] - _squares(features))
-        out[0, part], out[1, part] = diagonal[part], missed * (missed > EXPLAINED * diagonal[part])
+        out[0, part] = missed * (missed > EXPLAINED * diagonal[part])
         if pilot is not None and y is not None:
-            out[2, part] = pilot.squared_errors(features, y[part])
+            out[1, part] = pilot.squared_errors(features, y[part])
 
     height = max(_TILE_ROWS, (1 << (20 if gram.is_costly else 16)) // len(root))
     with threads.serial_blas():
