@@ -6,6 +6,7 @@ So the search goes by accurate distances first, and settles near ties term by te
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
@@ -24,6 +25,7 @@ from kernelnb.kernels.distances import (
     Rules,
     is_decay,
     is_distance,
+    matern_distance,
     rebuilt,
     summands,
     whole_exponent,
@@ -56,10 +58,11 @@ def distances(kernel: Kernel, squares: np.ndarray) -> np.ndarray:
     return np.sqrt(-2 * np.expm1(-squares / 2) if is_exponent else squares)
 
 
-def _exponents(k: Any, rules: Rules) -> list[sympy.Expr]:
+@functools.lru_cache(maxsize=4096)
+def _exponents(k: Any, rules: Rules) -> tuple[sympy.Expr, ...]:
     """Those of all steady exponentials in k, however deep."""
-    found = (rules.exponent(part) for part in sympy.ordered(k.atoms(sympy.exp, sympy.Pow)))
-    return [each for each in found if each is not None and rows_needed(each)]
+    found = [rules.exponent(k), *(each for part in k.args for each in _exponents(part, rules))]
+    return tuple(each for each in dict.fromkeys(found) if each is not None and rows_needed(each))
 
 
 def _terms(k: Any, rules: Rules) -> list[sympy.Expr]:
@@ -80,6 +83,9 @@ def _factor_and_exponent(k: Any, rules: Rules) -> tuple[sympy.Expr, sympy.Expr]:
     """f and e with k = f exp(-e), so that f does not underflow."""
     if (exponent := rules.exponent(k)) is not None:
         return rules.diagonal(k), exponent
+    if matern_distance(k) is not None:  # a high power of its polynomial would overflow
+        logarithm = sympy.log(k.args[0], evaluate=False)
+        return sympy.S.One, add(rules.exponent(k.args[1]), multiply(-1, logarithm))
     if k.is_Mul:
         factors, exponents = zip(*(_factor_and_exponent(f, rules) for f in k.args), strict=True)
         return multiply(*factors), add(*exponents)

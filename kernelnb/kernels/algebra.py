@@ -14,20 +14,18 @@ from kernelnb.engine.symbols import (
     AtX,
     AtZ,
     Coordinate,
-    DivideOrZero,
     add,
     multiply,
     power,
 )
 from kernelnb.kernels.base import Kernel, check_kernel
 from kernelnb.kernels.data import Reads
-from kernelnb.kernels.distances import Rules, squared_distance
+from kernelnb.kernels.distances import Rules, cosine, squared_distance
 from kernelnb.kernels.parameters import show
 from kernelnb.kernels.trace import Node, Trace
 from kernelnb.kernels.views import Mapped, Select, View, Weight, check_columns
 
 MAX_DEGREE = 1000
-_HALF = sympy.Rational(1, 2)
 
 keeps_validity = checks.number(
     "a finite number of at least 0",
@@ -180,16 +178,6 @@ class Weighted(Unary):
         return multiply(AtX(Coordinate(view, 0)), k, AtZ(Coordinate(view, 0)))
 
 
-def cosine(k: Any) -> sympy.Expr:
-    """k / √(k(x, x) k(z, z)). An exponential is normalised in its exponent, before it overflows."""
-    if isinstance(k, sympy.exp) or (k.is_Pow and k.args[0].is_Integer and k.args[0] > 0):
-        *base, exponent = k.args
-        shifted = add(exponent, multiply(-_HALF, AtX(exponent)), multiply(-_HALF, AtZ(exponent)))
-        return k.func(*base, shifted, evaluate=False)
-    inverse_norm = DivideOrZero(1, power(k, _HALF))
-    return multiply(multiply(AtX(inverse_norm), k), AtZ(inverse_norm))
-
-
 class Normalized(Unary):
     formula, method = staticmethod(cosine), "normalized"
 
@@ -216,7 +204,7 @@ class FeatureDistance(Unary):
 
     @staticmethod
     def formula(k: Any, rules: Rules) -> sympy.Expr:
-        return power(Max(0, rules.distance(k), evaluate=False), _HALF)
+        return power(Max(0, rules.distance(k), evaluate=False), sympy.S.Half)
 
 
 class Composed(Unary):

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import sympy
 
@@ -27,8 +27,10 @@ from kernelnb.engine.symbols import (
     power,
 )
 from kernelnb.kernels.forms import rows_needed
-from kernelnb.kernels.trace import Trace
 from kernelnb.kernels.views import ColumnWeights, Encoding, UnitRows
+
+if TYPE_CHECKING:
+    from kernelnb.kernels.trace import Trace
 
 _ZERO, _ONE, _HALF = sympy.S.Zero, sympy.S.One, sympy.S.Half
 # Below this argument, so many terms of a Matérn kernel's series are exact in float64.
@@ -80,11 +82,17 @@ def squared_distance(k: Any) -> sympy.Expr:
     """‖φ(x) - φ(z)‖² term by term, in forms that the prover and the feature maps can follow."""
 
     def of_term(term: Any) -> sympy.Expr:
-        if isinstance(term, Dot):
-            return SquaredDistance(*term.args)
-        return multiply(2, minus(1, term)) if is_decay(term) else _by_definition(term)
+        return SquaredDistance(*term.args) if isinstance(term, Dot) else _by_definition(term)
 
     return add(*(multiply(*factors, of_term(term)) for factors, term in summands(k)))
+
+
+@functools.lru_cache(maxsize=4096)
+def without_cancellation(k: Any) -> sympy.Expr:
+    """The same function for the engine, with each squared distance in it taken by the rules."""
+    if (inner := _measured_kernel(k)) is not None:
+        return Rules((), (), completes=False).distance(inner)
+    return rebuilt(k, tuple(map(without_cancellation, k.args)))
 
 
 def _measured_kernel(k: Any) -> Any:
@@ -94,11 +102,24 @@ def _measured_kernel(k: Any) -> Any:
     return inner if k == _by_definition(inner := k.args[1].args[-1]) else None
 
 
+def cosine(k: Any) -> sympy.Expr:
+    """k / √(k(x, x) k(z, z)). An exponential is normalised in its exponent, before it overflows."""
+    if isinstance(k, sympy.exp) or (k.is_Pow and k.args[0].is_Integer and k.args[0] > 0):
+        *base, exponent = k.args
+        shifted = add(exponent, multiply(-_HALF, AtX(exponent)), multiply(-_HALF, AtZ(exponent)))
+        return k.func(*base, shifted, evaluate=False)
+    return multiply(multiply(AtX(_inverse_norm(k)), k), AtZ(_inverse_norm(k)))
+
+
+def _inverse_norm(k: Any) -> sympy.Expr:
+    return DivideOrZero(1, power(k, _HALF))
+
+
 def _normalised_kernel(k: Any) -> Any:
     """The kernel whose cosine k is, or None."""
     match k.args if k.is_Mul else ():
-        case (sympy.Mul(args=(AtX(), inner)), AtZ(args=(DivideOrZero(args=(1, norm)),))):
-            return inner if norm == power(inner, _HALF) else None
+        case (sympy.Mul(args=(AtX(), inner)), AtZ()) if k == cosine(inner):
+            return inner
     return None
 
 
@@ -108,7 +129,7 @@ def _tanimoto_dot(k: Any) -> Any:
     return dot if k.args[1] == AtX(dot) + AtZ(dot) - dot else None
 
 
-def _matern_distance(k: Any) -> Any:
+def matern_distance(k: Any) -> Any:
     """2 - 2 p(s) exp(-s), by its series where s is small. None if k is not of that form."""
     match k.args if k.is_Mul else ():
         case (sympy.Add(args=(1, s, *square)), sympy.exp() as decay) if is_decay(decay):
@@ -253,10 +274,13 @@ def _distance(rules: Rules, k: Any) -> sympy.Expr:
         return multiply(-1, rules.diagonal(k), rules.distance(k.base), rules.value(k))
     if whole_exponent(k):
         return _of_power(rules, k.base, whole_exponent(k))
-    if (matern := _matern_distance(k)) is not None:
+    if (matern := matern_distance(k)) is not None:
         return matern
-    if (angular := _of_angle(rules, k)) is not None:
-        return angular
+    if (dot := _tanimoto_dot(k)) is not None:
+        return _of_tanimoto(rules, dot)
+    inner = _normalised_kernel(k)
+    if inner is not None and (chord := _of_cosine(rules, inner)) is not None:
+        return chord
     if k.is_Mul and any(map(rules.is_steady, k.args)):
         steady, *others = sorted(k.args, key=lambda part: not rules.is_steady(part))
         rest, own = multiply(*others), rules.distance(steady)
@@ -279,16 +303,38 @@ def _of_power(rules: Rules, base: Any, n: int) -> sympy.Expr:
     )
 
 
-def _of_angle(rules: Rules, k: Any) -> Any:
-    """The squared distance of a cosine or a Tanimoto index of vectors. None for other kernels."""
-    is_cosine = isinstance(dot := _normalised_kernel(k), Dot)
-    if not is_cosine and (dot := _tanimoto_dot(k)) is None:
+def _zero_rows(rules: Rules, k: Any) -> tuple[sympy.Expr, ...]:
+    """For x and for z: 1 if the row has no features, and otherwise 0."""
+    return tuple(rules.at(row, minus(1, DivideOrZero(k, k))) for row in (AtX, AtZ))
+
+
+def _of_tanimoto(rules: Rules, dot: Dot) -> sympy.Expr:
+    gap, zero_rows = SquaredDistance(*dot.args), _zero_rows(rules, dot)
+    completed = multiply(2, add(DivideOrZero(gap, add(gap, dot)), multiply(*zero_rows)))
+    return completed if rules.completes else minus(completed, add(*zero_rows))
+
+
+def _of_cosine(rules: Rules, k: Any) -> Any:
+    """The squared distance of k's cosine. None unless k sums linear and steady terms."""
+    if n := whole_exponent(k):
+        return _of_power(rules, cosine(k.base), n)
+    chords = {Dot(view): SquaredDistance(unit) for view, unit in rules.units}
+    terms = [term for _, term in summands(k)]
+    if rules.is_steady(k) or not all(term in chords or rules.is_steady(term) for term in terms):
         return None
-    x_is_zero, z_is_zero = (row(minus(1, DivideOrZero(dot, dot))) for row in (AtX, AtZ))
-    zero_rows = add(x_is_zero, z_is_zero)
-    if is_cosine:
-        chord = SquaredDistance(dict(rules.units)[int(dot.args[0])])
-        return add(chord, zero_rows) if rules.completes else chord
-    gap = SquaredDistance(*dot.args)
-    completed = multiply(2, add(DivideOrZero(gap, add(gap, dot)), multiply(x_is_zero, z_is_zero)))
-    return completed if rules.completes else minus(completed, zero_rows)
+
+    def share(part: Any) -> sympy.Expr:
+        """Of the distance between the two unit vectors: a radial step, and one along a sphere."""
+        if rules.is_steady(part):
+            length, square, arc = _inverse_norm(k), rules.diagonal(part), rules.distance(part)
+        elif part in chords:
+            length, square, arc = multiply(power(part, _HALF), _inverse_norm(k)), _ONE, chords[part]
+        elif part.is_Mul:
+            return multiply(*(share(f) if rows_needed(f) else f for f in part.args))
+        else:
+            return add(*map(share, part.args if part.is_Add else [part.base]))
+        a, b = (rules.at(row, length) for row in (AtX, AtZ))
+        return add(multiply(square, power(minus(a, b), 2)), multiply(a, b, arc))
+
+    chord = chords[k] if k in chords else share(k)
+    return add(chord, *_zero_rows(rules, k)) if rules.completes else chord

@@ -17,6 +17,7 @@ from kernelnb.engine.program import Program
 from kernelnb.engine.vectors import Vectors
 from kernelnb.kernels import views
 from kernelnb.kernels.data import Data, Reads, as_matrix
+from kernelnb.kernels.distances import without_cancellation
 
 
 class Node(NamedTuple):
@@ -43,7 +44,7 @@ def refusing_deep_nesting() -> Iterator[None]:
 def _lower(root: Node) -> tuple[sympy.Expr, Program]:
     with refusing_deep_nesting():
         expression = _express(root)
-        return expression, Program(expression)
+        return expression, Program(without_cancellation(expression))
 
 
 program_of = functools.lru_cache(maxsize=512)(Program)

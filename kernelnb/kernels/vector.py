@@ -24,9 +24,10 @@ from kernelnb.engine.symbols import (
     multiply,
     power,
 )
-from kernelnb.kernels.algebra import MAX_DEGREE, cosine, keeps_validity
+from kernelnb.kernels.algebra import MAX_DEGREE, keeps_validity
 from kernelnb.kernels.base import Kernel, is_symmetric
 from kernelnb.kernels.data import Reads
+from kernelnb.kernels.distances import cosine
 from kernelnb.kernels.matrices import at_unit_diagonal, least_eigenvalue, real_array
 from kernelnb.kernels.trace import Node, Trace
 from kernelnb.kernels.views import Circle, ColumnWeights, MatrixRoot, View

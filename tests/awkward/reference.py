@@ -88,7 +88,11 @@ POLYNOMIAL = [
     Case(kn.Polynomial(2), lambda x, z: (dot(x, z) + 1) ** 2),
     Case(kn.Polynomial(3, 0.25, 0), lambda x, z: (dot(x, z) / 4) ** 3),
 ]
-ANGULAR = [Case(kn.Cosine(), cosine), Case(kn.Tanimoto(), tanimoto)]
+ANGULAR = [
+    Case(kn.Cosine(), cosine),
+    Case(kn.Tanimoto(), tanimoto),
+    Case(kn.Polynomial(2).normalized(), lambda x, z, own=1: cosine([*x, 1], [*z, 1]) ** 2),
+]
 NEARLY_FLAT = [
     Case(kn.RBF(1e-20), functools.partial(rbf, gamma=1e-20)),
     Case(3 * kn.Matern(1e10), lambda x, z: 3 * matern(*([a / 1e10 for a in r] for r in (x, z)))),

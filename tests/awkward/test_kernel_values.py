@@ -52,6 +52,14 @@ def test_other_distances_keep_their_digits(kind):
         assert_allclose(case.kernel.distance(X), expected, 1e-7, 1e-15, err_msg=case)
 
 
-@pytest.mark.parametrize("case", LINEAR + MIXED, ids=repr)
+@pytest.mark.parametrize("case", POLYNOMIAL + NEARLY_FLAT, ids=repr)
+def test_gaussians_of_other_kernels_in_single_precision(case):
+    X = awkward("float32", 21).X
+    squares = case.squares(X, X).astype(float)
+    gamma = 1 / np.median(squares)
+    assert_allclose(case.kernel.gaussian(gamma)(X), np.exp(-gamma * squares), atol=2e-3)
+
+
+@pytest.mark.parametrize("case", LINEAR + MIXED + POLYNOMIAL, ids=repr)
 def test_their_gaussians_are_still_proved(case):
     assert verify.prove(case.kernel.gaussian(0.5)).status == "valid"

@@ -55,6 +55,7 @@ STATIONARY = [
     (kn.RBF() + kn.RBF(3), [rbf, functools.partial(rbf, gamma=3)]),
     (kn.RBF() * kn.Laplacian(), [lambda x, z: rbf(x, z) * laplacian(x, z)]),
     (HEAD + 2 * TAIL, [head, lambda x, z: 2 * tail(x, z)]),
+    ((HEAD * TAIL) ** 100, [lambda x, z: (head(x, z) * tail(x, z)) ** 100]),
     (HEAD * TAIL, [lambda x, z: head(x, z) * tail(x, z)]),
     ((HEAD + 1) * (TAIL + 1), [head, tail, lambda x, z: head(x, z) * tail(x, z)]),
     ((HEAD + TAIL).normalized(), [head, tail]),
