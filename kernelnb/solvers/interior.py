@@ -35,12 +35,16 @@ class Program(NamedTuple):
 
 
 class Point(NamedTuple):
-    """`noise` is the rounding of each slack, and `level` their typical size."""
+    """`noise` is the rounding of each slack, and `level` their typical size.
+
+    `mass` is the size of the terms that each column adds up in rowsᵀ α.
+    """
 
     alpha: np.ndarray
     z: np.ndarray
     slack: np.ndarray
     noise: np.ndarray
+    mass: np.ndarray
     level: float
 
 
@@ -75,7 +79,7 @@ def iterates(program: Program) -> Iterator[Point]:
         slack, noise = rows @ z - margins, _EPSILON * (sizes @ np.abs(z) + np.abs(margins))
         level = float(np.abs(margins).max() or np.median(force.sum(axis=0)))
         alpha = np.where(room[0] < room[1], room[0], limits - room[1])
-        point = Point(alpha, z, slack, noise, level)
+        point = Point(alpha, z, slack, noise, alpha @ sizes, level)
         yield point
         move = _direction(program, point, room, force)
         step = _TO_BOUNDARY * move.reach
@@ -86,7 +90,7 @@ def _direction(program: Program, point: Point, room: np.ndarray, force: np.ndarr
     rows, _, _, penalty, totals = program
     resistance = (force / room).sum(axis=0) + _ROW_DAMPING * point.noise / room.min(axis=0)
     root, size = resistance**-0.5, len(rows)
-    ridge = penalty + _COLUMN_DAMPING * point.alpha.sum() / point.level
+    ridge = penalty + _COLUMN_DAMPING * point.mass / point.level
     # The normal equations would square the range of the rows' sizes.
     factors = GradedQR(np.vstack([rows * root[:, None], np.diag(np.sqrt(ridge))]))
     imbalance = factors.solve_transposed(point.alpha @ rows - totals - penalty * point.z)
