@@ -7,7 +7,6 @@ the optimality conditions, and equals Φᵀβ for features that differ from Φ o
 from __future__ import annotations
 
 import dataclasses
-import itertools
 
 import numpy as np
 
@@ -19,7 +18,7 @@ from kernelnb.solvers.problem import Problem, Solution, Unbounded
 _EPSILON = float(np.finfo(np.float64).eps)
 _BACKWARD_ERROR = 256 * _EPSILON
 _EXTENDED_ERROR = 1e-9
-_MOST_STEPS, _USUAL_STEPS = 300, 30
+_USUAL_STEPS = 30
 # A row is on the margin if its slack is within this share of the typical one, or within its noise.
 _ON_MARGIN, _NOISES = 1e-7, 16
 # A C of this many times 1/K, for the smallest feature, gives the hard margin if there is one.
@@ -127,8 +126,7 @@ def _optimum(
         totals=np.append(-shift / sizes, problem.beta @ members) / C,
     )
     magnitudes = np.abs(program.rows)
-    points = itertools.islice(iterates(program), _MOST_STEPS)
-    for steps, point in enumerate(points, 1):
+    for steps, point in enumerate(iterates(program), 1):
         threads.checkpoint()
         if found := _rounded(program, magnitudes, point, tol):
             alpha, z = found
@@ -144,18 +142,23 @@ def _rounded(
     rows, margins, limits, penalty, totals = program
     near = _on_margin(tol, point.level)
     is_off = np.abs(point.slack) > np.maximum(near, _NOISES * point.noise)
-    candidates = [(np.where(is_off, limits * (point.slack < 0), point.alpha), point.z)]
-    if not margins.any():  # where a ν machine has no margin, w = 0 and every row is on it
-        needed = point.alpha * magnitudes.max(axis=1) > _EPSILON * limits
-        candidates.append((point.alpha * needed, np.zeros(len(point.z))))
-    for alpha, z in candidates:
+    alpha = np.where(is_off, limits * (point.slack < 0), point.alpha)
+
+    def agree(alpha: np.ndarray, z: np.ndarray, harmless: np.ndarray | float) -> bool:
         error = np.abs(alpha @ rows - totals - penalty * z)
-        is_rounding = error <= _BACKWARD_ERROR * (alpha @ magnitudes + np.abs(totals))
-        # A feature that no support vector has must have a weight too small to matter.
-        is_harmless = error * magnitudes.max(axis=0) < penalty * near / 1000 * z.any()
-        if (is_rounding | is_harmless).all():
-            return alpha, z
-    return None
+        rounding = _BACKWARD_ERROR * (alpha @ magnitudes + np.abs(totals))
+        return bool((error <= np.maximum(rounding, harmless)).all())
+
+    # A feature that no support vector has need only get a weight too small to matter.
+    largest = magnitudes.max(axis=0)
+    if agree(alpha, point.z, penalty * near / 1000 / np.maximum(largest, 1)):
+        return alpha, point.z
+    if margins.any():
+        return None
+    # Where a ν machine has no margin, every row is on it, and only constant features have weight.
+    alpha = point.alpha * (point.alpha * magnitudes.max(axis=1) > _EPSILON * limits)
+    z = np.where(largest > 0, 0.0, -totals / penalty)
+    return (alpha, z) if agree(alpha, z, 0.0) else None
 
 
 def _audit(problem: Problem, features: np.ndarray, weights: np.ndarray, tol: float) -> Solution:

@@ -11,6 +11,7 @@ so some dozens of steps suffice where SMO would need millions.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -20,8 +21,11 @@ from kernelnb.solvers.graded import GradedQR
 
 _EPSILON = float(np.finfo(np.float64).eps)
 _TO_BOUNDARY, _CORRECTORS = 0.995, 3
+# An outlier's α ends at its limit or near 1 / its size. Each start divides α by a power of that
+# size, and gets so many steps.
+_STARTS = (0.0, 80), (0.5, 250)
 # Damping only shortens steps: along collinear columns, and among rows whose slacks are noise.
-_COLUMN_DAMPING, _ROW_DAMPING = 1e-20, 4.0
+_COLUMN_DAMPING, _ROW_DAMPING = 1e-26, 4.0
 
 
 class Program(NamedTuple):
@@ -48,16 +52,17 @@ class Point(NamedTuple):
     level: float
 
 
-def _start(program: Program, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _start(
+    program: Program, sizes: np.ndarray, power: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     rows, margins, limits, penalty, totals = program
-    # An outlier ends at its limit or at 1 / its size. Starting midway is quick for both.
-    alpha = limits / (1 + np.sqrt(sizes.max(axis=1)))
-    level = np.abs(margins).max()
+    alpha = limits / (1 + sizes.max(axis=1) ** power)
+    mass, level = alpha @ sizes, np.abs(margins).max()
     if not level:  # the slacks are then no larger than these multipliers would make them
-        pull = (alpha @ sizes + np.abs(totals))[penalty > 0]
-        level = (pull / penalty[penalty > 0]).max()
+        level = ((mass + np.abs(totals))[penalty > 0] / penalty[penalty > 0]).max()
     room = np.array([alpha, limits - alpha])
-    return np.zeros(rows.shape[1]), room, level / room
+    # The forces must not vanish before the imbalance that large rows start with.
+    return np.zeros(rows.shape[1]), room, level * mass.max() / alpha.sum() / room
 
 
 class _Direction(NamedTuple):
@@ -70,11 +75,16 @@ class _Direction(NamedTuple):
 
 
 def iterates(program: Program) -> Iterator[Point]:
-    """Points that approach the optimum, until rounding stops them."""
+    """Points that approach the optimum, from one start and then, if they fail, from another."""
+    for power, steps in _STARTS:
+        yield from itertools.islice(_path(program, power), steps)
+
+
+def _path(program: Program, power: float) -> Iterator[Point]:
     rows, margins, limits, _, _ = program
     sizes = np.abs(rows)
     # `room` is each α's distance to its two bounds, and `force` their Lagrange multipliers.
-    z, room, force = _start(program, sizes)
+    z, room, force = _start(program, sizes, power)
     while np.isfinite(z).all() and (room * force > 0).all():
         slack, noise = rows @ z - margins, _EPSILON * (sizes @ np.abs(z) + np.abs(margins))
         level = float(np.abs(margins).max() or np.median(force.sum(axis=0)))
@@ -93,7 +103,8 @@ def _direction(program: Program, point: Point, room: np.ndarray, force: np.ndarr
     ridge = penalty + _COLUMN_DAMPING * point.mass / point.level
     # The normal equations would square the range of the rows' sizes.
     factors = GradedQR(np.vstack([rows * root[:, None], np.diag(np.sqrt(ridge))]))
-    imbalance = factors.solve_transposed(point.alpha @ rows - totals - penalty * point.z)
+    excess = point.alpha @ rows - totals - penalty * point.z
+    imbalance = factors.solve_transposed(excess)
 
     def towards(products: np.ndarray) -> _Direction:
         """Newton's step to a point where room times force is `products`."""
@@ -103,6 +114,9 @@ def _direction(program: Program, point: Point, room: np.ndarray, force: np.ndarr
         dz = factors.solve(rotated[: len(ridge)] + imbalance)
         rotated[: len(ridge)] = -imbalance
         d_alpha = root * factors.rotate_back(rotated)[:size]
+        # One refinement gives digits to multipliers that are many orders below the others.
+        left = factors.solve_transposed(excess + d_alpha @ rows - ridge * dz)
+        dz, d_alpha = dz + factors.solve(left), d_alpha - root * factors.rotate_back(left)[:size]
         d_room = np.array([d_alpha, -d_alpha])
         d_force = wanted - force - force * d_room / room
         fall = max((-d_room / room).max(), (-d_force / force).max(), _TO_BOUNDARY)

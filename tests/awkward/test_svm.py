@@ -247,6 +247,18 @@ def test_a_tube_of_no_width_gives_the_shortest_interpolant(model, rng):
     np.testing.assert_allclose(found, expected, atol=1e-3 * np.abs(expected).max())
 
 
+@pytest.mark.parametrize("name", ["SVC", "SVR", "NuSVR", "OneClassSVM"])
+@pytest.mark.parametrize("degree", [1, 2])
+@pytest.mark.parametrize("share", [0.01, 0.1])
+def test_codes_for_missing_values(name, degree, share, rng):
+    table = awkward("timestamps", 300)
+    X, y = table.X, target_of(name, table)
+    X[rng.random(300) < share, 1] = 99999999
+    X[rng.random(300) < share, 3] = -9999
+    model = make(name, kernel=kn.Polynomial(degree)).fit(X, y)
+    assert_kkt(model, X, y, None)
+
+
 def test_hard_margin_beside_a_timestamp():
     table = awkward("timestamps")
     y = np.sign(table.X[:, 1])
