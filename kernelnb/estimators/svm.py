@@ -100,7 +100,7 @@ class SupportVectorMachine(KernelEstimator):
         scale = "the data (with StandardScaler, say), or lower C, gamma or the degree."
         if status == Status.LOST:
             raise ValueError(
-                f"{stop}: the sums of kernel values cancel beyond float64's precision."
+                f"{stop}: the problem is too badly scaled to solve in float64."
                 f"{self._largest_column(data)} Replace any codes "
                 f"for missing values and scale {scale}"
             )

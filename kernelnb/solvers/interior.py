@@ -21,11 +21,23 @@ from kernelnb.solvers.graded import GradedQR
 
 _EPSILON = float(np.finfo(np.float64).eps)
 _TO_BOUNDARY, _CORRECTORS = 0.995, 3
-# An outlier's α ends at its limit or near 1 / its size. Each start divides α by a power of that
-# size, and gets so many steps.
-_STARTS = (0.0, 80), (0.5, 250)
-# Damping only shortens steps: along collinear columns, and among rows whose slacks are noise.
-_COLUMN_DAMPING, _ROW_DAMPING = 1e-26, 4.0
+# Damping shortens the steps among rows whose slacks are noise.
+_ROW_DAMPING = 4.0
+
+
+class _Attempt(NamedTuple):
+    """No one setting suits all data, and the caller checks every point, so several are tried.
+
+    An outlier's α ends at its limit or near 1 / its size: the start divides it by a `power` of that
+    size. `damping` keeps z from drifting along collinear columns, but slows nearly collinear ones.
+    """
+
+    power: float
+    damping: float
+    steps: int
+
+
+_ATTEMPTS = _Attempt(0.0, 1e-20, 80), _Attempt(0.5, 1e-20, 160), _Attempt(0.0, 1e-26, 80)
 
 
 class Program(NamedTuple):
@@ -75,32 +87,34 @@ class _Direction(NamedTuple):
 
 
 def iterates(program: Program) -> Iterator[Point]:
-    """Points that approach the optimum, from one start and then, if they fail, from another."""
-    for power, steps in _STARTS:
-        yield from itertools.islice(_path(program, power), steps)
+    """Points that approach the optimum, in one attempt after another."""
+    for attempt in _ATTEMPTS:
+        yield from itertools.islice(_path(program, attempt), attempt.steps)
 
 
-def _path(program: Program, power: float) -> Iterator[Point]:
+def _path(program: Program, attempt: _Attempt) -> Iterator[Point]:
     rows, margins, limits, _, _ = program
     sizes = np.abs(rows)
     # `room` is each α's distance to its two bounds, and `force` their Lagrange multipliers.
-    z, room, force = _start(program, sizes, power)
+    z, room, force = _start(program, sizes, attempt.power)
     while np.isfinite(z).all() and (room * force > 0).all():
         slack, noise = rows @ z - margins, _EPSILON * (sizes @ np.abs(z) + np.abs(margins))
         level = float(np.abs(margins).max() or np.median(force.sum(axis=0)))
         alpha = np.where(room[0] < room[1], room[0], limits - room[1])
         point = Point(alpha, z, slack, noise, alpha @ sizes, level)
         yield point
-        move = _direction(program, point, room, force)
+        move = _direction(program, point, room, force, attempt.damping)
         step = _TO_BOUNDARY * move.reach
         z, room, force = z + step * move.z, room + step * move.room, force + step * move.force
 
 
-def _direction(program: Program, point: Point, room: np.ndarray, force: np.ndarray) -> _Direction:
+def _direction(
+    program: Program, point: Point, room: np.ndarray, force: np.ndarray, damping: float
+) -> _Direction:
     rows, _, _, penalty, totals = program
     resistance = (force / room).sum(axis=0) + _ROW_DAMPING * point.noise / room.min(axis=0)
     root, size = resistance**-0.5, len(rows)
-    ridge = penalty + _COLUMN_DAMPING * point.mass / point.level
+    ridge = penalty + damping * point.mass / point.level
     # The normal equations would square the range of the rows' sizes.
     factors = GradedQR(np.vstack([rows * root[:, None], np.diag(np.sqrt(ridge))]))
     excess = point.alpha @ rows - totals - penalty * point.z

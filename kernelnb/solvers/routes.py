@@ -92,6 +92,8 @@ class Solver:
         unit = 1.0 if problem.target.any() else max(1.0, problem.scale(solution))
         if solution.gap <= self.tol * unit:
             return Status.CONVERGED
-        if solution.status == Status.OUT_OF_STEPS:
-            return solution.status
-        return Status.LOST if self._is_doubtful(problem, solution) else Status.NEAR
+        is_stopped = solution.status == Status.OUT_OF_STEPS
+        is_users_stop = is_stopped and self.dual.settings.max_iter >= 0
+        if self._is_doubtful(problem, solution) and not is_users_stop:
+            return Status.LOST
+        return Status.OUT_OF_STEPS if is_stopped else Status.NEAR
