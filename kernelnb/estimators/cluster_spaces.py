@@ -121,6 +121,14 @@ def _central_row(kernel: Kernel, data: Data) -> Data | None:
     return row if typical.min() < 100 * CANCELLED * geometry.diagonal(kernel, row)[0] else None
 
 
+def _sound_depth(features: np.ndarray, diagonal: np.ndarray) -> int:
+    """How many leading features to trust. Beside tiny pivots, a distant row's are all rounding,
+    which shows in a squared norm above its k(x, x)."""
+    excess = np.square(features).cumsum(axis=1) - (1 + 1e-14) * diagonal[:, None]
+    typical = np.median(diagonal[diagonal > 0]) if diagonal.max() > 0 else 0.0
+    return max(1, int(np.count_nonzero(excess.max(axis=0) <= 0.01 * typical)))
+
+
 def on_landmarks(
     estimator: KernelEstimator,
     training: Training,
@@ -142,17 +150,22 @@ def on_landmarks(
     features = np.empty((len(pool.rows), len(chosen.root)))
     for part in threads.spans(len(pool.rows), 512):
         features[part] = space.features(gram.block(pool.rows[part]))
+    anchors = chosen.anchors
+    if origin is not None:
+        depth = _sound_depth(features, space.diagonal[pool.rows])
+        anchors, features = Anchors(kernel, anchors.points[:depth]), features[:, :depth].copy()
+        space.gram = expansions.gram_in_place(anchors, data)
+        space.root = chosen.root[:depth, :depth].copy()
 
     def centres(best: lloyd.Clustering) -> Centres:
         coefficients = space.coefficients(best.sums) / best.masses
         if origin is None:
-            return Centres(chosen.anchors, coefficients, best.squared_norms)
+            return Centres(anchors, coefficients, best.squared_norms)
         # The origin joins the landmarks, with what brings each centre's coefficients to 1.
-        points = chosen.anchors.points
-        to_origin = geometry.diagonal(kernel, points) @ coefficients
+        to_origin = geometry.diagonal(kernel, anchors.points) @ coefficients
         coefficients = np.vstack([coefficients, 1 - coefficients.sum(axis=0)])
-        anchors = Anchors(apart, stack(points, origin))
-        return Centres(anchors, coefficients, best.squared_norms - to_origin)
+        joined = Anchors(apart, stack(anchors.points, origin))
+        return Centres(joined, coefficients, best.squared_norms - to_origin)
 
     return Route(space, pool, _among(Linear(), features), centres)
 

@@ -136,3 +136,19 @@ def test_landmarks_find_a_few_heavy_rows(rng, kernel):
     model = kn.KernelKMeans(3, kernel=kernel, rank=20, n_init=3, random_state=0)
     labels = model.fit(X, sample_weight=weights).labels_
     assert adjusted_rand_score([0] * 11_996 + [1, 1, 2, 2], labels) > 0.99
+
+
+@pytest.mark.parametrize("kernel", ["rbf", kn.Matern(1e7), kn.Matern(1e8)], ids=str)
+def test_landmarks_beside_a_column_with_many_sentinels(rng, kernel):
+    truth = np.arange(1000) % 3
+    X = rng.normal(size=(1000, 4)) + 15 * np.eye(3, 4)[truth]
+    X[::50, 3], truth[::50] = 99999999, 3
+    model = kn.KernelKMeans(4, kernel=kernel, rank=60, n_init=3, random_state=0).fit(X)
+    assert adjusted_rand_score(truth, model.labels_) == 1
+    assert_array_equal(model.predict(X), model.labels_)
+
+
+def test_full_rank_is_exact_when_most_rows_are_the_same(rng):
+    X = np.vstack([rng.normal(size=(80, 2)), np.zeros((120, 2))])
+    exact, full = (kn.KernelKMeans(3, init=[0, 1, 2], rank=rank).fit(X) for rank in (None, 200))
+    assert_allclose(full.transform(X), exact.transform(X), atol=1e-6)
