@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
+from scipy.linalg import lapack
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -17,6 +18,7 @@ from kernelnb.estimators import spelling
 from kernelnb.estimators.targets import read_weights
 from kernelnb.kernels.base import Kernel, is_symmetric
 from kernelnb.kernels.data import Data, Frame, Reads, align, column_names, read
+from kernelnb.kernels.external import Precomputed
 from kernelnb.kernels.finite import FeatureWeights
 from kernelnb.kernels.formula import Formula
 
@@ -24,7 +26,7 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 class InvalidKernelWarning(UserWarning):
-    """A fit met negative curvature on a formula, which therefore is not a valid kernel."""
+    """A fit met negative curvature, so its formula or matrix is not a valid kernel."""
 
 
 def atomic(fit: Method) -> Method:
@@ -91,27 +93,32 @@ class KernelEstimator(BaseEstimator):
         """The float64 operator of the training data with itself."""
         bound = self.kernel_._bind(data)
         gram = self.kernel_._gram(bound, bound)
-        if self._has_formula():
+        if self._is_unproven():
             sample = np.arange(0, gram.shape[0], 1 + gram.shape[0] // 128)
             block = gram.block(sample, sample)
             if not is_symmetric(block):
                 raise ValueError(f"{self.kernel_!r} is not symmetric, so it is not a kernel.")
-            eigenvalues = np.linalg.eigvalsh(block)
-            if eigenvalues[0] < -1e-9 * np.abs(eigenvalues).max():
+            # A precomputed matrix may have been rounded, to float32 or to a few decimals.
+            allowed = 1e-4 if isinstance(self.kernel_, Precomputed) else 1e-9
+            block = block / (np.abs(block).max() or 1.0)
+            margin = allowed * (np.linalg.norm(block) or 1.0) * np.eye(len(block))
+            if lapack.dpotrf(block + margin)[1]:
                 self._report_negative_curvature()
         return gram
 
-    def _has_formula(self) -> bool:
-        return any(isinstance(part, Formula) for part, _ in self.kernel_.parts())
+    def _is_unproven(self) -> bool:
+        return any(isinstance(part, Formula | Precomputed) for part, _ in self.kernel_.parts())
 
     def _report_negative_curvature(self) -> None:
-        if self._has_formula():
-            warnings.warn(
+        if isinstance(self.kernel_, Precomputed):
+            message = "The precomputed matrix is not a valid kernel's: it has negative eigenvalues."
+        else:
+            message = (
                 f"{self.kernel_!r} is not a valid kernel: its matrix on this data has negative "
-                "curvature. verify.prove can show where it fails.",
-                InvalidKernelWarning,
-                stacklevel=2,
+                "curvature. verify.prove can show where it fails."
             )
+        if self._is_unproven():
+            warnings.warn(message, InvalidKernelWarning, stacklevel=2)
 
     def _read(self, X: Any) -> Data:
         """Read new data, and check it against the training data's columns."""

@@ -11,13 +11,20 @@ from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, Trans
 from sklearn.exceptions import ConvergenceWarning
 
 from kernelnb import checks
-from kernelnb.estimators import expansions, geometry
-from kernelnb.estimators.base import KernelEstimator, atomic
+from kernelnb.engine.gram import Gram
+from kernelnb.estimators import expansions, geometry, precision
+from kernelnb.estimators.base import KernelEstimator, Training, atomic
+from kernelnb.estimators.feature_space import FeatureSpace
 from kernelnb.estimators.targets import counted, read_labels
 from kernelnb.kernels.rkhs import Anchors, RKHSFunction
 from kernelnb.partitioned import row_wise
 from kernelnb.progress import progress
-from kernelnb.solvers.fisher import discriminants
+from kernelnb.solvers.conjugate import Report
+from kernelnb.solvers.feature_ridge import solve_feature_ridge
+from kernelnb.solvers.fisher import Discriminants, contrasts, discriminants
+from kernelnb.solvers.keeping import for_reuse
+from kernelnb.solvers.operators import select
+from kernelnb.solvers.ridge import Settings, solve_ridge
 
 
 class KernelDiscriminantAnalysis(
@@ -67,18 +74,23 @@ class KernelDiscriminantAnalysis(
             )
         codes = codes[rows]
         self.kernel_ = geometry.for_centring(self.kernel_, data)
-        gram = self._training_gram(data)
-        with progress(self.verbose, type(self).__name__) as report:
-            found = discriminants(gram, rows, codes, weights, parameters["alpha"], report)
-        if not found.converged:
-            message = "The discriminants did not converge. Raise alpha, or scale the data."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        alpha, title = parameters["alpha"], type(self).__name__
+        space = FeatureSpace.of(self.kernel_, Training(data[rows], weights))
+        with precision.explaining(self, data), progress(self.verbose, title) as report:
+            if space and space.suits_penalty(alpha):
+                coefficients, found = self._on_features(space, codes, alpha)
+            else:
+                gram = select(self._training_gram(data), rows)
+                coefficients, found = _on_matrix(gram, codes, weights, alpha, report)
 
         # Directions that the data does not have are 0, so that the output's width is as asked.
         self._n_features_out = wanted or max(len(found.means), 1)
         spare = (0, max(self._n_features_out - len(found.means), 0))
         self._anchors = Anchors.keep(self.kernel_, data, rows)
-        self.dual_coef_ = np.pad(found.coefficients, ((0, 0), spare))
+        axes = np.pad(found.axes, ((0, 0), spare))
+        self.dual_coef_ = coefficients @ axes
+        if self._primal is not None:
+            self._primal = self._primal.combined(axes)
         self.centroids_ = np.pad(found.centroids, ((0, 0), spare))
         self._means = np.pad(found.means, spare)
         masses = np.bincount(codes, weights)
@@ -87,9 +99,18 @@ class KernelDiscriminantAnalysis(
         self.priors_ = masses / masses.sum() if priors is None else priors / priors.sum()
         return self
 
+    def _on_features(
+        self, space: FeatureSpace, codes: np.ndarray, alpha: float
+    ) -> tuple[np.ndarray, Discriminants]:
+        targets = contrasts(np.bincount(codes, space.weights))[codes]
+        model, coefficients, values = solve_feature_ridge(space.design(True), targets, alpha)
+        self._primal, penalties = space.functions(model), alpha * model.weights.T @ model.weights
+        values -= model.intercepts
+        return coefficients, discriminants(values, penalties, codes, space.weights, 0.0)
+
     def _project(self, X: Any) -> np.ndarray:
         data = self._read(X)
-        return self._anchors.combine(data, self.dual_coef_) - self._means
+        return expansions.values(self._anchors, self.dual_coef_, self._primal, data) - self._means
 
     def _scores(self, X: Any) -> np.ndarray:
         """Each class's log-probability, up to a term that all classes share."""
@@ -123,4 +144,23 @@ class KernelDiscriminantAnalysis(
     @property
     def functions_(self) -> list[RKHSFunction]:
         """The discriminants. A column of `transform` is one of them less its training mean."""
-        return expansions.functions(self._anchors, self.dual_coef_[:, : self._n_features_out])
+        coefficients = self.dual_coef_[:, : self._n_features_out]
+        names = vars(self).get("feature_names_in_")
+        return expansions.functions(self._anchors, coefficients, primal=self._primal, names=names)
+
+
+def _on_matrix(
+    gram: Gram, codes: np.ndarray, weights: np.ndarray, alpha: float, report: Report
+) -> tuple[np.ndarray, Discriminants]:
+    """The ridge functions' coefficients, and the discriminants in their span."""
+    gram = for_reuse(gram) if gram.is_costly else gram
+    targets = contrasts(np.bincount(codes, weights))[codes]
+    fit = solve_ridge(gram, targets, weights, alpha, True, Settings(report=report))
+    precision.check_ridge(gram, targets, weights, alpha, fit)
+    if not fit.converged:
+        message = "The discriminants did not converge. Raise alpha, or scale the data."
+        warnings.warn(message, ConvergenceWarning, stacklevel=4)
+    values = gram.matvec(fit.coefficients)
+    penalties = alpha * fit.coefficients.T @ (values - np.average(values, 0, weights))
+    noise = precision.rounding(gram.diag(), weights) / alpha
+    return fit.coefficients, discriminants(values, penalties, codes, weights, noise)

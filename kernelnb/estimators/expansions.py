@@ -42,6 +42,17 @@ def functions(
     return results
 
 
+def values(
+    anchors: Anchors, coefficients: np.ndarray, primal: FeatureWeights | None, data: Data
+) -> np.ndarray:
+    """The functions on data that was left in place, through their weights if they have any."""
+    if primal is None:
+        return landmarks.combine(anchors, data, coefficients)
+    parts = threads.spans(data.shape[0], _ROWS_AT_ONCE)
+    results = np.concatenate([primal.evaluate(landmarks.rows_of(data, part)) for part in parts])
+    return results.reshape(len(results), *coefficients.shape[1:])
+
+
 def keep(kernel: Kernel, data: Data, rows: np.ndarray) -> Anchors:
     """`Anchors.keep` on data that was left in place."""
     if isinstance(kernel, Precomputed):

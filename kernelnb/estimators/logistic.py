@@ -9,11 +9,13 @@ from scipy import special
 from sklearn.base import ClassifierMixin
 
 from kernelnb import checks
+from kernelnb.estimators import precision
 from kernelnb.estimators.base import Training, atomic
 from kernelnb.estimators.labels import Labelled
 from kernelnb.estimators.penalised import PenalisedModel
 from kernelnb.partitioned import gathered, row_wise
 from kernelnb.progress import progress
+from kernelnb.solvers.feature_logistic import solve_feature_logistic
 from kernelnb.solvers.landmark_logistic import solve_landmark_logistic
 from kernelnb.solvers.log_loss import with_reference
 from kernelnb.solvers.logistic import solve_logistic
@@ -86,16 +88,22 @@ class KernelLogisticRegression(ClassifierMixin, PenalisedModel):
         codes, weights = np.zeros(data.shape[0], np.int16), labelled.weights
         for code, members in enumerate(labelled.members):
             codes[members] = code
-        if rank is None:
-            gram = self._training_gram(data)
-        else:
-            problem = self._landmark_problem(Training(data, weights), codes, rank, fit_intercept)
+        training = Training(data, weights)
+        chosen = None if rank is None else self._choose_landmarks(training, codes, rank)
         tol = given["tol"] or (_TIGHT_TOL if np.count_nonzero(weights) <= _FEW_ROWS else _TOL)
-        with progress(self.verbose, "Logistic regression") as report:
+        title = "Logistic regression"
+        with precision.explaining(self, data), progress(self.verbose, title) as report:
             settings = Settings(tol, given["max_iter"], report=report)
-            if rank is None:
+            if space := self._feature_space(training, penalty, chosen, len(labelled.classes) - 1):
+                design = space.design(fit_intercept)
+                model, fit = solve_feature_logistic(design, codes, penalty, settings)
+                fit = self._keep_weights(space, model, fit)
+            elif chosen is None:
+                gram = self._training_gram(data)
                 fit = solve_logistic(gram, codes, weights, penalty, fit_intercept, settings)
+                precision.check_logistic(gram, codes, weights, penalty, fit)
             else:
+                problem = self._landmark_problem(training, codes, chosen, fit_intercept)
                 fit = solve_landmark_logistic(problem, labelled.totals, penalty, settings)
         self.classes_ = labelled.classes
         self._adopt(fit)

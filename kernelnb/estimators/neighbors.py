@@ -51,7 +51,7 @@ class _KernelNeighbors(KernelEstimator):
             stated = self._training_gram(data).diag()
             self._diagonal = geometry.training_diagonal(self.kernel_, data, stated)
         else:
-            if self._has_formula():
+            if self._is_unproven():
                 self._training_gram(data)  # which checks the formula on these rows
             self._diagonal = geometry.diagonal(self._anchors.kernel, data)
         self.n_samples_fit_ = data.shape[0]

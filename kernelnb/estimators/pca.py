@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from scipy import sparse
@@ -12,19 +12,22 @@ from sklearn.utils.validation import check_is_fitted
 
 from kernelnb import checks
 from kernelnb.engine import threads
-from kernelnb.engine.gram import Gram
+from kernelnb.engine.gram import Gram, require_finite
 from kernelnb.engine.memory import require_memory
-from kernelnb.estimators import expansions, geometry, landmarks, spelling
+from kernelnb.estimators import expansions, geometry, landmarks, precision, spelling
 from kernelnb.estimators.base import KernelEstimator, Training, atomic
+from kernelnb.estimators.feature_space import NARROW, FeatureSpace
 from kernelnb.estimators.nystroem import FeatureTransformer
 from kernelnb.estimators.ridge import KernelRidge
 from kernelnb.kernels.base import Kernel
 from kernelnb.kernels.data import Data, as_matrix
 from kernelnb.kernels.external import Precomputed
+from kernelnb.kernels.finite import FeatureWeights
 from kernelnb.kernels.rkhs import Anchors, RKHSFunction
 from kernelnb.partitioned import row_wise
 from kernelnb.progress import progress
 from kernelnb.solvers import davidson, eigen, triangular
+from kernelnb.solvers.feature_pca import principal_components
 from kernelnb.solvers.streamed import Block, moments
 
 _MAX_PASSES = 1000
@@ -102,11 +105,13 @@ class KernelPCA(FeatureTransformer):
         is_fixed = self.random_state is None and not parameters["rank"]
         random = landmarks.random_generator(0 if is_fixed else self.random_state)
         solve = self._on_landmarks if parameters["rank"] else self._on_all_rows
-        pairs, coefficients, floor = solve(training, count, parameters, random)
+        with precision.explaining(self, data):
+            pairs, coefficients, floor = solve(training, count, parameters, random)
 
-        # Only a precomputed matrix brings its own rounding; other kernels run in float64.
-        precision = self._output_type(data) if isinstance(kernel, Precomputed) else np.float64
-        floor = max(floor, _NEGLIGIBLE[precision] * pairs.values[0])
+        if self._primal is None:
+            # Only a precomputed matrix brings its own rounding; other kernels run in float64.
+            dtype = self._output_type(data) if isinstance(kernel, Precomputed) else np.float64
+            floor = max(floor, _NEGLIGIBLE[dtype] * pairs.values[0])
         values = np.where(pairs.values > floor, pairs.values, 0.0)
         drops_zeros = parameters["remove_zero_eig"] or parameters["n_components"] is None
         kept = slice(np.count_nonzero(values) if drops_zeros else None)
@@ -114,6 +119,10 @@ class KernelPCA(FeatureTransformer):
         self.eigenvalues_, self.eigenvectors_ = values[kept], pairs.vectors[:, kept] * signs
         self._means = pairs.means[kept] * signs
         self._on_anchors = None if coefficients is None else coefficients[:, kept] * signs
+        if self._primal is not None:
+            self._primal = self._primal.combined(
+                np.eye(len(self._primal.weights.T), len(signs)) * signs
+            )
         self._is_single = self._output_type(data) is np.float32
         for name in ("dual_coef_", "_inverse_kernel", "_inverse_rows"):
             self.__dict__.pop(name, None)
@@ -125,14 +134,39 @@ class KernelPCA(FeatureTransformer):
         self, training: Training, count: int, parameters: dict[str, Any], random: Any
     ) -> tuple[eigen.Eigenpairs, np.ndarray | None, float]:
         """The eigenpairs, their expansions if not on all rows, and the level of rounding."""
+        self._anchors = Anchors.keep(self.kernel_, training.data)
+        space = FeatureSpace.of(self.kernel_, training)
+        # The whole spectrum of the matrix costs the cube of the rows.
+        if space and space.is_narrow(NARROW if parameters["n_components"] else training.size):
+            return self._on_features(space, count, parameters), None, 0.0
         gram = self._training_gram(training.data)
         with progress(self.verbose, type(self).__name__) as report:
             pairs = _eigenpairs(gram, count, parameters, random, report)
+        floor = eigen.rounding_level(diagonal := gram.diag(), pairs.values)
+        # Centring takes one dimension away.
+        least = pairs.values[: min(training.size - 1, space.width if space else count)]
+        if least.min(initial=np.inf) * precision.HARMLESS < floor:
+            if space and space.is_worth_trying(diagonal):
+                return self._on_features(space, count, parameters), None, 0.0
+            precision.check_components(self.kernel_, diagonal, least, floor)
         if not pairs.converged:
             message = "KernelPCA's eigenvectors did not converge. Raise max_iter or tol."
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
-        self._anchors = Anchors.keep(self.kernel_, training.data)
-        return pairs, None, eigen.rounding_level(gram.diag(), pairs.values)
+        return pairs, None, floor
+
+    def _on_features(
+        self, space: FeatureSpace, count: int, parameters: dict[str, Any]
+    ) -> eigen.Eigenpairs:
+        size = space.rows.size
+        count = count if parameters["n_components"] else min(count, space.width)
+        require_memory(32 * size * count, f"Keeping {count:,} components", "Lower n_components.")
+        with progress(self.verbose, type(self).__name__):
+            roots, model, scores = principal_components(space.design(True), count)
+        self._primal, spare = space.functions(model), (0, count - len(roots))
+        with np.errstate(over="ignore"):
+            values = require_finite(np.pad(roots**2, spare))
+        vectors = np.pad(scores / roots, ((0, 0), spare))
+        return eigen.Eigenpairs(values, vectors, np.pad(-model.intercepts * roots, spare))
 
     def _on_landmarks(
         self, training: Training, count: int, parameters: dict[str, Any], random: Any
@@ -140,6 +174,14 @@ class KernelPCA(FeatureTransformer):
         """As `_on_all_rows`, from the scatter of the landmarks' features."""
         chosen = landmarks.choose_landmarks(self, training, parameters["rank"], random)
         self._anchors, root, (data, _) = chosen.anchors, chosen.root, training
+        space = FeatureSpace.of(self.kernel_, training)
+        if space and space.suits_landmarks(root, rank := parameters["rank"]):
+            pairs = self._on_features(
+                space, min(count, rank) if parameters["n_components"] is None else count, parameters
+            )
+            axes = cast(FeatureWeights, self._primal).weights
+            axes = np.pad(axes, ((0, 0), (0, len(pairs.values) - axes.shape[1])))
+            return pairs, space.on_rows(axes, chosen.rows) * np.sqrt(pairs.values), 0.0
         size, count = training.size, count if parameters["n_components"] else len(root)
         require_memory(32 * size * count, f"Keeping {count:,} components", "Lower n_components.")
         sums = np.zeros((len(root) + 1, len(root) + 1))
@@ -153,6 +195,8 @@ class KernelPCA(FeatureTransformer):
         spare = (0, max(count - len(root), 0))
         values, axes = np.pad(values[:count], spare), np.pad(axes[:, :count], ((0, 0), spare))
         floor = _SUMMING_LOSS * eigen.rounding_level(sums.diagonal()[:-1], values)
+        diagonal = np.einsum("ij,ij->i", root, root)
+        precision.check_components(self.kernel_, diagonal, values[: size - 1], floor)
         roots, means = np.sqrt(np.maximum(values, 0)), mean @ axes
         triangular.solve_lower(root, axes := np.ascontiguousarray(axes), transposed=True)
         scores = landmarks.combine(self._anchors, data, axes) - means
@@ -189,7 +233,7 @@ class KernelPCA(FeatureTransformer):
     @row_wise
     def transform(self, X: Any) -> np.ndarray:
         data = landmarks.read_in_place(self, X)
-        scores = landmarks.combine(self._anchors, data, self._coefficients)
+        scores = expansions.values(self._anchors, self._coefficients, self._primal, data)
         return (scores - self._means * self._scales).astype(self._output_type(data), copy=False)
 
     @row_wise
@@ -221,7 +265,8 @@ class KernelPCA(FeatureTransformer):
     @property
     def functions_(self) -> list[RKHSFunction]:
         """The principal axes, orthonormal. A component is one of them less its training mean."""
-        return expansions.functions(self._anchors, self._coefficients)
+        coefficients, names = self._coefficients, vars(self).get("feature_names_in_")
+        return expansions.functions(self._anchors, coefficients, primal=self._primal, names=names)
 
     @property
     def _n_features_out(self) -> int:

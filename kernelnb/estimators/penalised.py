@@ -9,11 +9,13 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from kernelnb.estimators import expansions, landmarks, passes
+from kernelnb.estimators import expansions, landmarks, passes, precision
 from kernelnb.estimators.base import InvalidKernelWarning, KernelEstimator, Training
+from kernelnb.estimators.feature_space import FeatureSpace
 from kernelnb.estimators.targets import or_ones
 from kernelnb.kernels.data import Data
 from kernelnb.kernels.rkhs import Anchors, RKHSFunction
+from kernelnb.solvers.design import LinearModel
 from kernelnb.solvers.landmark_problem import LandmarkProblem
 from kernelnb.solvers.ridge import Fit
 
@@ -24,6 +26,7 @@ class PenalisedModel(KernelEstimator):
     dual_coef_: np.ndarray
     intercept_: Any
     random_state: Any
+    rank: Any
     _anchors: Anchors
 
     @property
@@ -35,7 +38,9 @@ class PenalisedModel(KernelEstimator):
     def functions_(self) -> list[RKHSFunction]:
         """One function for each output. The intercept is not part of it."""
         check_is_fitted(self, "dual_coef_")
-        return expansions.functions(self._anchors, self.dual_coef_.reshape(len(self._anchors), -1))
+        coefficients = self.dual_coef_.reshape(len(self._anchors), -1)
+        names = vars(self).get("feature_names_in_")
+        return expansions.functions(self._anchors, coefficients, primal=self._primal, names=names)
 
     def _start(self, X: Any, sample_weight: Any, rank: int | None) -> Training:
         for name in ("landmark_indices_", "trace_error_"):
@@ -46,13 +51,43 @@ class PenalisedModel(KernelEstimator):
         self._anchors = Anchors.keep(self.kernel_, training.data)
         return training
 
-    def _landmark_problem(
-        self, training: Training, y: np.ndarray, rank: int, fit_intercept: bool
-    ) -> LandmarkProblem:
+    def _choose_landmarks(
+        self, training: Training, y: np.ndarray, rank: int
+    ) -> landmarks.Landmarks:
         random = landmarks.random_generator(self.random_state)
         chosen = landmarks.choose_landmarks(self, training, rank, random, y=y)
         self._anchors, self.landmark_indices_ = chosen.anchors, chosen.rows
         self.trace_error_ = chosen.trace_error
+        return chosen
+
+    def _feature_space(
+        self,
+        training: Training,
+        penalty: float,
+        chosen: landmarks.Landmarks | None,
+        outputs: int = 1,
+    ) -> FeatureSpace | None:
+        """The explicit features, if the model should be fitted on those."""
+        space = FeatureSpace.of(self.kernel_, training, outputs)
+        if chosen is None:
+            return space if space and space.suits_penalty(penalty) else None
+        if space and space.suits_landmarks(chosen.root, self.rank):
+            self.trace_error_ = 0.0
+            return space
+        weight = or_ones(training.weights, training.size).sum()
+        precision.check_landmarks(chosen.root, min(self.rank, training.size), penalty / weight)
+        return None
+
+    def _keep_weights(self, space: FeatureSpace, model: LinearModel, fit: Fit) -> Fit:
+        """Returns the fit on the rows that are kept, given that on all rows."""
+        self._primal = space.functions(model)
+        if "landmark_indices_" in vars(self):
+            return fit._replace(coefficients=space.on_rows(model.weights, self.landmark_indices_))
+        return fit
+
+    def _landmark_problem(
+        self, training: Training, y: np.ndarray, chosen: landmarks.Landmarks, fit_intercept: bool
+    ) -> LandmarkProblem:
         data, weights = training.data, or_ones(training.weights, training.size)
         rows, cost = passes.rows_for(chosen.anchors, data, y, weights)
         return LandmarkProblem(rows, chosen.root, cost, weights.sum(), fit_intercept)
@@ -84,4 +119,5 @@ class PenalisedModel(KernelEstimator):
 
     def _scores(self, X: Any) -> np.ndarray:
         data = landmarks.read_in_place(self, X)
-        return landmarks.combine(self._anchors, data, self.dual_coef_) + self.intercept_
+        values = expansions.values(self._anchors, self.dual_coef_, self._primal, data)
+        return values + self.intercept_

@@ -8,11 +8,14 @@ import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from kernelnb import checks
-from kernelnb.estimators.base import atomic
+from kernelnb.estimators import precision
+from kernelnb.estimators.base import Training, atomic
+from kernelnb.estimators.feature_space import FeatureSpace
 from kernelnb.estimators.penalised import PenalisedModel
 from kernelnb.estimators.targets import counted, read_targets
 from kernelnb.partitioned import gathered, row_wise
 from kernelnb.progress import progress
+from kernelnb.solvers.feature_ridge import feature_leave_one_out, solve_feature_ridge
 from kernelnb.solvers.landmark_ridge import solve_landmark_ridge
 from kernelnb.solvers.leave_one_out import leave_one_out
 from kernelnb.solvers.operators import select
@@ -26,6 +29,12 @@ class _Ridge(MultiOutputMixin, RegressorMixin, PenalisedModel):
     def predict(self, X: Any) -> np.ndarray:
         """One value for each row, or a column for each output if y had columns."""
         return self._scores(X)
+
+    def _fit_features(
+        self, space: FeatureSpace, targets: np.ndarray, alphas: np.ndarray, fit_intercept: bool
+    ) -> Fit:
+        model, coefficients, _ = solve_feature_ridge(space.design(fit_intercept), targets, alphas)
+        return self._keep_weights(space, model, Fit(coefficients, model.intercepts, 1, True))
 
 
 class KernelRidge(_Ridge):
@@ -92,16 +101,18 @@ class KernelRidge(_Ridge):
         if np.size(given["alpha"]) not in (1, outputs := targets.shape[1]):
             raise ValueError(f"alpha has {len(given['alpha'])} values, and y {outputs} outputs.")
         alphas = np.broadcast_to(given["alpha"], outputs)
-        if rank is None:
-            gram = self._training_gram(training.data)
-        else:
-            problem = self._landmark_problem(training, targets, rank, fit_intercept)
+        chosen = None if rank is None else self._choose_landmarks(training, targets, rank)
         tol = given["tol"] or (_EXACT_TOL if rank is None else _LANDMARK_TOL)
-        with progress(self.verbose, "Ridge") as report:
+        with precision.explaining(self, training.data), progress(self.verbose, "Ridge") as report:
             settings = Settings(tol, given["max_iter"], given["solver"], report)
-            if rank is None:
+            if space := self._feature_space(training, alphas.min(), chosen):
+                fit = self._fit_features(space, targets, alphas, fit_intercept)
+            elif chosen is None:
+                gram = self._training_gram(training.data)
                 fit = solve_ridge(gram, targets, training.weights, alphas, fit_intercept, settings)
+                precision.check_ridge(gram, targets, training.weights, alphas, fit)
             else:
+                problem = self._landmark_problem(training, targets, chosen, fit_intercept)
                 means = np.average(targets, 0, training.weights) * fit_intercept
                 fit = solve_landmark_ridge(problem, means, alphas, settings)
         self._adopt(fit, is_flat=y.ndim == 1)
@@ -161,11 +172,19 @@ class KernelRidgeCV(_Ridge):
         targets, (rows, weights) = y.reshape(len(y), -1), counted(weights, len(y))
         if weights.sum() <= 1 and len(rows) == 1:
             raise ValueError("Leave-one-out needs more than 1 sample of positive weight.")
-        gram = select(self._training_gram(data), rows)
+        fit_intercept = given["fit_intercept"]
+        space = FeatureSpace.of(self.kernel_, Training(data[rows], weights))
+        # The matrix costs the cube of the rows, so features may be far wider than usual.
+        space = space if space and space.suits_penalty(alphas.min(), len(rows) / 2) else None
         with progress(self.verbose, "Leave-one-out") as report:
-            residuals, coefficients, intercepts = leave_one_out(
-                gram, targets[rows], weights, alphas, given["fit_intercept"], report
-            )
+            if space:
+                design = space.design(fit_intercept)
+                residuals = feature_leave_one_out(design, targets[rows], alphas, report)
+            else:
+                gram = select(self._training_gram(data), rows)
+                residuals, coefficients, intercepts = leave_one_out(
+                    gram, targets[rows], weights, alphas, fit_intercept, report
+                )
         with np.errstate(over="ignore"):
             errors = np.average(np.square(residuals), 1, weights)
         if not np.isfinite(errors).any():
@@ -173,9 +192,16 @@ class KernelRidgeCV(_Ridge):
         outputs, is_separate = np.arange(targets.shape[1]), given["alpha_per_target"] and y.ndim > 1
         criterion = errors if is_separate else errors.mean(axis=1)
         best = np.where(np.isnan(criterion), np.inf, criterion).argmin(axis=0)
-        chosen = np.zeros(targets.shape)
-        chosen[rows] = coefficients[best, :, outputs].T
-        self._adopt(Fit(chosen, intercepts[best, outputs], 1, True), is_flat=y.ndim == 1)
+        best_alphas = np.broadcast_to(alphas[best], len(outputs))
+        with precision.explaining(self, data):
+            if space:
+                fit = self._fit_features(space, targets[rows], best_alphas, fit_intercept)
+            else:
+                fit = Fit(coefficients[best, :, outputs].T, intercepts[best, outputs], 1, True)
+                precision.check_ridge(gram, targets[rows], weights, best_alphas, fit)
+        on_all_rows = np.zeros(targets.shape)
+        on_all_rows[rows] = fit.coefficients
+        self._adopt(fit._replace(coefficients=on_all_rows), is_flat=y.ndim == 1)
         self.alpha_ = alphas[best] if is_separate else float(alphas[best])
         self.best_score_ = -errors[best, outputs] if is_separate else -float(criterion[best])
         self.cv_errors_ = errors.T.reshape(*y.shape[1:], len(alphas)).copy()

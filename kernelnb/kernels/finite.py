@@ -7,12 +7,11 @@ because each feature keeps its own scale. Saved weights rely on the order of the
 from __future__ import annotations
 
 import functools
-import math
 
 import numpy as np
 import sympy
 
-from kernelnb.engine import threads
+from kernelnb.engine import extended, threads
 from kernelnb.engine.gram import require_finite
 from kernelnb.engine.program import PAIR
 from kernelnb.engine.symbols import Dot
@@ -25,7 +24,6 @@ from kernelnb.kernels.external import CallableKernel, Precomputed
 from kernelnb.kernels.features import FeatureBuilder
 
 _VALUES_AT_ONCE = 1 << 18
-_EPSILON = np.finfo(np.float64).eps
 
 
 class _ByClosureRules(FeatureBuilder):
@@ -81,19 +79,6 @@ def finite_map(kernel: Kernel, data: Data) -> FiniteMap | None:
         return None
 
 
-def _halves(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Dekker's split into two parts of 26 bits, whose products are exact."""
-    scaled = values * (2.0**27 + 1)
-    high = scaled - (scaled - values)
-    return high, values - high
-
-
-def exact_dot(features: np.ndarray, weights: np.ndarray, tail: np.ndarray) -> float:
-    """features · (weights + tail), with one rounding."""
-    products = [a * b for a in _halves(features) for b in _halves(weights)]
-    return math.fsum(np.concatenate([*products, features * tail]).tolist())
-
-
 class FeatureWeights:
     """The functions (φ(x) - origin) · w, for each column w of `weights`.
 
@@ -121,6 +106,11 @@ class FeatureWeights:
         tail = None if self.tail is None else self.tail[:, index]
         return FeatureWeights(self.kernel, self.weights[:, index], tail=tail)
 
+    def combined(self, matrix: np.ndarray) -> FeatureWeights:
+        """A combination of the functions for each column of a matrix."""
+        weights, tail = extended.combined(self.weights, self.tail, matrix)
+        return FeatureWeights(self.kernel, weights, self.origin, tail)
+
     def evaluate(self, data: Data) -> np.ndarray:
         """The functions' values on clean data."""
         parts = threads.spans(data.shape[0], 1 + _VALUES_AT_ONCE // len(self.weights))
@@ -131,12 +121,4 @@ class FeatureWeights:
             raise ValueError("X has another number of columns than the rows that were fitted.")
         if self.origin is not None:
             features = features - self.origin
-        with np.errstate(all="ignore"):
-            values = require_finite(features @ self.weights)
-        if self.tail is not None:
-            rounding = _EPSILON * (np.abs(features) @ np.abs(self.weights))
-            for row, *column in np.argwhere(rounding > 1e-9 * np.abs(values)):
-                chosen = (slice(None), *column)
-                exact = exact_dot(features[row], self.weights[chosen], self.tail[chosen])
-                values[(row, *column)] = exact
-        return values
+        return extended.product(features, self.weights, self.tail)

@@ -34,6 +34,9 @@ class Selected(Gram):
     def _fill(self, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
         self.gram._fill(self.rows[rows], self.rows[columns], out)
 
+    def _multiply(self, v: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return self.gram._multiply(v, self.rows[rows], self.rows[columns])
+
     def _fill_square(self, rows: np.ndarray, out: np.ndarray) -> None:
         self.gram._fill_square(self.rows[rows], out)
 

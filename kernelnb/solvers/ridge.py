@@ -172,7 +172,8 @@ def _solve(
     gram: Gram, b: np.ndarray, weights: np.ndarray, alpha: float, settings: Settings
 ) -> tuple[Solution, np.ndarray]:
     """The solution, and the part of b that a singular system cannot reach."""
-    if alpha > 4 * np.finfo(float).eps * (weights * np.abs(gram.diag())).sum():
+    # The factor is scaled to a unit diagonal, so a few large rows do not harm it.
+    if alpha > 4 * np.finfo(float).eps * len(b) * np.median(weights * np.abs(gram.diag())):
         with contextlib.suppress(LinAlgError), threads.serial_blas():
             return _System(gram, weights, alpha, settings).solve(b), np.zeros(b.shape)
     x, unreached = solve_singular(gram, b, weights, alpha, settings.report)
