@@ -69,13 +69,6 @@ def _shrunken(
     return function(rows / np.maximum(_row_sizes(rows, limits), 1.0)[:, None], *columns)
 
 
-def _typical_sizes(sample: np.ndarray) -> np.ndarray:
-    """Near the median size of each column's entries, other than zeros."""
-    sizes = np.sort(np.abs(sample), axis=0)
-    middle = (np.count_nonzero(sizes == 0, axis=0) + len(sizes) - 1) // 2
-    return householder.column_sizes(np.take_along_axis(sizes, middle[None], axis=0))
-
-
 def _reduce_block(
     rows: np.ndarray, targets: np.ndarray, weights: np.ndarray, scales: np.ndarray
 ) -> Reduction:
@@ -98,9 +91,9 @@ class Design:
             self._coordinates, self._basis = householder.row_space(rows.take(np.arange(rows.size)))
         features = rows.take(sample) if self._coordinates is None else self._coordinates[sample]
         self.is_penalised = np.arange(features.shape[1] + fit_intercept) < features.shape[1]
-        self._sizes = np.append(_typical_sizes(features), np.ones(int(fit_intercept)))
+        self._sizes = np.append(householder.typical_sizes(features), np.ones(int(fit_intercept)))
         self._largest_row: float | None = None
-        self.scales = self._sizes * _typical_sizes(np.sqrt(weights[sample, None]))
+        self.scales = self._sizes * householder.typical_sizes(np.sqrt(weights[sample, None]))
 
     def with_rows_at_most(self, size: float) -> Design:
         """Larger rows are scaled down to this relative size, except in `values`."""

@@ -173,9 +173,10 @@ def _minimise(
         length = 1.0 if is_small else objective.step_length(x, scores, step, change, decrement)
         x, scores, last = x + length * step, scores + length * change, value
         value, slopes = objective.evaluate(x, scores)
-        if (stalls := stalls + (not length or (value >= last and not is_flat))) > _MOST_STALLS:
-            # Rounding in the features has ended the descent.
-            if not (converged := decrement <= _STALLED_GAIN * (value + 1e-12 * totals.sum())):
+        stalls += not length or (value >= last and not is_flat)
+        if stalls > _MOST_STALLS:  # rounding in the features has ended the descent
+            converged = decrement <= _STALLED_GAIN * (value + 1e-12 * totals.sum())
+            if not converged:
                 raise PrecisionError
         settings.report(iterations / (iterations + 5), iteration=iterations)
     model = design.model(x @ to_scores)

@@ -53,7 +53,7 @@ def _axes(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     if values[:count][-1] > _WELL_SCALED * values[0]:
         return values[:count], axes[:count].T
     values, axes = householder.factorise(_by_jacobi, matrix)
-    count = min(count, np.count_nonzero(values))
+    count = min(count, int(np.count_nonzero(values)))
     return values[:count], axes[:, :count]
 
 

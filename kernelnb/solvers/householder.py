@@ -36,18 +36,26 @@ def column_sizes(matrix: np.ndarray) -> np.ndarray:
     return np.ldexp(1.0, np.frexp(np.abs(matrix).max(axis=0, initial=0.0))[1])
 
 
+def typical_sizes(matrix: np.ndarray) -> np.ndarray:
+    """Powers of two near the median size of each column's entries, other than zeros."""
+    sizes = np.sort(np.abs(matrix), axis=0)
+    middle = (np.count_nonzero(sizes == 0, axis=0) + len(sizes) - 1) // 2
+    return column_sizes(np.take_along_axis(sizes, middle[None], axis=0))
+
+
 def _by_falling_size(matrix: np.ndarray) -> np.ndarray:
     return np.argsort(-np.abs(matrix).max(axis=1), kind="stable")
 
 
 def row_space(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A square G and orthonormal columns Q with G Qᵀ equal to a wide matrix."""
+    """G, of full column rank, and orthonormal columns Q with G Qᵀ equal to a wide matrix."""
     order = _by_falling_size(matrix.T)
     basis, upper, pivots = factorise(
         lambda tall: linalg.qr(tall, mode="economic", pivoting=True, check_finite=False),
         matrix.T[order],
     )
-    return upper.T[np.argsort(pivots)], basis[np.argsort(order)]
+    rank = max(len(Reduction.of(matrix, typical_sizes(matrix)).triangle().upper), 1)
+    return upper[:rank].T[np.argsort(pivots)], basis[np.argsort(order), :rank]
 
 
 class Triangle(NamedTuple):

@@ -122,3 +122,10 @@ def logistic_probabilities(F, F_new, labels, weights, C):
             step = step / 2
         x = x + step
     raise AssertionError("The reference did not converge.")
+
+
+def gaussian_features(X, X_new, gamma):
+    """Float64 features of RBF for all rows, from differences in extended precision."""
+    rows = np.vstack([X, X_new]).astype(np.longdouble)
+    values, vectors = np.linalg.eigh(floats(np.exp(-gamma * ((rows[:, None] - rows) ** 2).sum(2))))
+    return np.split(vectors * np.sqrt(np.maximum(values, 0)), [len(X)])

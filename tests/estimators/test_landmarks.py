@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 
 import kernelnb as kn
@@ -122,8 +121,8 @@ def test_an_exact_refit_forgets_the_landmarks(rng):
     assert not hasattr(model, "landmark_indices_") and model.dual_coef_.shape == (50,)
 
 
-def test_a_penalty_lost_in_rounding_warns_and_still_fits(housing):
+def test_landmarks_that_rounding_would_spoil_give_way_to_features(housing):
     X, y = (part[:2000] for part in housing)
-    with pytest.warns(ConvergenceWarning, match="scale the data"):
-        model = kn.KernelRidge(kernel="poly", rank=300, random_state=0).fit(X, y)
-    assert model.score(X, y) > 0.5
+    model = kn.KernelRidge(kernel="poly", rank=300, random_state=0).fit(X, y)
+    assert np.allclose(model.predict(X), kn.KernelRidge(kernel="poly").fit(X, y).predict(X))
+    assert model.score(X, y) > 0.7

@@ -7,6 +7,7 @@ from sklearn.preprocessing import scale
 
 import kernelnb as kn
 from kernelnb.engine import memory
+from kernelnb.estimators.base import InvalidKernelWarning
 from tests.support import assert_close
 
 
@@ -49,7 +50,8 @@ def test_an_indefinite_matrix_gives_its_positive_part(rng, count):
     matrix, centring = kn.Sigmoid(1, -1)(X), np.eye(60) - 1 / 60
     values = np.linalg.eigvalsh(centring @ matrix @ centring)[::-1]
     model = kn.KernelPCA(count, kernel="precomputed")
-    assert_close(model.fit_transform(matrix), model.transform(matrix))
+    with pytest.warns(InvalidKernelWarning, match="precomputed"):
+        assert_close(model.fit_transform(matrix), model.transform(matrix))
     assert values[-1] < -1
     expected = values[values > 1e-10] if count is None else np.maximum(values, 0)[:count]
     assert_close(model.eigenvalues_, expected, 1e-12)
@@ -117,4 +119,4 @@ def test_impossible_jobs_are_named(rng, monkeypatch):
         kn.KernelPCA(3, kernel="rbf", max_iter=1).fit(X)
     monkeypatch.setattr(memory, "memory_limit", lambda: 1e6)
     with pytest.raises(MemoryError, match="rank="):
-        kn.KernelPCA().fit(X)
+        kn.KernelPCA(kernel="rbf").fit(X)

@@ -10,6 +10,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import kernelnb as kn
 from kernelnb.engine import memory
+from kernelnb.estimators.base import InvalidKernelWarning
 from kernelnb.solvers import ridge
 from tests.strings.naive import random_strings
 from tests.support import assert_close
@@ -100,7 +101,8 @@ def test_pivoting_gives_way_on_an_indefinite_matrix(rng, monkeypatch):
     X, y, _ = problem(rng, 200)
     signs = np.array([1, 1, -1, 1])
     matrix = X * signs @ X.T
-    model = kn.KernelRidge(0, kernel="precomputed").fit(matrix, y)
+    with pytest.warns(InvalidKernelWarning, match="precomputed"):
+        model = kn.KernelRidge(0, kernel="precomputed").fit(matrix, y)
     assert_close(model.predict(matrix), X @ np.linalg.lstsq(X, y)[0])
 
 
@@ -151,7 +153,7 @@ def test_bad_input_names_its_cause(rng, monkeypatch):
     monkeypatch.setattr(memory, "memory_limit", lambda: 1e5)
     for model in kn.KernelRidge(), kn.KernelRidge(0), kn.KernelRidgeCV(), kn.KernelRidge(rank=99):
         with pytest.raises(MemoryError, match=r"GB.*rank"):
-            model.fit(X, y)
+            model.set_params(kernel="rbf").fit(X, y)
 
 
 @pytest.mark.parametrize("fit_intercept", [False, True])

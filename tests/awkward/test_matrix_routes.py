@@ -1,0 +1,93 @@
+"""Every solver route on a kernel matrix, against linear models on an eigendecomposition."""
+
+import functools
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import special
+from sklearn import decomposition, linear_model
+
+import kernelnb as kn
+from tests.awkward import exact
+from tests.awkward.data import KINDS, awkward
+
+each_kind = pytest.mark.parametrize("kind", KINDS)
+
+
+@functools.cache
+def case(kind, size=120):
+    """A kernel whose scale suits each column, the table, and the features of both sets of rows."""
+    table = awkward(kind, size)
+    X, X_new = table.X.astype(np.longdouble), table.X_new.astype(np.longdouble)
+    spreads = np.subtract(*np.percentile(table.X.astype(float), [80, 20], axis=0))
+    spreads[spreads == 0] = 1
+    kernel = kn.RBF(0.5 / spreads**2)
+    return kernel, table, *exact.gaussian_features(X / spreads, X_new / spreads, 0.5)
+
+
+@each_kind
+@pytest.mark.parametrize("route", ["cholesky", "cg", "float32", "landmarks"])
+def test_ridge(kind, route, monkeypatch):
+    kernel, table, F, F_new = case(kind, 210)
+    given = {"landmarks": {"rank": 210, "tol": 1e-10}, "cg": {"solver": "cg"}}.get(route, {})
+    if route == "float32":
+        monkeypatch.setattr("kernelnb.solvers.ridge._FEW_ROWS", 0)
+        given = {"solver": "cholesky"}
+    ours = kn.KernelRidge(0.5, kernel=kernel, fit_intercept=True, **given)
+    theirs = linear_model.Ridge(0.5, solver="svd").fit(F, table.y, table.weights)
+    ours.fit(table.X, table.y, table.weights)
+    assert_allclose(ours.predict(table.X_new), theirs.predict(F_new), atol=1e-5)
+    assert ours.n_iter_ > 1 or route != "float32"
+
+
+@each_kind
+def test_leave_one_out(kind):
+    kernel, table, F, _ = case(kind)
+    weights = np.ones(len(F)) if table.weights is None else table.weights
+    model = kn.KernelRidgeCV([0.5], kernel=kernel, store_cv_results=True)
+    model.fit(table.X, table.y, table.weights)
+    for row in 1, 5, 11:
+        fewer = weights - np.minimum(weights, 1) * (np.arange(len(F)) == row)
+        refit = linear_model.Ridge(0.5, fit_intercept=False, solver="svd").fit(F, table.y, fewer)
+        assert_allclose(model.cv_results_[row], (table.y - refit.predict(F))[row] ** 2, 1e-5, 1e-9)
+
+
+@each_kind
+@pytest.mark.parametrize("classes", [2, 3])
+def test_logistic_regression(kind, classes):
+    kernel, table, F, F_new = case(kind)
+    labels = np.minimum(table.labels, classes - 1)
+    theirs = linear_model.LogisticRegression(solver="newton-cg", tol=1e-11)
+    expected = theirs.fit(F, labels, table.weights).predict_proba(F_new)
+    for rank in None, 120:
+        ours = kn.KernelLogisticRegression(kernel=kernel, rank=rank)
+        ours.fit(table.X, labels, table.weights)
+        assert_allclose(ours.predict_proba(table.X_new), expected, atol=1e-5)
+
+
+@each_kind
+def test_discriminant(kind):
+    kernel, table, F, F_new = case(kind, 15)
+    model = kn.KernelDiscriminantAnalysis(kernel=kernel).fit(table.X, table.labels, table.weights)
+    counted = slice(None) if table.weights is None else table.weights > 0
+    expected = exact.discriminant_scores(
+        exact.exactly(F[counted]),
+        exact.exactly(F_new),
+        table.labels[counted],
+        None if table.weights is None else table.weights[counted],
+        1,
+    )
+    assert_allclose(model.predict_proba(table.X_new), special.softmax(expected, axis=1), atol=1e-6)
+
+
+@each_kind
+@pytest.mark.parametrize(
+    "given", [{"eigen_solver": "dense"}, {}, {"max_iter": 200}, {"rank": 300}], ids=str
+)
+def test_pca(kind, given):
+    kernel, table, F, F_new = case(kind, 300)
+    theirs = decomposition.PCA(3, svd_solver="full").fit(F)
+    ours = kn.KernelPCA(3, kernel=kernel, **given).fit(table.X)
+    assert_allclose(ours.eigenvalues_, theirs.singular_values_**2, 1e-6)
+    assert_allclose(np.abs(ours.transform(table.X_new)), np.abs(theirs.transform(F_new)), atol=1e-5)
