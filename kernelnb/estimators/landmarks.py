@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+import sympy
 from sklearn.utils import check_random_state
 
 from kernelnb import partitioned
@@ -200,8 +201,8 @@ class Selection:
         needed = 8.0 * self.rank * ((available if self.takes_all else self.count) + 3 * self.rank)
         require_memory(needed, f"A fit of rank {self.rank:,}", "Lower the rank.")
         self.targets = None if y is None else survey.Targets(y, self.weights)
-        squares = None if y is None or self.targets is None else self.targets.squares(y)
-        self.prior = importance.prior_importance(self.weights, squares)
+        rarities = None if y is None or self.targets is None else self.targets.rarities(y)
+        self.prior = importance.prior_importance(self.weights, rarities)
 
     def on_all_rows(self) -> tuple[Landmarks, np.ndarray]:
         """The landmarks, and the features of all rows of positive weight."""
@@ -243,10 +244,14 @@ class Selection:
     def _pilot(self) -> tuple[Landmarks, survey.Pilot | None]:
         """Few enough landmarks that their triangular solves cost about one pass, unless more would
         span the sample: only those can show the rare rows that lie outside their span."""
-        depth = min(self.rank, max(200, round(12 * self.rank**0.5)))
+        depth = min(self.rank, max(200, round(10 * self.rank**0.5)))
         sample = priority_sample(self.prior, max(depth + 1024, self.rank + 256), self.random)
-        first = self._factorise(sample, self.prior, is_pilot=True)
-        cholesky, factor = first.cholesky, first.cholesky.factor
+        first = self._start(sample, self.prior, is_pilot=True)
+        cholesky = first.cholesky.extend(depth)
+        if self._may_be_spanned(cholesky):
+            cholesky.extend(self.rank)
+        self._check_curvature(cholesky)
+        factor = cholesky.factor
         if cholesky.trace_error <= _SPANNED * cholesky.trace:
             explained = np.einsum("i,ij,ij->j", cholesky.weights, factor, factor).cumsum()
             depth = max(depth, 1 + int(explained.searchsorted((1 - _SPANNED) * cholesky.trace)))
@@ -259,6 +264,14 @@ class Selection:
                 )
         return first.landmarks(self.kernel, depth), model
 
+    def _may_be_spanned(self, cholesky: PivotedCholesky) -> bool:
+        """An exponential kernel has endless features, and only repeated rows limit its rank."""
+        if isinstance(self.kernel, Precomputed) or not self.kernel.trace().expression.has(
+            sympy.exp
+        ):
+            return True
+        return bool(np.count_nonzero(cholesky.residual == 0) > 1.1 * cholesky.rank)
+
     def _survey(self, pilot: Landmarks, model: survey.Pilot | None) -> list[np.ndarray]:
         job, columns = (pilot.anchors, pilot.root, model), () if self.y is None else (self.y,)
         if not isinstance(self.data, DaskData):
@@ -267,8 +280,8 @@ class Selection:
         found = partitions.each(_survey_partition, job)
         return [np.concatenate(parts) for parts in zip(*found, strict=True)]
 
-    def _factorise(self, sample: Sample, counts: np.ndarray, is_pilot: bool = False) -> Factorised:
-        """Randomly pivoted Cholesky. `counts` says how much each training row counts."""
+    def _start(self, sample: Sample, counts: np.ndarray, is_pilot: bool = False) -> Factorised:
+        """An empty factor. `counts` says how much each training row counts."""
         (rows, chances), data = sample, rows_of(self.data, sample.rows)
         table = data[:, rows] if isinstance(self.kernel, Precomputed) else data
         gram = self.estimator._training_gram(table)
@@ -276,15 +289,18 @@ class Selection:
         if not is_pilot and (uses := selection_passes(len(rows), self.rank)) > 1:
             gram = for_reuse(gram, uses)
         cholesky = PivotedCholesky(gram, self.random, counts[rows] / chances, selective, chances)
+        return Factorised(sample, data, cholesky)
+
+    def _factorise(self, sample: Sample, counts: np.ndarray) -> Factorised:
+        cholesky = (result := self._start(sample, counts)).cholesky
         cholesky.reserve(self.rank)
-        verbose = getattr(self.estimator, "verbose", False) and not is_pilot
-        with progress(verbose, "Landmarks", self.rank) as report:
-            if selective:
+        with progress(getattr(self.estimator, "verbose", False), "Landmarks", self.rank) as report:
+            if cholesky.selective:
                 cholesky.extend(self.rank - round(self.rank * _FOR_REMOTE_ROWS), report=report)
                 cholesky.reach_remote_rows(self.rank)
             cholesky.extend(self.rank, report=report)
         self._check_curvature(cholesky)
-        return Factorised(sample, data, cholesky)
+        return result
 
     def _check_curvature(self, cholesky: PivotedCholesky) -> None:
         """Small pivots magnify rounding, so a breakdown alone does not convict the kernel."""

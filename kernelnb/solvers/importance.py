@@ -6,15 +6,15 @@ import numpy as np
 
 from kernelnb.solvers.sampling import Sample, in_proportion, largest, priority_sample
 
-# Beside the pilot's errors, which count 1: each of the weights and the targets' own squares.
-_PRIOR = 0.1
+# Beside the pilot's errors, which count 1: each of the weights and the targets' rarities.
+_PRIOR = 0.3
 # One candidate in so many is taken for certain, from the rows that are explained worst.
 _CERTAIN = 8
 
 
-def prior_importance(weights: np.ndarray, squares: np.ndarray | None) -> np.ndarray:
-    """From weights that add up to 1, and the squares of the standardised targets."""
-    return weights if squares is None else weights + in_proportion(weights, squares)
+def prior_importance(weights: np.ndarray, rarities: np.ndarray | None) -> np.ndarray:
+    """From weights that add up to 1, and how rare each row's target is."""
+    return weights if rarities is None else weights + in_proportion(weights, rarities)
 
 
 def importance(

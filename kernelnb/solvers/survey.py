@@ -24,7 +24,7 @@ _PILOT_PENALTY = 1e-4
 class Targets:
     """Standardises the columns of y or, if y is a vector of class codes, those of their indicators.
 
-    The rows of a rare class, or of a rare large value, then have large squares.
+    The rows of a rare class, or of a rare large value, then have large norms.
     """
 
     def __init__(self, y: np.ndarray, weights: np.ndarray) -> None:
@@ -51,8 +51,10 @@ class Targets:
         with np.errstate(over="ignore"):
             return np.clip((columns - self.means) / self.deviations, -1e100, 1e100)
 
-    def squares(self, y: np.ndarray) -> np.ndarray:
-        return np.concatenate([_squares(self.standardised(y[part])) for part in self._parts(y)])
+    def rarities(self, y: np.ndarray) -> np.ndarray:
+        """Squared norms give all classes an equal share. For numbers, they would chase noise."""
+        squares = np.concatenate([_squares(self.standardised(y[part])) for part in self._parts(y)])
+        return squares if y.ndim == 1 else np.sqrt(squares, out=squares)
 
 
 def _squares(rows: np.ndarray) -> np.ndarray:
@@ -76,9 +78,9 @@ class Pilot(NamedTuple):
         solution = dense.Cholesky.of(matrix).solve(weighted @ targets.standardised(y))
         return cls(targets, solution / scale)
 
-    def squared_errors(self, features: np.ndarray, y: np.ndarray) -> np.ndarray:
+    def errors(self, features: np.ndarray, y: np.ndarray) -> np.ndarray:
         errors = features @ self.coefficients - self.targets.standardised(y)
-        return _squares(np.clip(errors, -1e100, 1e100))
+        return np.sqrt(_squares(np.clip(errors, -1e100, 1e100)))
 
 
 def survey(
@@ -88,7 +90,7 @@ def survey(
     pilot: Pilot | None = None,
     y: np.ndarray | None = None,
 ) -> np.ndarray:
-    """What the features L⁻¹ k(x) miss of each row's k(x, x) and, given a pilot, its squared errors.
+    """What the features L⁻¹ k(x) miss of each row's k(x, x) and, given a pilot, its errors.
 
     `gram` has these rows against the landmarks, whose factor is L.
     """
@@ -101,7 +103,7 @@ def survey(
         missed = np.abs(diagonal[part] - _squares(features))
         out[0, part] = missed * (missed > EXPLAINED * diagonal[part])
         if pilot is not None and y is not None:
-            out[1, part] = pilot.squared_errors(features, y[part])
+            out[1, part] = pilot.errors(features, y[part])
 
     height = max(_TILE_ROWS, (1 << (20 if gram.is_costly else 16)) // len(root))
     with threads.serial_blas():
