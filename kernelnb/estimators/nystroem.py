@@ -13,7 +13,8 @@ from sklearn.utils import check_random_state
 from kernelnb import checks
 from kernelnb.engine import threads
 from kernelnb.engine.memory import require_memory
-from kernelnb.estimators import expansions, landmarks
+from kernelnb.engine.symbols import Dot
+from kernelnb.estimators import expansions, landmarks, precision
 from kernelnb.estimators.base import KernelEstimator, Training, atomic
 from kernelnb.kernels.data import Data
 from kernelnb.kernels.external import Precomputed
@@ -120,10 +121,8 @@ class Nystroem(FeatureTransformer):
         if chosen is None:
             rows, self.normalization_, sizes = self._uniform(training, count)
         else:
-            (rows, self.normalization_), sizes = (
-                _pivoted_map(chosen, count),
-                chosen.root.diagonal() ** 2,
-            )
+            rows, self.normalization_ = _pivoted_map(chosen, count)
+            sizes = chosen.root.diagonal() ** 2
         resolved = int(np.count_nonzero(sizes > _RESOLVED * sizes.max()))
         if basis := self._explicit_basis(data, rows, resolved, may_replace=chosen is not None):
             rows, vectors, self.normalization_ = basis
@@ -150,7 +149,10 @@ class Nystroem(FeatureTransformer):
         if resolved == count:
             return None
         features = finite_map(self.kernel_, landmarks.rows_of(data, rows[:1]))
-        if features is None or not resolved < features.width <= _MOST_FEATURE_VALUES // count:
+        if features is None or features.width > _MOST_FEATURE_VALUES // count:
+            self._check_rounding(data, rows)
+            return None
+        if resolved >= features.width:
             return None
         more = min(max(count, 1024), _MOST_FEATURE_VALUES // (4 * features.width)) * may_replace
         candidates = np.union1d(rows, np.linspace(0, size - 1, more, dtype=np.int64))
@@ -162,6 +164,13 @@ class Nystroem(FeatureTransformer):
             return bases.Basis(candidates[pivots], vectors, coefficients)
         places = pivots.argsort()[candidates.searchsorted(rows)]
         return bases.Basis(rows, vectors, coefficients[:, places])
+
+    def _check_rounding(self, data: Data, rows: np.ndarray) -> None:
+        """Raise if huge dot products, rather than a low rank, may be why directions are missing."""
+        if not isinstance(self.kernel_, Precomputed) and self.kernel_.trace().expression.has(Dot):
+            typical = np.median(expansions.training_diagonal(self.kernel_, data, rows))
+            with precision.explaining(self, data):
+                precision.check_error(np.finfo(float).eps * typical, 1.0)
 
     def _trace_error(self, data: Data, features: np.ndarray | None = None) -> float:
         """From all rows. An indefinite kernel's features may exceed k(x, x), which counts too."""

@@ -94,6 +94,13 @@ def test_nystroem_keeps_every_column_of_a_finite_map(kind, degree, how, tmp_path
     assert_allclose(model.functions_[1](X), features[:, 1], atol=1e-9 * np.abs(features).max())
 
 
+@pytest.mark.parametrize("how", ["pivoted", "uniform"])
+def test_nystroem_names_a_column_that_swamps_an_endless_map(how):
+    model = kn.Nystroem(kn.Linear() + kn.RBF().on([1, 2]), 30, landmarks=how, random_state=0)
+    with pytest.raises(ValueError, match=r"Column 0 reaches.*Scale the columns"):
+        model.fit(awkward("timestamps").X)
+
+
 def with_a_distant_cluster(seed, width=8, count=10):
     X = np.random.default_rng(seed).normal(size=(LONG, width))
     X[-count:] = 9 + 0.1 * X[-count:]
