@@ -4,8 +4,12 @@ With sorted rows and pivoted columns, Householder's method disturbs each row onl
 digits (Cox and Higham, 1998).
 """
 
+import functools
+
 import numpy as np
 from scipy.linalg import blas, lapack
+
+from kernelnb.solvers import dense
 
 
 class GradedQR:
@@ -13,9 +17,8 @@ class GradedQR:
 
     def __init__(self, matrix: np.ndarray) -> None:
         self.order, width = np.argsort(-np.abs(matrix).max(axis=1)), matrix.shape[1]
-        self.packed, pivots, self.tau, _, _ = lapack.dgeqp3(
-            matrix[self.order], lwork=66 * (width + 1), overwrite_a=True
-        )
+        factorise = functools.partial(lapack.dgeqp3, lwork=66 * (width + 1), overwrite_a=True)
+        self.packed, pivots, self.tau, _, _ = dense.interruptible(factorise, matrix[self.order])
         self.pivots, self.triangle = pivots - 1, np.asfortranarray(np.triu(self.packed[:width]))
 
     @property

@@ -67,7 +67,8 @@ def path(tmp_path):
 @pytest.mark.parametrize("kind", INPUTS)
 def test_every_way_of_copying_gives_the_same_bits(name, kind, path):
     kernel, data = INPUTS[kind]
-    model = make(name, kernel=kernel).fit(data, Y)
+    options = {"nu": 0.95} if name == "NuSVC" else {}  # the classes overlap for a linear kernel
+    model = make(name, kernel=kernel, **options).fit(data, Y)
     expected = outputs(model, data)
     kn.save(model, path)
     assert b"secret" not in path.read_bytes()
