@@ -29,8 +29,8 @@ def case(kind, size=120):
 @each_kind
 @pytest.mark.parametrize("route", ["cholesky", "cg", "float32", "landmarks"])
 def test_ridge(kind, route, monkeypatch):
-    kernel, table, F, F_new = case(kind, 210)
-    given = {"landmarks": {"rank": 210, "tol": 1e-10}, "cg": {"solver": "cg"}}.get(route, {})
+    kernel, table, F, F_new = case(kind, 240)
+    given = {"landmarks": {"rank": 240, "tol": 1e-10}, "cg": {"solver": "cg"}}.get(route, {})
     if route == "float32":
         monkeypatch.setattr("kernelnb.solvers.ridge._FEW_ROWS", 0)
         given = {"solver": "cholesky"}
