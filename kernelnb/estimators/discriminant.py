@@ -14,7 +14,7 @@ from kernelnb import checks
 from kernelnb.engine.gram import Gram
 from kernelnb.estimators import expansions, geometry, precision
 from kernelnb.estimators.base import KernelEstimator, Training, atomic
-from kernelnb.estimators.feature_space import FeatureSpace
+from kernelnb.estimators.feature_space import FeatureSpace, solve_exactly
 from kernelnb.estimators.targets import counted, read_labels
 from kernelnb.kernels.rkhs import Anchors, RKHSFunction
 from kernelnb.partitioned import row_wise
@@ -77,11 +77,19 @@ class KernelDiscriminantAnalysis(
         alpha, title = parameters["alpha"], type(self).__name__
         space = FeatureSpace.of(self.kernel_, Training(data[rows], weights))
         with precision.explaining(self, data), progress(self.verbose, title) as report:
-            if space and space.suits_penalty(alpha):
-                coefficients, found = self._on_features(space, codes, alpha)
-            else:
-                gram = select(self._training_gram(data), rows)
-                coefficients, found = _on_matrix(gram, codes, weights, alpha, report)
+            coefficients, found = solve_exactly(
+                space,
+                alpha,
+                lambda space: self._on_features(space, codes, alpha),
+                lambda tolerance: _on_matrix(
+                    select(self._training_gram(data), rows),
+                    codes,
+                    weights,
+                    alpha,
+                    report,
+                    tolerance,
+                ),
+            )
 
         # Directions that the data does not have are 0, so that the output's width is as asked.
         self._n_features_out = wanted or max(len(found.means), 1)
@@ -150,13 +158,18 @@ class KernelDiscriminantAnalysis(
 
 
 def _on_matrix(
-    gram: Gram, codes: np.ndarray, weights: np.ndarray, alpha: float, report: Report
+    gram: Gram,
+    codes: np.ndarray,
+    weights: np.ndarray,
+    alpha: float,
+    report: Report,
+    tolerance: float,
 ) -> tuple[np.ndarray, Discriminants]:
     """The ridge functions' coefficients, and the discriminants in their span."""
     gram = for_reuse(gram) if gram.is_costly else gram
     targets = contrasts(np.bincount(codes, weights))[codes]
     fit = solve_ridge(gram, targets, weights, alpha, True, Settings(report=report))
-    precision.check_ridge(gram, targets, weights, alpha, fit)
+    precision.check_ridge(gram, targets, weights, alpha, fit, tolerance)
     if not fit.converged:
         message = "The discriminants did not converge. Raise alpha, or scale the data."
         warnings.warn(message, ConvergenceWarning, stacklevel=4)

@@ -6,10 +6,11 @@ are used where the matrix would lose the answer to rounding.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -24,7 +25,9 @@ from kernelnb.kernels.base import Kernel
 from kernelnb.kernels.data import Data, read
 from kernelnb.kernels.finite import FeatureWeights, FiniteMap, finite_map
 from kernelnb.solvers import householder
-from kernelnb.solvers.design import Design, LinearModel
+from kernelnb.solvers.design import Design, LinearModel, PrecisionError
+
+Result = TypeVar("Result")
 
 NARROW = 64
 # Limits on a factorisation: below the first it is never noticed, and above the second refused.
@@ -116,13 +119,15 @@ class FeatureSpace:
         """Once the kernel matrix, which has this diagonal, is known to be ill-conditioned."""
         return self._flops <= _CHEAP_FLOPS or precision.is_large(diagonal)
 
-    def suits_penalty(self, penalty: float, narrow: float = NARROW) -> bool:
-        """For an exact fit."""
+    def comes_first(self, penalty: float, narrow: float) -> bool:
+        """Whether an exact fit should skip the kernel matrix, rather than try it and check."""
         if self.is_narrow(narrow):
             return True
         diagonal = self.kernel._bind(self.rows.data).diagonal()
-        is_risky = precision.rounding(diagonal, self.weights) > precision.HARMLESS * penalty
-        return is_risky and self.is_worth_trying(diagonal)
+        if precision.rounding(diagonal, self.weights) <= precision.HARMLESS * penalty:
+            return False
+        # Without a penalty, the matrix's answer cannot be checked.
+        return self._flops <= _CHEAP_FLOPS if penalty else self.is_worth_trying(diagonal)
 
     def suits_landmarks(self, root: np.ndarray, rank: int) -> bool:
         """For a fit with `rank`, whose landmarks' matrix has this Cholesky factor."""
@@ -143,3 +148,19 @@ class FeatureSpace:
         sizes = householder.column_sizes(features)[:, None]
         with np.errstate(over="ignore"):
             return np.linalg.lstsq(features.T / sizes, weights / sizes)[0]
+
+
+def solve_exactly(
+    space: FeatureSpace | None,
+    penalty: float,
+    on_features: Callable[[FeatureSpace], Result],
+    on_matrix: Callable[[float], Result],
+    narrow: float = NARROW,
+) -> Result:
+    """By the quicker route that is accurate. `on_matrix` checks its answer to a given tolerance."""
+    if space is None:
+        return on_matrix(precision.TOLERABLE)
+    if not space.comes_first(penalty, narrow):
+        with contextlib.suppress(PrecisionError):
+            return on_matrix(precision.HARMLESS)
+    return on_features(space)

@@ -11,6 +11,7 @@ from sklearn.base import ClassifierMixin
 from kernelnb import checks
 from kernelnb.estimators import precision
 from kernelnb.estimators.base import Training, atomic
+from kernelnb.estimators.feature_space import FeatureSpace, solve_exactly
 from kernelnb.estimators.labels import Labelled
 from kernelnb.estimators.penalised import PenalisedModel
 from kernelnb.partitioned import gathered, row_wise
@@ -19,7 +20,7 @@ from kernelnb.solvers.feature_logistic import solve_feature_logistic
 from kernelnb.solvers.landmark_logistic import solve_landmark_logistic
 from kernelnb.solvers.log_loss import with_reference
 from kernelnb.solvers.logistic import solve_logistic
-from kernelnb.solvers.ridge import Settings
+from kernelnb.solvers.ridge import Fit, Settings
 
 # Small problems get the whole Hessian, so their last digits cost only an iteration or two.
 _FEW_ROWS, _TIGHT_TOL, _TOL = 2000, 1e-8, 1e-5
@@ -91,17 +92,27 @@ class KernelLogisticRegression(ClassifierMixin, PenalisedModel):
         training = Training(data, weights)
         chosen = None if rank is None else self._choose_landmarks(training, codes, rank)
         tol = given["tol"] or (_TIGHT_TOL if np.count_nonzero(weights) <= _FEW_ROWS else _TOL)
-        title = "Logistic regression"
+        title, contrasts = "Logistic regression", len(labelled.classes) - 1
         with precision.explaining(self, data), progress(self.verbose, title) as report:
             settings = Settings(tol, given["max_iter"], report=report)
-            if space := self._feature_space(training, penalty, chosen, len(labelled.classes) - 1):
-                design = space.design(fit_intercept)
-                model, fit = solve_feature_logistic(design, codes, penalty, settings)
-                fit = self._keep_weights(space, model, fit)
-            elif chosen is None:
+
+            def on_features(space: FeatureSpace) -> Fit:
+                found = solve_feature_logistic(
+                    space.design(fit_intercept), codes, penalty, settings
+                )
+                return self._keep_weights(space, *found)
+
+            def on_matrix(tolerance: float) -> Fit:
                 gram = self._training_gram(data)
                 fit = solve_logistic(gram, codes, weights, penalty, fit_intercept, settings)
-                precision.check_logistic(gram, codes, weights, penalty, fit)
+                precision.check_logistic(gram, codes, weights, penalty, fit, tolerance)
+                return fit
+
+            if chosen is None:
+                space = FeatureSpace.of(self.kernel_, training, contrasts)
+                fit = solve_exactly(space, penalty, on_features, on_matrix)
+            elif space := self._features_for_rank(training, chosen, penalty, contrasts):
+                fit = on_features(space)
             else:
                 problem = self._landmark_problem(training, codes, chosen, fit_intercept)
                 fit = solve_landmark_logistic(problem, labelled.totals, penalty, settings)

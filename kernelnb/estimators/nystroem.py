@@ -170,7 +170,7 @@ class Nystroem(FeatureTransformer):
         if not isinstance(self.kernel_, Precomputed) and self.kernel_.trace().expression.has(Dot):
             typical = np.median(expansions.training_diagonal(self.kernel_, data, rows))
             with precision.explaining(self, data):
-                precision.check_error(np.finfo(float).eps * typical, 1.0)
+                precision.require(np.finfo(float).eps * typical <= precision.TOLERABLE)
 
     def _trace_error(self, data: Data, features: np.ndarray | None = None) -> float:
         """From all rows. An indefinite kernel's features may exceed k(x, x), which counts too."""

@@ -60,17 +60,11 @@ class PenalisedModel(KernelEstimator):
         self.trace_error_ = chosen.trace_error
         return chosen
 
-    def _feature_space(
-        self,
-        training: Training,
-        penalty: float,
-        chosen: landmarks.Landmarks | None,
-        outputs: int = 1,
+    def _features_for_rank(
+        self, training: Training, chosen: landmarks.Landmarks, penalty: float, outputs: int = 1
     ) -> FeatureSpace | None:
-        """The explicit features, if the model should be fitted on those."""
+        """The explicit features, if the model should be fitted on those and not on landmarks."""
         space = FeatureSpace.of(self.kernel_, training, outputs)
-        if chosen is None:
-            return space if space and space.suits_penalty(penalty) else None
         if space and space.suits_landmarks(chosen.root, self.rank):
             self.trace_error_ = 0.0
             return space

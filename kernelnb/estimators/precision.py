@@ -30,8 +30,8 @@ _EPSILON = float(np.finfo(np.float64).eps)
 HARMLESS = 1e-6
 # Under smaller kernel values, a penalty that rounding hides asks for interpolation, and gets it.
 _LARGE_VALUE = 1e6
-# The share of the targets' spread by which rounding may move a model's values.
-_MOST_NOISE = 1e-2
+# With no better route, a fit is refused only if rounding moves its values by more than this share.
+TOLERABLE = 1e-2
 _ROWS_SEARCHED = 1 << 16
 
 
@@ -50,48 +50,57 @@ def is_ill_conditioned(root: np.ndarray, rank: int) -> bool:
     return len(root) < rank or _EPSILON * largest > HARMLESS * root.diagonal().min() ** 2
 
 
-def is_in_doubt(diagonal: np.ndarray, weights: np.ndarray, penalty: float) -> bool:
-    """Whether large kernel values may have hidden the answer."""
-    return is_large(diagonal) and rounding(diagonal, weights) > 1e3 * HARMLESS * penalty
+def _is_in_doubt(diagonal: np.ndarray, weights: Any, penalty: float, tolerance: float) -> bool:
+    return is_large(diagonal) and rounding(diagonal, weights) > tolerance / 10 * penalty
 
 
-def check_expansion(diagonal: np.ndarray, coefficients: np.ndarray, spread: Any) -> None:
-    """Raise if the rounding in Σ aᵢ k(x, xᵢ), on a typical row, is large beside `spread`.
+def _noise(diagonal: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+    """The rounding in Σ aᵢ k(x, xᵢ) on a typical row.
 
     Pass the coefficients that the optimality conditions imply: a solver that has lost part of the
     answer returns smaller ones.
     """
     diagonal = np.abs(diagonal)
     with np.errstate(over="ignore"):
-        noise = _EPSILON * np.sqrt(np.median(diagonal) * (diagonal @ np.square(coefficients)))
-    check_error(noise, spread)
+        return _EPSILON * np.sqrt(np.median(diagonal) * (diagonal @ np.square(coefficients)))
 
 
-def check_ridge(gram: Gram, y: np.ndarray, weights: Any, alphas: Any, fit: Fit) -> None:
-    """Raise if a ridge fit on a matrix of large values misses its optimality conditions."""
+def require(condition: Any) -> None:
+    if not np.all(condition):
+        raise PrecisionError
+
+
+def check_ridge(
+    gram: Gram, y: np.ndarray, weights: Any, alphas: Any, fit: Fit, tolerance: float
+) -> None:
+    """Raise if a fit on large kernel values errs by more than a share of the targets' spread."""
     diagonal, weights = gram.diag(), or_ones(weights, len(y))
-    if not np.min(alphas) or not is_in_doubt(diagonal, weights, np.min(alphas)):
+    if not np.min(alphas) or not _is_in_doubt(diagonal, weights, np.min(alphas), tolerance):
         return
     residuals = y - gram.matvec(fit.coefficients) - fit.intercepts
-    spread = np.sqrt(np.average(np.square(y - fit.intercepts), 0, weights))
-    check_expansion(diagonal, weights[:, None] * residuals / alphas, spread)
+    origin = np.average(y, 0, weights) * (fit.intercepts != 0)
+    allowed = tolerance * np.sqrt(np.average(np.square(y - origin), 0, weights))
+    require(_noise(diagonal, weights[:, None] * residuals / alphas) <= allowed)
     rows = np.flatnonzero(weights)
     missed = residuals[rows] - alphas * fit.coefficients[rows] / weights[rows, None]
-    check_error(np.sqrt(np.average(np.square(missed), 0, weights[rows])), spread)
+    require(np.sqrt(np.average(np.square(missed), 0, weights[rows])) <= allowed)
 
 
-def check_logistic(gram: Gram, y: np.ndarray, weights: Any, penalty: float, fit: Fit) -> None:
-    """Raise if rounding in a matrix of large values moves the log-odds of the optimum."""
-    if is_in_doubt(diagonal := gram.diag(), weights, penalty):
+def check_logistic(
+    gram: Gram, y: np.ndarray, weights: Any, penalty: float, fit: Fit, tolerance: float
+) -> None:
+    """Raise if rounding in large kernel values moves the optimum's log-odds by more than that."""
+    if _is_in_doubt(diagonal := gram.diag(), weights, penalty, tolerance):
         scores = gram.matvec(fit.coefficients) + fit.intercepts
-        check_expansion(diagonal, LogLoss().gradient(scores, y, weights)[1] / penalty, 1.0)
+        slopes = LogLoss().gradient(scores, y, weights)[1]
+        require(fit.converged and (_noise(diagonal, slopes / penalty) <= tolerance).all())
 
 
 def check_landmarks(root: np.ndarray, rank: int, penalty_per_row: float) -> None:
     """Raise if landmarks with this Cholesky factor missed what the penalty would let through."""
     diagonal = np.einsum("ij,ij->i", root, root)
     typical = np.median(diagonal, keepdims=True)
-    is_hidden = _EPSILON * typical[0] > _MOST_NOISE * (penalty_per_row or 1.0)
+    is_hidden = _EPSILON * typical[0] > TOLERABLE * (penalty_per_row or 1.0)
     if is_hidden and _EPSILON * typical[0] > HARMLESS and is_ill_conditioned(root, rank):
         raise PrecisionError
 
@@ -103,12 +112,7 @@ def check_components(
     if isinstance(kernel, Precomputed) or _EPSILON * np.abs(diagonal).max() < HARMLESS:
         return
     if kernel.trace().expression.has(Dot):
-        check_error(floor, eigenvalues)
-
-
-def check_error(error: Any, spread: Any) -> None:
-    if not np.all(error <= _MOST_NOISE * spread):
-        raise PrecisionError
+        require(floor <= TOLERABLE * eigenvalues)
 
 
 def _largest_entry(data: Data) -> tuple[float, int, int] | None:

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from kernelnb import checks
+from kernelnb.engine.gram import Gram
 from kernelnb.estimators import precision
 from kernelnb.estimators.base import Training, atomic
-from kernelnb.estimators.feature_space import FeatureSpace
+from kernelnb.estimators.feature_space import FeatureSpace, solve_exactly
 from kernelnb.estimators.penalised import PenalisedModel
 from kernelnb.estimators.targets import counted, read_targets
 from kernelnb.partitioned import gathered, row_wise
 from kernelnb.progress import progress
+from kernelnb.solvers.conjugate import Report
 from kernelnb.solvers.feature_ridge import feature_leave_one_out, solve_feature_ridge
 from kernelnb.solvers.landmark_ridge import solve_landmark_ridge
 from kernelnb.solvers.leave_one_out import leave_one_out
@@ -22,6 +25,9 @@ from kernelnb.solvers.operators import select
 from kernelnb.solvers.ridge import Fit, Settings, solve_ridge
 
 _EXACT_TOL, _LANDMARK_TOL = 1e-8, 1e-6
+
+# The held-out residuals of each α, and what makes the fit once each output has chosen one.
+_Search = tuple[np.ndarray, Callable[[np.ndarray], Fit]]
 
 
 class _Ridge(MultiOutputMixin, RegressorMixin, PenalisedModel):
@@ -105,12 +111,21 @@ class KernelRidge(_Ridge):
         tol = given["tol"] or (_EXACT_TOL if rank is None else _LANDMARK_TOL)
         with precision.explaining(self, training.data), progress(self.verbose, "Ridge") as report:
             settings = Settings(tol, given["max_iter"], given["solver"], report)
-            if space := self._feature_space(training, alphas.min(), chosen):
-                fit = self._fit_features(space, targets, alphas, fit_intercept)
-            elif chosen is None:
-                gram = self._training_gram(training.data)
-                fit = solve_ridge(gram, targets, training.weights, alphas, fit_intercept, settings)
-                precision.check_ridge(gram, targets, training.weights, alphas, fit)
+
+            def on_features(space: FeatureSpace) -> Fit:
+                return self._fit_features(space, targets, alphas, fit_intercept)
+
+            def on_matrix(tolerance: float) -> Fit:
+                gram, weights = self._training_gram(training.data), training.weights
+                fit = solve_ridge(gram, targets, weights, alphas, fit_intercept, settings)
+                precision.check_ridge(gram, targets, weights, alphas, fit, tolerance)
+                return fit
+
+            if chosen is None:
+                space = FeatureSpace.of(self.kernel_, training)
+                fit = solve_exactly(space, alphas.min(), on_features, on_matrix)
+            elif space := self._features_for_rank(training, chosen, alphas.min()):
+                fit = on_features(space)
             else:
                 problem = self._landmark_problem(training, targets, chosen, fit_intercept)
                 means = np.average(targets, 0, training.weights) * fit_intercept
@@ -172,19 +187,19 @@ class KernelRidgeCV(_Ridge):
         targets, (rows, weights) = y.reshape(len(y), -1), counted(weights, len(y))
         if weights.sum() <= 1 and len(rows) == 1:
             raise ValueError("Leave-one-out needs more than 1 sample of positive weight.")
-        fit_intercept = given["fit_intercept"]
-        space = FeatureSpace.of(self.kernel_, Training(data[rows], weights))
-        # The matrix costs the cube of the rows, so features may be far wider than usual.
-        space = space if space and space.suits_penalty(alphas.min(), len(rows) / 2) else None
-        with progress(self.verbose, "Leave-one-out") as report:
-            if space:
-                design = space.design(fit_intercept)
-                residuals = feature_leave_one_out(design, targets[rows], alphas, report)
-            else:
-                gram = select(self._training_gram(data), rows)
-                residuals, coefficients, intercepts = leave_one_out(
-                    gram, targets[rows], weights, alphas, fit_intercept, report
-                )
+        training, fit_intercept = Training(data[rows], weights), given["fit_intercept"]
+        with precision.explaining(self, data), progress(self.verbose, "Leave-one-out") as report:
+            job = targets[rows], alphas, fit_intercept, report
+            residuals, fit_with = solve_exactly(
+                FeatureSpace.of(self.kernel_, training),
+                alphas.min(),
+                lambda space: self._search_features(space, *job),
+                lambda tolerance: _search_matrix(
+                    select(self._training_gram(data), rows), weights, *job, tolerance
+                ),
+                # The matrix costs the cube of the rows, so features may be far wider than usual.
+                narrow=len(rows) / 2,
+            )
         with np.errstate(over="ignore"):
             errors = np.average(np.square(residuals), 1, weights)
         if not np.isfinite(errors).any():
@@ -192,13 +207,8 @@ class KernelRidgeCV(_Ridge):
         outputs, is_separate = np.arange(targets.shape[1]), given["alpha_per_target"] and y.ndim > 1
         criterion = errors if is_separate else errors.mean(axis=1)
         best = np.where(np.isnan(criterion), np.inf, criterion).argmin(axis=0)
-        best_alphas = np.broadcast_to(alphas[best], len(outputs))
         with precision.explaining(self, data):
-            if space:
-                fit = self._fit_features(space, targets[rows], best_alphas, fit_intercept)
-            else:
-                fit = Fit(coefficients[best, :, outputs].T, intercepts[best, outputs], 1, True)
-                precision.check_ridge(gram, targets[rows], weights, best_alphas, fit)
+            fit = fit_with(np.broadcast_to(best, len(outputs)))
         on_all_rows = np.zeros(targets.shape)
         on_all_rows[rows] = fit.coefficients
         self._adopt(fit._replace(coefficients=on_all_rows), is_flat=y.ndim == 1)
@@ -211,3 +221,37 @@ class KernelRidgeCV(_Ridge):
             squares = np.moveaxis(np.square(residuals), 0, -1)
             self.cv_results_[rows] = squares.reshape(len(rows), *self.cv_errors_.shape)
         return self
+
+    def _search_features(
+        self,
+        space: FeatureSpace,
+        y: np.ndarray,
+        alphas: np.ndarray,
+        fit_intercept: bool,
+        report: Report,
+    ) -> _Search:
+        residuals = feature_leave_one_out(space.design(fit_intercept), y, alphas, report)
+        return residuals, lambda best: self._fit_features(space, y, alphas[best], fit_intercept)
+
+
+def _search_matrix(
+    gram: Gram,
+    weights: np.ndarray,
+    y: np.ndarray,
+    alphas: np.ndarray,
+    fit_intercept: bool,
+    report: Report,
+    tolerance: float,
+) -> _Search:
+    residuals, coefficients, intercepts = leave_one_out(
+        gram, y, weights, alphas, fit_intercept, report
+    )
+    outputs = np.arange(y.shape[1])
+
+    def fit_with(best: np.ndarray) -> Fit:
+        return Fit(coefficients[best, :, outputs].T, intercepts[best, outputs], 1, True)
+
+    # Rounding harms the smallest α most.
+    weakest = fit_with(np.full(len(outputs), alphas.argmin()))
+    precision.check_ridge(gram, y, weights, alphas.min(), weakest, tolerance)
+    return residuals, fit_with

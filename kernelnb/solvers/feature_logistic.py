@@ -41,8 +41,11 @@ def _contrasts(classes: int) -> np.ndarray:
 def _products_of_pairs(
     rows: np.ndarray, probabilities: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
-    """Σ w pₖ pₗ a aᵀ for each pair of classes, indexed by class, column, class and column."""
+    """Σ w pₖ pₗ a aᵀ for each pair of different classes, indexed by class, column, class and column."""
     shape = probabilities.shape[1], rows.shape[1]
+    if shape[0] == 2:  # one pair, for a quarter of the work
+        block = rows * np.sqrt(weights * probabilities.prod(axis=1))[:, None]
+        return np.einsum("kl,ij->kilj", 1 - np.eye(2), block.T @ block)
     total = np.zeros((shape[0] * shape[1],) * 2)
     for part in threads.spans(len(rows), 64 + _VALUES_AT_ONCE // len(total)):
         factors = probabilities[part] * np.sqrt(weights[part, None])
