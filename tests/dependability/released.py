@@ -1,0 +1,32 @@
+"""The objects in `version1/fitted.zip`, which commit 3bba4ab fitted, pickled and saved.
+
+Never regenerate that archive. It holds NAME.pickle, NAME.npy (what the object then gave) and,
+where the format could hold the object, NAME.knb.
+"""
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+import kernelnb as kn
+from tests.dependability.models import X, outputs
+
+TEXTS = ["".join("abcd"[int(v) % 4] for v in row) + "z" * (n % 4) for n, row in enumerate(X)]
+FRAME = pd.DataFrame({"age": X[:, 0], "title": pd.Series(TEXTS, dtype=object)})
+DATA = {
+    "offset": X + 1e3,
+    "sparse": sparse.csr_array(X),
+    "precomputed": np.exp(-0.1 * np.square(X[:, None] - X).sum(axis=2)),
+    "frame": FRAME,
+    "texts": TEXTS,
+}
+
+
+def results(name, thing):
+    """A name ends in its kind of data, unless that is the plain array."""
+    data = DATA.get(name.rpartition("-")[2], X)
+    if name.startswith("verdict"):
+        return np.array([thing.status == "valid", thing.status == "invalid", thing.check()])
+    if getattr(thing, "fit_inverse_transform", False):
+        return thing.inverse_transform(thing.transform(data))
+    return thing(data) if isinstance(thing, kn.Kernel | kn.RKHSFunction) else outputs(thing, data)

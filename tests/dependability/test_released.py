@@ -1,0 +1,28 @@
+"""What a released version saved or pickled opens, and answers as it did."""
+
+import io
+import pickle
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import kernelnb as kn
+from tests.dependability.released import results
+
+with zipfile.ZipFile(Path(__file__).parent / "version1" / "fitted.zip") as archive:
+    FILES = {name: archive.read(name) for name in archive.namelist()}
+
+
+@pytest.mark.parametrize("file", [name for name in FILES if not name.endswith(".npy")])
+def test_version_1(file, tmp_path):
+    name, _, kind = file.partition(".")
+    if kind == "pickle":
+        thing = pickle.loads(FILES[file])
+    else:
+        (tmp_path / file).write_bytes(FILES[file])
+        thing = kn.load(tmp_path / file)
+    expected = np.load(io.BytesIO(FILES[f"{name}.npy"]))
+    for copied in thing, pickle.loads(pickle.dumps(thing)):
+        np.testing.assert_allclose(results(name, copied), expected, rtol=1e-9, atol=1e-9)
