@@ -30,6 +30,7 @@ lint: .venv/has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 # The OpenBLAS variables, where a machine sets them, slow the peers.
 bench: .venv/has-bench

@@ -3,7 +3,10 @@
 import importlib
 from typing import Any
 
+from kernelnb import moved
+
 __version__ = "0.1.0"
+moved.install()
 
 # Names load on first use, so a program pays only for the parts that it needs.
 _MODULES = {
@@ -12,7 +15,7 @@ _MODULES = {
     "Cosine Chi2 HistogramIntersection Tanimoto Bilinear Constant",
     "kernels.formula": "Formula",
     "kernels.discrete": "Subsequence Spectrum Subset",
-    "kernels.bases": "MonomialBasis GaussianBasis SigmoidBasis",
+    "kernels.basis_functions": "MonomialBasis GaussianBasis SigmoidBasis",
     "kernels.matrices": "mercer_features check_gram",
     "kernels.rkhs": "RKHSFunction",
     "estimators.svc": "SVC NuSVC",

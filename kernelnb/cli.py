@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import importlib
 import io
 import json
 import sys
@@ -59,7 +58,9 @@ def _run(arguments: Sequence[str] | None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a narrow encoding must not change the exit code
         sys.stdout.reconfigure(errors="backslashreplace")
     if options.command == "warmup":
-        print(importlib.import_module("kernelnb.warmup").warmup())
+        from kernelnb.warmup import warmup
+
+        print(warmup())
         return 0
     try:
         text = options.formula.strip()

@@ -4,9 +4,12 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
+# Called with the work done so far, and any figures to show beside the bar.
+Report = Callable[..., None]
+
 
 @contextlib.contextmanager
-def progress(verbose: Any, title: str, total: float = 1.0) -> Iterator[Callable[..., None]]:
+def progress(verbose: Any, title: str, total: float = 1.0) -> Iterator[Report]:
     """Yields `report(done, **figures)`, which moves a bar to `done` out of `total`, if verbose."""
     if not verbose:
         yield lambda done, **figures: None

@@ -7,7 +7,7 @@ import numpy as np
 
 import kernelnb as kn
 from kernelnb.engine import jit
-from kernelnb.engine.stored import MatrixGram
+from kernelnb.engine.operators.in_memory import MatrixGram
 from kernelnb.engine.strings.warmup import warmup as warm_strings
 
 

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from kernelnb.engine.gram import require_finite
+from kernelnb.engine.operators.gram import require_finite
 
 _EPSILON = np.finfo(np.float64).eps
 # A plain product is kept if cancellation leaves it this relative error.

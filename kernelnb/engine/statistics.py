@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernelnb.engine.lanes import INT32, Lanes, fma, maximum, minimum, switch
+from kernelnb.engine.simd.lanes import INT32, Lanes, fma, maximum, minimum, switch
 
 
 class Statistic(NamedTuple):

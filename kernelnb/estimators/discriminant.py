@@ -11,20 +11,21 @@ from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, Trans
 from sklearn.exceptions import ConvergenceWarning
 
 from kernelnb import checks
-from kernelnb.engine.gram import Gram
-from kernelnb.estimators import expansions, geometry, precision
-from kernelnb.estimators.base import KernelEstimator, Training, atomic
-from kernelnb.estimators.feature_space import FeatureSpace, solve_exactly
-from kernelnb.estimators.targets import counted, read_labels
+from kernelnb.data.partitioned import row_wise
+from kernelnb.engine.operators.caching import for_reuse
+from kernelnb.engine.operators.gram import Gram
+from kernelnb.engine.operators.wrappers import select
+from kernelnb.estimators.common import expansions, precision
+from kernelnb.estimators.common.base import KernelEstimator, Training, atomic
+from kernelnb.estimators.common.feature_space import FeatureSpace, solve_exactly
+from kernelnb.estimators.common.targets import counted, read_labels
+from kernelnb.kernels import surrogates
 from kernelnb.kernels.rkhs import Anchors, RKHSFunction
-from kernelnb.partitioned import row_wise
-from kernelnb.progress import progress
-from kernelnb.solvers.conjugate import Report
-from kernelnb.solvers.feature_ridge import solve_feature_ridge
-from kernelnb.solvers.fisher import Discriminants, contrasts, discriminants
-from kernelnb.solvers.keeping import for_reuse
-from kernelnb.solvers.operators import select
-from kernelnb.solvers.ridge import Settings, solve_ridge
+from kernelnb.progress import Report, progress
+from kernelnb.solvers.results import Settings
+from kernelnb.solvers.ridge.exact import solve_ridge
+from kernelnb.solvers.ridge.fisher import Discriminants, contrasts, discriminants
+from kernelnb.solvers.ridge.on_features import solve_feature_ridge
 
 
 class KernelDiscriminantAnalysis(
@@ -73,7 +74,7 @@ class KernelDiscriminantAnalysis(
                 "priors", priors.tolist(), f"one number for each of {count} classes"
             )
         codes = codes[rows]
-        self.kernel_ = geometry.for_centring(self.kernel_, data)
+        self.kernel_ = surrogates.for_centring(self.kernel_, data)
         alpha, title = parameters["alpha"], type(self).__name__
         space = FeatureSpace.of(self.kernel_, Training(data[rows], weights))
         with precision.explaining(self, data), progress(self.verbose, title) as report:

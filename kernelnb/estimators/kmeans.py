@@ -10,16 +10,17 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
 from sklearn.exceptions import ConvergenceWarning
 
 from kernelnb import checks
+from kernelnb.data.forms import Data
+from kernelnb.data.partitioned import row_wise
 from kernelnb.engine import threads
 from kernelnb.engine.memory import require_memory
-from kernelnb.estimators import cluster_spaces, expansions, geometry, landmarks
-from kernelnb.estimators.base import KernelEstimator, atomic
-from kernelnb.estimators.targets import or_ones, read_weights
-from kernelnb.kernels.data import Data
+from kernelnb.estimators.common import cluster_spaces, expansions, landmarks
+from kernelnb.estimators.common.base import KernelEstimator, atomic
+from kernelnb.estimators.common.targets import or_ones, read_weights
+from kernelnb.kernels import surrogates
 from kernelnb.kernels.rkhs import Anchors, RKHSFunction
-from kernelnb.partitioned import row_wise
 from kernelnb.progress import progress
-from kernelnb.solvers import lloyd, seeding
+from kernelnb.solvers.kmeans import lloyd, seeding
 
 # Runs share kernel values in batches of about this many bytes.
 _BATCH_BYTES = 1 << 28
@@ -81,7 +82,7 @@ class KernelKMeans(
         count, init, rank = parameters["n_clusters"], parameters["init"], parameters["rank"]
         start = landmarks.start_fit_in_place if rank else KernelEstimator._start_fit
         training = start(self, X, sample_weight)
-        self.kernel_ = geometry.for_centring(self.kernel_, training.data)
+        self.kernel_ = surrogates.for_centring(self.kernel_, training.data)
         weights = or_ones(training.weights, training.size)
         _check_starts(init, count, weights)
         random = landmarks.random_generator(self.random_state)
@@ -92,12 +93,12 @@ class KernelKMeans(
         elif rank:
             route = cluster_spaces.on_landmarks(self, training, rank, count, random)
         else:
-            route = cluster_spaces.on_all_rows(self, training, geometry.completed(self.kernel_))
+            route = cluster_spaces.on_all_rows(self, training, surrogates.completed(self.kernel_))
         best = self._cluster(route, weights, draws)
         has_cancelled = best.inertia < cluster_spaces.CANCELLED * (weights @ route.space.diagonal)
-        if has_cancelled and not (features or rank) and geometry.has_differences(self.kernel_):
+        if has_cancelled and not (features or rank) and surrogates.has_differences(self.kernel_):
             del route  # it may hold the whole matrix
-            route = cluster_spaces.on_all_rows(self, training, geometry.Separation(self.kernel_))
+            route = cluster_spaces.on_all_rows(self, training, surrogates.Separation(self.kernel_))
             best = self._cluster(route, weights, draws)
         self._adopt(best, route, training.data, weights)
         return self
@@ -160,7 +161,7 @@ class KernelKMeans(
     def _squared_distances(self, X: Any) -> np.ndarray:
         data, kernel = self._read(X), self._anchors.kernel
         if self._primal is None:
-            own = geometry.diagonal(kernel, data, self._diagonal_range)
+            own = surrogates.diagonal(kernel, data, self._diagonal_range)
         else:
             own = cluster_spaces.diagonal_and_unique(kernel, data)[1]
         return np.maximum(self._scores(data) + own[:, None], 0)

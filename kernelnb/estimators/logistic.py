@@ -9,18 +9,18 @@ from scipy import special
 from sklearn.base import ClassifierMixin
 
 from kernelnb import checks
-from kernelnb.estimators import precision
-from kernelnb.estimators.base import Training, atomic
-from kernelnb.estimators.feature_space import FeatureSpace, solve_exactly
-from kernelnb.estimators.labels import Labelled
-from kernelnb.estimators.penalised import PenalisedModel
-from kernelnb.partitioned import gathered, row_wise
+from kernelnb.data.partitioned import gathered, row_wise
+from kernelnb.estimators.common import precision
+from kernelnb.estimators.common.base import Training, atomic
+from kernelnb.estimators.common.feature_space import FeatureSpace, solve_exactly
+from kernelnb.estimators.common.labels import Labelled
+from kernelnb.estimators.common.penalised import PenalisedModel
 from kernelnb.progress import progress
-from kernelnb.solvers.feature_logistic import solve_feature_logistic
-from kernelnb.solvers.landmark_logistic import solve_landmark_logistic
-from kernelnb.solvers.log_loss import with_reference
-from kernelnb.solvers.logistic import solve_logistic
-from kernelnb.solvers.ridge import Fit, Settings
+from kernelnb.solvers.landmarks.logistic import solve_landmark_logistic
+from kernelnb.solvers.logistic.exact import solve_logistic
+from kernelnb.solvers.logistic.log_loss import with_reference
+from kernelnb.solvers.logistic.on_features import solve_feature_logistic
+from kernelnb.solvers.results import Fit, Settings
 
 # Small problems get the whole Hessian, so their last digits cost only an iteration or two.
 _FEW_ROWS, _TIGHT_TOL, _TOL = 2000, 1e-8, 1e-5

@@ -10,13 +10,14 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from kernelnb import checks
-from kernelnb.estimators import geometry, ranking
-from kernelnb.estimators.base import KernelEstimator, atomic
-from kernelnb.estimators.targets import read_labels, read_targets
-from kernelnb.kernels.data import Data
+from kernelnb.data.forms import Data
+from kernelnb.data.partitioned import row_wise
+from kernelnb.estimators.common import ranking
+from kernelnb.estimators.common.base import KernelEstimator, atomic
+from kernelnb.estimators.common.targets import read_labels, read_targets
+from kernelnb.kernels import surrogates
 from kernelnb.kernels.external import Precomputed
 from kernelnb.kernels.rkhs import Anchors
-from kernelnb.partitioned import row_wise
 from kernelnb.progress import progress
 
 
@@ -49,11 +50,11 @@ class _KernelNeighbors(KernelEstimator):
         self._anchors = Anchors.keep(ranking.for_ranking(self.kernel_), data)
         if self._anchors.kernel is self.kernel_:
             stated = self._training_gram(data).diag()
-            self._diagonal = geometry.training_diagonal(self.kernel_, data, stated)
+            self._diagonal = surrogates.training_diagonal(self.kernel_, data, stated)
         else:
             if self._is_unproven():
                 self._training_gram(data)  # which checks the formula on these rows
-            self._diagonal = geometry.diagonal(self._anchors.kernel, data)
+            self._diagonal = surrogates.diagonal(self._anchors.kernel, data)
         self.n_samples_fit_ = data.shape[0]
         return data.shape[0]
 
@@ -91,7 +92,7 @@ class _KernelNeighbors(KernelEstimator):
             keys, rows = keys[others].reshape(-1, count), rows[others].reshape(-1, count)
         if not return_distance:
             return rows
-        own = self._diagonal if X is None else geometry.diagonal(kernel, data, self._diagonal)
+        own = self._diagonal if X is None else surrogates.diagonal(kernel, data, self._diagonal)
         return ranking.distances(kernel, keys + (own + floor)[:, None]), rows
 
     def kneighbors_graph(

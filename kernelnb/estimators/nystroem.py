@@ -11,19 +11,19 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_random_state
 
 from kernelnb import checks
+from kernelnb.data.forms import Data
+from kernelnb.data.partitioned import row_wise
 from kernelnb.engine import threads
 from kernelnb.engine.memory import require_memory
 from kernelnb.engine.symbols import Dot
-from kernelnb.estimators import expansions, landmarks, precision
-from kernelnb.estimators.base import KernelEstimator, Training, atomic
-from kernelnb.kernels.data import Data
+from kernelnb.estimators.common import expansions, landmarks, precision
+from kernelnb.estimators.common.base import KernelEstimator, Training, atomic
 from kernelnb.kernels.external import Precomputed
-from kernelnb.kernels.finite import FeatureWeights, finite_map
+from kernelnb.kernels.feature_maps.finite import FeatureWeights, finite_map
 from kernelnb.kernels.rkhs import RKHSFunction
-from kernelnb.partitioned import row_wise
-from kernelnb.solvers import bases, dense, triangular
-from kernelnb.solvers.combinations import multiply_into
-from kernelnb.solvers.eigen import descending_eigh
+from kernelnb.linalg import bases, dense, triangular
+from kernelnb.linalg.many_outputs import multiply_into
+from kernelnb.solvers.eigen.full import descending_eigh
 
 _VALUES_AT_ONCE, _MOST_FEATURE_VALUES = 1 << 20, 1 << 25
 # Kernel values hold a direction to a few digits if it has this share of the largest one's square.

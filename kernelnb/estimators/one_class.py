@@ -8,13 +8,13 @@ import numpy as np
 from sklearn.base import OutlierMixin
 
 from kernelnb import checks
-from kernelnb.estimators.base import atomic
-from kernelnb.estimators.svm import SupportVectorMachine
-from kernelnb.estimators.targets import counted
-from kernelnb.kernels.data import Data
-from kernelnb.partitioned import row_wise
-from kernelnb.solvers import machines
-from kernelnb.solvers.problem import Problem, Solution
+from kernelnb.data.forms import Data
+from kernelnb.data.partitioned import row_wise
+from kernelnb.estimators.common.base import atomic
+from kernelnb.estimators.common.targets import counted
+from kernelnb.estimators.svm.base import SupportVectorMachine
+from kernelnb.solvers.svm import formulations
+from kernelnb.solvers.svm.problem import Problem, Solution
 
 # Older models have no slack in their intercept, and round decisions below this share of it to 0.
 _VERSION_1_WIDTH = 1e-10
@@ -51,7 +51,7 @@ class OneClassSVM(OutlierMixin, SupportVectorMachine):
         """Fit the model. `y` is ignored."""
         parameters = self._checked()
         data, weights = self._start_fit(X, sample_weight)
-        problem = machines.one_class(*counted(weights, data.shape[0]), parameters["nu"])
+        problem = formulations.one_class(*counted(weights, data.shape[0]), parameters["nu"])
         solution = self._solve(data, problem)
         self._keep_expansion(data, problem, solution, 0.0)
         self.intercept_ = np.array([self._enclosing_intercept(data, problem, solution)])

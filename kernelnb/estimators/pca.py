@@ -11,24 +11,26 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from kernelnb import checks
+from kernelnb.data.forms import Data, as_matrix
+from kernelnb.data.partitioned import row_wise
 from kernelnb.engine import threads
-from kernelnb.engine.gram import Gram, require_finite
 from kernelnb.engine.memory import require_memory
-from kernelnb.estimators import expansions, geometry, landmarks, precision, spelling
-from kernelnb.estimators.base import KernelEstimator, Training, atomic
-from kernelnb.estimators.feature_space import NARROW, FeatureSpace
+from kernelnb.engine.operators.gram import Gram, require_finite
+from kernelnb.estimators.common import expansions, landmarks, precision
+from kernelnb.estimators.common.base import KernelEstimator, Training, atomic
+from kernelnb.estimators.common.feature_space import NARROW, FeatureSpace
 from kernelnb.estimators.nystroem import FeatureTransformer
 from kernelnb.estimators.ridge import KernelRidge
+from kernelnb.kernels import resolve, surrogates
 from kernelnb.kernels.base import Kernel
-from kernelnb.kernels.data import Data, as_matrix
 from kernelnb.kernels.external import Precomputed
-from kernelnb.kernels.finite import FeatureWeights
+from kernelnb.kernels.feature_maps.finite import FeatureWeights
 from kernelnb.kernels.rkhs import Anchors, RKHSFunction
-from kernelnb.partitioned import row_wise
+from kernelnb.linalg import triangular
 from kernelnb.progress import progress
-from kernelnb.solvers import davidson, eigen, triangular
-from kernelnb.solvers.feature_pca import principal_components
-from kernelnb.solvers.streamed import Block, moments
+from kernelnb.solvers.eigen import davidson, full
+from kernelnb.solvers.eigen.on_features import principal_components
+from kernelnb.solvers.landmarks.passes import Block, moments
 
 _MAX_PASSES = 1000
 # A scatter matrix adds up its rows in long runs, so it holds more rounding than a kernel matrix.
@@ -98,8 +100,8 @@ class KernelPCA(FeatureTransformer):
         if parameters["fit_inverse_transform"]:
             _check_invertible(kernel, data)
         is_named = isinstance(self.kernel, str)
-        self.gamma_ = spelling.resolve_gamma(self, data, None) if is_named else self.gamma
-        self.kernel_ = geometry.for_centring(kernel, data)
+        self.gamma_ = resolve.resolve_gamma(self, data, None) if is_named else self.gamma
+        self.kernel_ = surrogates.for_centring(kernel, data)
         count = min(parameters["n_components"] or training.size, training.size)
         # Without a seed the start is fixed: the exact answer does not depend on it.
         is_fixed = self.random_state is None and not parameters["rank"]
@@ -115,7 +117,7 @@ class KernelPCA(FeatureTransformer):
         values = np.where(pairs.values > floor, pairs.values, 0.0)
         drops_zeros = parameters["remove_zero_eig"] or parameters["n_components"] is None
         kept = slice(np.count_nonzero(values) if drops_zeros else None)
-        signs = eigen.signs(pairs.vectors[:, kept])
+        signs = full.signs(pairs.vectors[:, kept])
         self.eigenvalues_, self.eigenvectors_ = values[kept], pairs.vectors[:, kept] * signs
         self._means = pairs.means[kept] * signs
         self._on_anchors = None if coefficients is None else coefficients[:, kept] * signs
@@ -132,7 +134,7 @@ class KernelPCA(FeatureTransformer):
 
     def _on_all_rows(
         self, training: Training, count: int, parameters: dict[str, Any], random: Any
-    ) -> tuple[eigen.Eigenpairs, np.ndarray | None, float]:
+    ) -> tuple[full.Eigenpairs, np.ndarray | None, float]:
         """The eigenpairs, their expansions if not on all rows, and the level of rounding."""
         self._anchors = Anchors.keep(self.kernel_, training.data)
         space = FeatureSpace.of(self.kernel_, training)
@@ -142,7 +144,7 @@ class KernelPCA(FeatureTransformer):
         gram = self._training_gram(training.data)
         with progress(self.verbose, type(self).__name__) as report:
             pairs = _eigenpairs(gram, count, parameters, random, report)
-        floor = eigen.rounding_level(diagonal := gram.diag(), pairs.values)
+        floor = full.rounding_level(diagonal := gram.diag(), pairs.values)
         # Centring takes one dimension away.
         least = pairs.values[: min(training.size - 1, space.width if space else count)]
         if least.min(initial=np.inf) * precision.HARMLESS < floor:
@@ -156,7 +158,7 @@ class KernelPCA(FeatureTransformer):
 
     def _on_features(
         self, space: FeatureSpace, count: int, parameters: dict[str, Any]
-    ) -> eigen.Eigenpairs:
+    ) -> full.Eigenpairs:
         size = space.rows.size
         count = count if parameters["n_components"] else min(count, space.width)
         require_memory(32 * size * count, f"Keeping {count:,} components", "Lower n_components.")
@@ -166,11 +168,11 @@ class KernelPCA(FeatureTransformer):
         with np.errstate(over="ignore"):
             values = require_finite(np.pad(roots**2, spare))
         vectors = np.pad(scores / roots, ((0, 0), spare))
-        return eigen.Eigenpairs(values, vectors, np.pad(-model.intercepts * roots, spare))
+        return full.Eigenpairs(values, vectors, np.pad(-model.intercepts * roots, spare))
 
     def _on_landmarks(
         self, training: Training, count: int, parameters: dict[str, Any], random: Any
-    ) -> tuple[eigen.Eigenpairs, np.ndarray | None, float]:
+    ) -> tuple[full.Eigenpairs, np.ndarray | None, float]:
         """As `_on_all_rows`, from the scatter of the landmarks' features."""
         chosen = landmarks.choose_landmarks(self, training, parameters["rank"], random)
         self._anchors, root, (data, _) = chosen.anchors, chosen.root, training
@@ -191,17 +193,17 @@ class KernelPCA(FeatureTransformer):
                 sums += moments(Block(gram, ones, ones, part.start), len(root), root=root)
                 report(part.stop)
         mean = sums[-1, :-1] / size
-        values, axes = eigen.descending_eigh(sums[:-1, :-1] - size * np.outer(mean, mean))
+        values, axes = full.descending_eigh(sums[:-1, :-1] - size * np.outer(mean, mean))
         spare = (0, max(count - len(root), 0))
         values, axes = np.pad(values[:count], spare), np.pad(axes[:, :count], ((0, 0), spare))
-        floor = _SUMMING_LOSS * eigen.rounding_level(sums.diagonal()[:-1], values)
+        floor = _SUMMING_LOSS * full.rounding_level(sums.diagonal()[:-1], values)
         diagonal = np.einsum("ij,ij->i", root, root)
         precision.check_components(self.kernel_, diagonal, values[: size - 1], floor)
         roots, means = np.sqrt(np.maximum(values, 0)), mean @ axes
         triangular.solve_lower(root, axes := np.ascontiguousarray(axes), transposed=True)
         scores = landmarks.combine(self._anchors, data, axes) - means
         vectors = np.divide(scores, roots, out=np.zeros_like(scores), where=values > floor)
-        return eigen.Eigenpairs(values, vectors, means * roots), axes * roots, floor
+        return full.Eigenpairs(values, vectors, means * roots), axes * roots, floor
 
     def _fit_inverse(self, kernel: Kernel, data: Data, parameters: dict[str, Any]) -> None:
         if not len(self.eigenvalues_):
@@ -275,14 +277,14 @@ class KernelPCA(FeatureTransformer):
 
 def _eigenpairs(
     gram: Gram, count: int, parameters: dict[str, Any], random: Any, report: Any
-) -> eigen.Eigenpairs:
+) -> full.Eigenpairs:
     size, max_iter = gram.shape[0], parameters["max_iter"]
     if parameters["eigen_solver"] == "dense" or not davidson.iteration_pays(size, count):
-        return eigen.dense_eigenpairs(gram, count)
-    is_small = size <= eigen.MOST_ROWS_FOR_LANCZOS and not (max_iter or gram.is_costly)
-    if is_small and (pairs := eigen.lanczos_eigenpairs(gram, count, random)):
+        return full.dense_eigenpairs(gram, count)
+    is_small = size <= full.MOST_ROWS_FOR_LANCZOS and not (max_iter or gram.is_costly)
+    if is_small and (pairs := full.lanczos_eigenpairs(gram, count, random)):
         return pairs
-    accuracy, passes = parameters["tol"] or eigen.ACCURACY, max_iter or _MAX_PASSES
+    accuracy, passes = parameters["tol"] or full.ACCURACY, max_iter or _MAX_PASSES
     return davidson.leading_eigenpairs(gram, count, random, accuracy, passes, report)
 
 

@@ -9,20 +9,20 @@ import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from kernelnb import checks
-from kernelnb.engine.gram import Gram
-from kernelnb.estimators import precision
-from kernelnb.estimators.base import Training, atomic
-from kernelnb.estimators.feature_space import FeatureSpace, solve_exactly
-from kernelnb.estimators.penalised import PenalisedModel
-from kernelnb.estimators.targets import counted, read_targets
-from kernelnb.partitioned import gathered, row_wise
-from kernelnb.progress import progress
-from kernelnb.solvers.conjugate import Report
-from kernelnb.solvers.feature_ridge import feature_leave_one_out, solve_feature_ridge
-from kernelnb.solvers.landmark_ridge import solve_landmark_ridge
-from kernelnb.solvers.leave_one_out import leave_one_out
-from kernelnb.solvers.operators import select
-from kernelnb.solvers.ridge import Fit, Settings, solve_ridge
+from kernelnb.data.partitioned import gathered, row_wise
+from kernelnb.engine.operators.gram import Gram
+from kernelnb.engine.operators.wrappers import select
+from kernelnb.estimators.common import precision
+from kernelnb.estimators.common.base import Training, atomic
+from kernelnb.estimators.common.feature_space import FeatureSpace, solve_exactly
+from kernelnb.estimators.common.penalised import PenalisedModel
+from kernelnb.estimators.common.targets import counted, read_targets
+from kernelnb.progress import Report, progress
+from kernelnb.solvers.landmarks.ridge import solve_landmark_ridge
+from kernelnb.solvers.results import Fit, Settings
+from kernelnb.solvers.ridge.exact import solve_ridge
+from kernelnb.solvers.ridge.leave_one_out import leave_one_out
+from kernelnb.solvers.ridge.on_features import feature_leave_one_out, solve_feature_ridge
 
 _EXACT_TOL, _LANDMARK_TOL = 1e-8, 1e-6
 

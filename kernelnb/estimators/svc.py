@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from kernelnb import checks
-from kernelnb.estimators.classifier import PairwiseClassifier
-from kernelnb.estimators.labels import Labelled
-from kernelnb.estimators.pairs import pairs_of
-from kernelnb.estimators.svm import penalty
-from kernelnb.kernels.data import Data
-from kernelnb.solvers import machines
-from kernelnb.solvers.problem import Problem, Solution, Status
+from kernelnb.data.forms import Data
+from kernelnb.estimators.common.labels import Labelled
+from kernelnb.estimators.svm.base import penalty
+from kernelnb.estimators.svm.pairwise import PairwiseClassifier
+from kernelnb.solvers.svm import formulations
+from kernelnb.solvers.svm.one_vs_one import pairs_of
+from kernelnb.solvers.svm.problem import Problem, Solution, Status
 
 
 class SVC(PairwiseClassifier):
@@ -57,7 +57,7 @@ class SVC(PairwiseClassifier):
         self._remember(locals())
 
     def _problem(self, rows: np.ndarray, first: np.ndarray, weights: np.ndarray) -> Problem:
-        return machines.classification(rows, first, self.C * weights)
+        return formulations.classification(rows, first, self.C * weights)
 
     def _problems(
         self, rows: np.ndarray, first: np.ndarray, weights: np.ndarray, starts: np.ndarray
@@ -133,7 +133,7 @@ class NuSVC(PairwiseClassifier):
             )
 
     def _problem(self, rows: np.ndarray, first: np.ndarray, weights: np.ndarray) -> Problem:
-        return machines.nu_classification(rows, first, weights, self.nu)
+        return formulations.nu_classification(rows, first, weights, self.nu)
 
     def _hyperplane(self, solution: Solution, first: float, second: float) -> tuple[float, float]:
         """Scaled so that the margins lie at ±1.

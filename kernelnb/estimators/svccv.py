@@ -18,15 +18,15 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
 from kernelnb import checks
+from kernelnb.data.forms import column_names
+from kernelnb.data.partitioned import row_wise
 from kernelnb.engine import threads
-from kernelnb.estimators.base import KernelEstimator, atomic
-from kernelnb.estimators.c_path import Fold, SharedMachine
+from kernelnb.estimators.common.base import KernelEstimator, atomic
+from kernelnb.estimators.common.targets import read_labels
 from kernelnb.estimators.svc import SVC
-from kernelnb.estimators.svm import penalty
-from kernelnb.estimators.targets import read_labels
+from kernelnb.estimators.svm.base import penalty
+from kernelnb.estimators.svm.c_path import Fold, SharedMachine
 from kernelnb.kernels.base import Kernel
-from kernelnb.kernels.data import column_names
-from kernelnb.partitioned import row_wise
 from kernelnb.progress import progress
 
 _PASSED_ON = ("kernel", "degree", "coef0", "tol", "cache_size", "class_weight", "max_iter")

@@ -8,12 +8,12 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from kernelnb import checks
-from kernelnb.estimators.base import atomic
-from kernelnb.estimators.svm import SupportVectorMachine, explaining_unbounded, penalty
-from kernelnb.estimators.targets import counted, read_targets
-from kernelnb.partitioned import row_wise
-from kernelnb.solvers import machines
-from kernelnb.solvers.problem import Problem
+from kernelnb.data.partitioned import row_wise
+from kernelnb.estimators.common.base import atomic
+from kernelnb.estimators.common.targets import counted, read_targets
+from kernelnb.estimators.svm.base import SupportVectorMachine, explaining_unbounded, penalty
+from kernelnb.solvers.svm import formulations
+from kernelnb.solvers.svm.problem import Problem
 
 
 class _Regressor(RegressorMixin, SupportVectorMachine):
@@ -67,7 +67,7 @@ class SVR(_Regressor):
         self._remember(locals())
 
     def _problem(self, rows: np.ndarray, y: np.ndarray, limits: np.ndarray) -> Problem:
-        return machines.regression(rows, y, limits, self._checked()["epsilon"])
+        return formulations.regression(rows, y, limits, self._checked()["epsilon"])
 
 
 class NuSVR(_Regressor):
@@ -97,4 +97,4 @@ class NuSVR(_Regressor):
         self._remember(locals())
 
     def _problem(self, rows: np.ndarray, y: np.ndarray, limits: np.ndarray) -> Problem:
-        return machines.nu_regression(rows, y, limits, self._checked()["nu"])
+        return formulations.nu_regression(rows, y, limits, self._checked()["nu"])

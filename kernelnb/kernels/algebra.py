@@ -9,6 +9,7 @@ from typing import Any
 import sympy
 
 from kernelnb import checks
+from kernelnb.data.forms import Reads
 from kernelnb.engine.extrema import Max
 from kernelnb.engine.symbols import (
     AtX,
@@ -19,7 +20,6 @@ from kernelnb.engine.symbols import (
     power,
 )
 from kernelnb.kernels.base import Kernel, check_kernel
-from kernelnb.kernels.data import Reads
 from kernelnb.kernels.distances import Rules, cosine, squared_distance
 from kernelnb.kernels.parameters import show
 from kernelnb.kernels.trace import Node, Trace

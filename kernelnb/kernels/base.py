@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import abc
 import functools
-import importlib
 from collections.abc import Callable, Sequence
 from numbers import Real
 from typing import Any
@@ -12,26 +11,21 @@ from typing import Any
 import numpy as np
 
 from kernelnb import checks
-from kernelnb.engine.bound import Bound
-from kernelnb.engine.gram import Gram
-from kernelnb.engine.mirror import mirror
-from kernelnb.engine.tiled import gram_of
-from kernelnb.kernels.data import Data, Reads, align, column_names, read, take
+from kernelnb.data.forms import Data, Reads, align, column_names, read, take
+from kernelnb.data.partitioned import is_dask, lazy_gram
+from kernelnb.engine.compiler.bound import Bound
+from kernelnb.engine.operators.gram import Gram
+from kernelnb.engine.operators.tiled import gram_of
+from kernelnb.engine.simd.mirror import mirror
 from kernelnb.kernels.parameters import Parameterised
 from kernelnb.kernels.trace import Node, Trace, needs_nonnegative
 from kernelnb.kernels.views import Mapped, View
-from kernelnb.partitioned import is_dask, lazy_gram
 
 # A subclass that replaces one of these may give other values than its formula's.
 COMPUTING_METHODS = (
     *("__call__", "diag", "matvec", "distance", "feature_map", "trace"),
     *("_binder", "_bind", "_gram", "_keep", "_operator", "_read_like"),
 )
-
-
-def _module(name: str) -> Any:
-    """Modules that extend this one are imported on use."""
-    return importlib.import_module(f"kernelnb.kernels.{name}")
 
 
 def is_symmetric(matrix: np.ndarray) -> bool:
@@ -134,7 +128,9 @@ class Kernel(Parameterised, abc.ABC):
 
     def distance(self, X: Any, Z: Any = None) -> np.ndarray:
         """‖φ(x) - φ(z)‖, the distance in feature space, for each pair of rows."""
-        return _module("algebra").FeatureDistance(self)(X, Z)
+        from kernelnb.kernels.algebra import FeatureDistance
+
+        return FeatureDistance(self)(X, Z)
 
     def feature_map(self, X: Any, order: int | None = None, *, return_names: bool = False) -> Any:
         """Rows φ(x) with φ(x)·φ(z) = k(x, z). An infinite series is cut after the power `order`.
@@ -142,20 +138,27 @@ class Kernel(Parameterised, abc.ABC):
         With `return_names`, the result is the pair of the features and their names. It is a float64
         array, or sparse if a string or set kernel's is. Those list only features that occur in X.
         """
-        return _module("features").feature_map(self, X, order, return_names)
+        from kernelnb.kernels.feature_maps.builder import feature_map
+
+        return feature_map(self, X, order, return_names)
 
     def __add__(self, other: Kernel | float) -> Kernel:
+        from kernelnb.kernels.algebra import Sum
+        from kernelnb.kernels.vector import Constant
+
         if isinstance(other, Real):
-            other = _module("vector").Constant(other)
-        return _module("algebra").Sum(self, other) if isinstance(other, Kernel) else NotImplemented
+            other = Constant(other)
+        return Sum(self, other) if isinstance(other, Kernel) else NotImplemented
 
     def __radd__(self, other: float) -> Kernel:
         return self if isinstance(other, int) and other == 0 else self.__add__(other)
 
     def __mul__(self, other: Kernel | float) -> Kernel:
+        from kernelnb.kernels.algebra import Product, Scaled
+
         if isinstance(other, Kernel):
-            return _module("algebra").Product(self, other)
-        return _module("algebra").Scaled(other, self) if isinstance(other, Real) else NotImplemented
+            return Product(self, other)
+        return Scaled(other, self) if isinstance(other, Real) else NotImplemented
 
     __rmul__ = __mul__
 
@@ -178,42 +181,62 @@ class Kernel(Parameterised, abc.ABC):
     __rsub__ = __neg__ = __sub__
 
     def __pow__(self, exponent: int) -> Kernel:
-        return _module("algebra").Power(self, exponent)
+        from kernelnb.kernels.algebra import Power
+
+        return Power(self, exponent)
 
     def exp(self) -> Kernel:
         """exp(k(x, z))."""
-        return _module("algebra").Exponential(self)
+        from kernelnb.kernels.algebra import Exponential
+
+        return Exponential(self)
 
     def polynomial(self, coefficients: Sequence[float]) -> Kernel:
         """c₀ + c₁ k + c₂ k² + ..., for coefficients of at least 0."""
-        return _module("algebra").PolynomialOf(self, coefficients)
+        from kernelnb.kernels.algebra import PolynomialOf
+
+        return PolynomialOf(self, coefficients)
 
     def weighted(self, f: Callable[[Any], Any]) -> Kernel:
         """f(x) k(x, z) f(z). `f` takes all rows at once and gives each its own number."""
-        return _module("algebra").Weighted(self, f)
+        from kernelnb.kernels.algebra import Weighted
+
+        return Weighted(self, f)
 
     def compose(self, phi: Callable[[Any], Any]) -> Kernel:
         """k(φ(x), φ(z)). `phi` takes all rows at once and treats each alone."""
-        return _module("algebra").Composed(self, phi)
+        from kernelnb.kernels.algebra import Composed
+
+        return Composed(self, phi)
 
     def on(self, columns: Any) -> Kernel:
         """The kernel on some columns, chosen by position, slice, mask or name."""
-        return _module("algebra").OnColumns(self, columns)
+        from kernelnb.kernels.algebra import OnColumns
+
+        return OnColumns(self, columns)
 
     def normalized(self) -> Kernel:
         """k(x, z) / √(k(x, x) k(z, z)), with 0/0 as 0."""
-        return _module("algebra").Normalized(self)
+        from kernelnb.kernels.algebra import Normalized
+
+        return Normalized(self)
 
     def gaussian(self, gamma: float = 1.0) -> Kernel:
         """exp(-γ (k(x, x) + k(z, z) - 2 k(x, z))): the Gaussian in this kernel's feature space."""
-        return _module("algebra").Gaussian(self, gamma)
+        from kernelnb.kernels.algebra import Gaussian
+
+        return Gaussian(self, gamma)
 
     def named(self, name: str) -> Kernel:
         """The same kernel, whose parameters any enclosing kernel exposes as `name__parameter`."""
-        return _module("algebra").Named(self, name)
+        from kernelnb.kernels.algebra import Named
+
+        return Named(self, name)
 
     def _repr_latex_(self) -> str | None:
-        return _module("latex").to_latex(self.trace())
+        from kernelnb.kernels.text.latex import to_latex
+
+        return to_latex(self.trace())
 
 
 def check_kernel(name: str, value: Any) -> Kernel:

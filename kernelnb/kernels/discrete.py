@@ -12,16 +12,16 @@ import sympy
 from scipy import sparse
 
 from kernelnb import checks
+from kernelnb.data.forms import Data, Reads, as_items
+from kernelnb.data.sequences import DNA, VERSION_1_DNA, encode_dna, encode_sequences, encode_sets
 from kernelnb.engine.memory import require_memory
 from kernelnb.engine.strings.explicit import BYTES_PER_NAME
 from kernelnb.engine.strings.sequences import starts_of
 from kernelnb.engine.strings.spectrum import SpectrumRows
-from kernelnb.engine.strings.subsequence import SubsequenceRows
-from kernelnb.engine.strings.weights import Weights
+from kernelnb.engine.strings.subsequence.rows import SubsequenceRows
+from kernelnb.engine.strings.subsequence.weights import Weights
 from kernelnb.engine.symbols import Discrete, power
 from kernelnb.kernels.base import Kernel
-from kernelnb.kernels.data import Data, Reads, as_items
-from kernelnb.kernels.sequences import DNA, VERSION_1_DNA, encode_dna, encode_sequences, encode_sets
 from kernelnb.kernels.trace import Node, Trace
 from kernelnb.kernels.views import Encoding, View
 

@@ -26,7 +26,7 @@ from kernelnb.engine.symbols import (
     multiply,
     power,
 )
-from kernelnb.kernels.forms import rows_needed
+from kernelnb.kernels.feature_maps.forms import rows_needed
 from kernelnb.kernels.views import ColumnWeights, Encoding, UnitRows
 
 if TYPE_CHECKING:

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from kernelnb.data.forms import Data, Reads
 from kernelnb.engine import threads
-from kernelnb.engine.gram import Gram
-from kernelnb.engine.stored import MatrixGram
+from kernelnb.engine.operators.gram import Gram
+from kernelnb.engine.operators.in_memory import MatrixGram
 from kernelnb.engine.symbols import Discrete
 from kernelnb.kernels.base import Kernel, is_symmetric
-from kernelnb.kernels.data import Data, Reads
 from kernelnb.kernels.trace import Node, Trace
 from kernelnb.kernels.views import Encoding, View, plain
 

@@ -9,11 +9,11 @@ from typing import Any
 import sympy
 
 from kernelnb import checks
+from kernelnb.data.forms import Reads
 from kernelnb.engine.symbols import parameter
-from kernelnb.kernels import grammar
 from kernelnb.kernels.base import Kernel
-from kernelnb.kernels.data import Reads
-from kernelnb.kernels.forms import form
+from kernelnb.kernels.feature_maps.forms import form
+from kernelnb.kernels.text import grammar
 from kernelnb.kernels.trace import Node, Trace
 from kernelnb.kernels.views import View
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from kernelnb.engine.memory import require_memory
-from kernelnb.solvers.dense import Cholesky, bands_of, interruptible
+from kernelnb.linalg.dense import Cholesky, bands_of, interruptible
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from kernelnb.engine.gram import Gram
+from kernelnb.data.forms import Data, Frame, align, column_names, read, take
+from kernelnb.engine.operators.gram import Gram
 from kernelnb.kernels.base import Kernel, check_kernel
-from kernelnb.kernels.data import Data, Frame, align, column_names, read, take
-from kernelnb.kernels.finite import FeatureWeights
+from kernelnb.kernels.feature_maps.finite import FeatureWeights
 
 _ROWS_AT_ONCE = 1 << 17
 

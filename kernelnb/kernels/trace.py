@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import sympy
 
+from kernelnb.data.forms import Data, Reads, as_matrix
 from kernelnb.engine import symbols
-from kernelnb.engine.bound import Bound
-from kernelnb.engine.gram import require_finite
-from kernelnb.engine.program import Program
-from kernelnb.engine.vectors import Vectors
+from kernelnb.engine.compiler.bound import Bound
+from kernelnb.engine.compiler.program import Program
+from kernelnb.engine.operators.gram import require_finite
+from kernelnb.engine.tiles.vectors import Vectors
 from kernelnb.kernels import views
-from kernelnb.kernels.data import Data, Reads, as_matrix
 from kernelnb.kernels.distances import without_cancellation
 
 

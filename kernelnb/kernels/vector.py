@@ -11,6 +11,7 @@ import sympy
 from numpy.typing import ArrayLike
 
 from kernelnb import checks
+from kernelnb.data.forms import Reads
 from kernelnb.engine.symbols import (
     AtX,
     AtZ,
@@ -26,7 +27,6 @@ from kernelnb.engine.symbols import (
 )
 from kernelnb.kernels.algebra import MAX_DEGREE, keeps_validity
 from kernelnb.kernels.base import Kernel, is_symmetric
-from kernelnb.kernels.data import Reads
 from kernelnb.kernels.distances import cosine
 from kernelnb.kernels.matrices import at_unit_diagonal, least_eigenvalue, real_array
 from kernelnb.kernels.trace import Node, Trace

@@ -11,9 +11,9 @@ import numpy as np
 from scipy import sparse
 
 from kernelnb import checks
-from kernelnb.engine.gram import require_finite
-from kernelnb.engine.vectors import Vectors
-from kernelnb.kernels.data import Data, Frame, Reads, as_items, as_matrix, read
+from kernelnb.data.forms import Data, Frame, Reads, as_items, as_matrix, read
+from kernelnb.engine.operators.gram import require_finite
+from kernelnb.engine.tiles.vectors import Vectors
 from kernelnb.kernels.matrices import times_root
 
 

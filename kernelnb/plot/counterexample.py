@@ -81,8 +81,8 @@ class CounterexampleDisplay(Display):
 
 def _value(problem: Any, x: Any, z: Any) -> float:
     from kernelnb.verify.arithmetic import NoValue
-    from kernelnb.verify.counterexample import exact_gram
     from kernelnb.verify.exact import ends
+    from kernelnb.verify.trusted.counterexample import exact_gram
 
     try:
         return float(ends(exact_gram(problem, [x], [z])[0][0])[0])

@@ -9,10 +9,10 @@ from typing import Any, Self
 import numpy as np
 
 from kernelnb import checks
+from kernelnb.data.forms import read
 from kernelnb.kernels.base import Kernel, check_kernel
-from kernelnb.kernels.data import read
+from kernelnb.linalg.dense import interruptible
 from kernelnb.plot.display import BLUE, RED, Display, heat_map, short
-from kernelnb.solvers.dense import interruptible
 
 
 @dataclass(eq=False, repr=False)

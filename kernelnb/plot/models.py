@@ -10,7 +10,7 @@ from sklearn.base import is_classifier, is_outlier_detector
 from sklearn.utils.validation import check_is_fitted
 
 from kernelnb import checks
-from kernelnb.kernels.data import as_matrix, column_names
+from kernelnb.data.forms import as_matrix, column_names
 from kernelnb.plot.display import COLOURS, Display, heat_map, pyplot, write_values
 
 

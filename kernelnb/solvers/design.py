@@ -10,14 +10,10 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from kernelnb.engine import extended
-from kernelnb.solvers import householder
-from kernelnb.solvers.householder import Reduction, Triangle
+from kernelnb.linalg import householder
+from kernelnb.linalg.householder import Reduction, Triangle
 
 _SAMPLE_ROWS = 256
-
-
-class PrecisionError(ArithmeticError):
-    """A solver checked its answer, and found that rounding had spoilt it."""
 
 
 class FeatureRows(Protocol):

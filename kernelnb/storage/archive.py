@@ -17,7 +17,7 @@ from numpy.lib import format as npy
 
 import kernelnb
 from kernelnb.engine.memory import require_memory
-from kernelnb.storage.consistency import ModelFileError
+from kernelnb.exceptions import ModelFileError
 from kernelnb.storage.decoding import Decoder
 from kernelnb.storage.encoding import ARRAY_KINDS, SAVEABLE, Encoder
 from kernelnb.storage.migrations import FORMAT_VERSION, migrate

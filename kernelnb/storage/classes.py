@@ -9,8 +9,8 @@ _OTHERS = {
     "kernelnb.kernels.algebra": "Sum Product Scaled Power Exponential PolynomialOf Weighted "
     "Normalized Gaussian Composed OnColumns Named",
     "kernelnb.kernels.external": "Precomputed",
-    "kernelnb.estimators.spelling": "AdditiveChi2",
-    "kernelnb.estimators.geometry": "ShiftedLinear Shifted Completed Separation Exponent "
+    "kernelnb.kernels.resolve": "AdditiveChi2",
+    "kernelnb.kernels.surrogates": "ShiftedLinear Shifted Completed Separation Exponent "
     "ByDifferences",
     "sklearn.model_selection": "KFold StratifiedKFold GroupKFold StratifiedGroupKFold ShuffleSplit "
     "StratifiedShuffleSplit GroupShuffleSplit RepeatedKFold RepeatedStratifiedKFold LeaveOneOut "

@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from kernelnb.data.forms import read
+from kernelnb.exceptions import ModelFileError
 from kernelnb.kernels.base import Kernel
-from kernelnb.kernels.data import read
 from kernelnb.kernels.external import Precomputed
-from kernelnb.kernels.finite import FeatureWeights, finite_map
+from kernelnb.kernels.feature_maps.finite import FeatureWeights, finite_map
 from kernelnb.kernels.rkhs import Anchors
 
 _SVM = {"support_": "i:anchors", "_coefficients": "f:anchors,others", "intercept_": "f:pairs"}
@@ -61,10 +62,6 @@ LAYOUTS = {
     "KernelNeighborsRegressor": {"_diagonal": "f:anchors", "_targets": "f:anchors,..."},
     "Nystroem": {"normalization_": "f:anchors,anchors", "component_indices_": "i:anchors"},
 }
-
-
-class ModelFileError(ValueError):
-    """The file is not one that this version of kernelnb can open."""
 
 
 def require(condition: Any, fault: str) -> None:

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from kernelnb.estimators.base import KernelEstimator
+from kernelnb.data.forms import Frame, as_matrix
+from kernelnb.estimators.common.base import KernelEstimator
 from kernelnb.kernels.base import Kernel
-from kernelnb.kernels.data import Frame, as_matrix
-from kernelnb.kernels.finite import FeatureWeights
+from kernelnb.kernels.feature_maps.finite import FeatureWeights
 from kernelnb.kernels.parameters import defaults
 from kernelnb.kernels.rkhs import Anchors, RKHSFunction
 from kernelnb.storage.classes import class_named

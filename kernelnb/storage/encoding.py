@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from kernelnb.estimators.base import KernelEstimator
-from kernelnb.kernels.data import Frame
+from kernelnb.data.forms import Frame
+from kernelnb.estimators.common.base import KernelEstimator
 from kernelnb.kernels.external import CallableKernel
-from kernelnb.kernels.finite import FeatureWeights
+from kernelnb.kernels.feature_maps.finite import FeatureWeights
 from kernelnb.kernels.parameters import Parameterised, defaults, show
 from kernelnb.kernels.rkhs import Anchors, RKHSFunction
 from kernelnb.kernels.views import Select

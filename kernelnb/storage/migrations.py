@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from kernelnb.estimators.base import KernelEstimator
+from kernelnb.estimators.common.base import KernelEstimator
 from kernelnb.kernels.discrete import VERSION_1
 from kernelnb.kernels.parameters import defaults
 from kernelnb.storage.classes import class_named

@@ -7,8 +7,8 @@ from typing import Any
 _HOMES = {
     "prove": "decision",
     "Verdict": "verdict",
-    "Proof": "proof",
-    "Counterexample": "counterexample",
+    "Proof": "trusted.proof",
+    "Counterexample": "trusted.counterexample",
     "feature_map": "identities",
     "Series": "identities",
 }

@@ -18,7 +18,7 @@ from kernelnb.verify.arithmetic import Quotient, Symbols
 from kernelnb.verify.exact import misjudged_constant
 from kernelnb.verify.problem import Statistic, measure
 from kernelnb.verify.residuals import is_real_operation
-from kernelnb.verify.spotcheck import agree, free_points
+from kernelnb.verify.trusted.spotcheck import agree, free_points
 
 _FUNCTIONS = {**REPLACEMENTS, symbols.DivideOrZero: Quotient}
 

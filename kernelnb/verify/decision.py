@@ -10,12 +10,12 @@ from typing import Any
 from kernelnb import checks
 from kernelnb.kernels.base import Kernel
 from kernelnb.verify.budget import Fault, Interrupted, OutOfTime, call, timed
-from kernelnb.verify.counterexample import Counterexample
-from kernelnb.verify.proof import Proof
-from kernelnb.verify.prover import search
 from kernelnb.verify.reading import read, subject, title
-from kernelnb.verify.refuter import refute
+from kernelnb.verify.search.prover import search
+from kernelnb.verify.search.refuter import refute
 from kernelnb.verify.trust import Opaque
+from kernelnb.verify.trusted.counterexample import Counterexample
+from kernelnb.verify.trusted.proof import Proof
 from kernelnb.verify.verdict import Verdict
 
 _SHALLOW, _DEEP = 3, 8

@@ -9,7 +9,7 @@ import sympy
 
 from kernelnb.verify.arithmetic import OPERATIONS, Quotient
 from kernelnb.verify.exact import misjudged_constant
-from kernelnb.verify.spotcheck import agree, free_points
+from kernelnb.verify.trusted.spotcheck import agree, free_points
 
 # A feature at x and at z, and the indices over which it is a series.
 Feature = tuple[sympy.Expr, sympy.Expr, tuple[sympy.Symbol, ...]]

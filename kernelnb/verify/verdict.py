@@ -6,9 +6,9 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from kernelnb.verify.counterexample import Counterexample
 from kernelnb.verify.problem import Problem, Statement
-from kernelnb.verify.proof import Proof
+from kernelnb.verify.trusted.counterexample import Counterexample
+from kernelnb.verify.trusted.proof import Proof
 
 
 @dataclass(frozen=True, repr=False)

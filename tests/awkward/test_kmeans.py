@@ -6,7 +6,7 @@ from scipy import sparse
 from sklearn.metrics import adjusted_rand_score
 
 import kernelnb as kn
-from kernelnb.estimators import geometry
+from kernelnb.kernels import surrogates
 from tests.awkward.data import KINDS, awkward
 from tests.awkward.reference import ANGULAR, LINEAR, MIXED, NEARLY_FLAT, POLYNOMIAL, Case, rbf
 
@@ -97,7 +97,7 @@ def test_centring_loses_no_digits_to_an_offset(kind, case):
     X, centring = awkward(kind, 12).X, np.eye(12) - 1 / 12
     expected = -centring @ case.squares(X, X).astype(float) @ centring / 2
     for given in (X, sparse.csr_array(X)):
-        kernel = geometry.for_centring(case.kernel, given)
+        kernel = surrogates.for_centring(case.kernel, given)
         found = centring @ kernel(given.astype(float)) @ centring
         assert_allclose(found, expected, atol=1e-11 * expected.max())
 

@@ -9,7 +9,7 @@ from sklearn import kernel_approximation
 from sklearn.linear_model import Ridge
 
 import kernelnb as kn
-from kernelnb.estimators import landmarks, passes
+from kernelnb.estimators.common import landmarks, passes
 from tests.awkward.data import KINDS, awkward
 
 LONG = 12_000

@@ -32,7 +32,7 @@ def test_ridge(kind, route, monkeypatch):
     kernel, table, F, F_new = case(kind, 240)
     given = {"landmarks": {"rank": 240, "tol": 1e-10}, "cg": {"solver": "cg"}}.get(route, {})
     if route == "float32":
-        monkeypatch.setattr("kernelnb.solvers.ridge._FEW_ROWS", 0)
+        monkeypatch.setattr("kernelnb.solvers.ridge.exact._FEW_ROWS", 0)
         given = {"solver": "cholesky"}
     ours = kn.KernelRidge(0.5, kernel=kernel, fit_intercept=True, **given)
     theirs = linear_model.Ridge(0.5, solver="svd").fit(F, table.y, table.weights)

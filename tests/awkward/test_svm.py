@@ -12,7 +12,7 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.model_selection import GridSearchCV
 
 import kernelnb as kn
-from kernelnb.solvers import dual
+from kernelnb.solvers.svm import dual
 from tests.awkward.data import KINDS, awkward
 from tests.support import scores
 

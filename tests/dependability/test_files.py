@@ -15,8 +15,9 @@ from scipy import sparse
 from sklearn.model_selection import RepeatedKFold
 
 import kernelnb as kn
+from kernelnb.exceptions import ModelFileError
 from kernelnb.storage import archive
-from kernelnb.storage.consistency import LAYOUTS, ModelFileError
+from kernelnb.storage.consistency import LAYOUTS
 from tests.dependability.models import NAMES, X, Y, make, outputs
 
 FIXTURES = Path(__file__).parent / "version1"

@@ -124,7 +124,7 @@ def test_ctrl_c_leaves_lapack_behind_and_the_exit_does_not_wait(job, allowance):
 def test_a_fork_waits_for_the_call_that_was_left_behind():
     code = """
         import os, threading
-        from kernelnb.solvers.dense import interruptible
+        from kernelnb.linalg.dense import interruptible
         forking, ended = threading.Event(), threading.Event()
         os.register_at_fork(before=forking.set)
 

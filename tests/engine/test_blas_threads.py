@@ -9,7 +9,7 @@ import pytest
 import threadpoolctl
 
 from kernelnb.engine import blas_threads, threads
-from kernelnb.solvers.dense import interruptible
+from kernelnb.linalg.dense import interruptible
 
 
 def installed_counts():

@@ -3,8 +3,8 @@ import numba
 import numpy as np
 import pytest
 
-from kernelnb.engine import elementary
-from kernelnb.engine.simd import load, register_lanes, store, traced
+from kernelnb.engine.simd import elementary
+from kernelnb.engine.simd.types import load, register_lanes, store, traced
 
 SPECIAL = [0.0, -0.0, 1.0, -1.0, 2.0, 0.5, -3.0, np.inf, -np.inf, np.nan]
 

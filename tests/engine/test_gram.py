@@ -6,10 +6,10 @@ from scipy import sparse
 from sklearn.metrics.pairwise import rbf_kernel
 
 import kernelnb as kn
-from kernelnb.engine import tiled
-from kernelnb.engine.gram import Gram
-from kernelnb.engine.row_cache import RowCache
-from kernelnb.engine.stored import MatrixGram
+from kernelnb.engine.operators import tiled
+from kernelnb.engine.operators.gram import Gram
+from kernelnb.engine.operators.in_memory import MatrixGram
+from kernelnb.engine.operators.row_cache import RowCache
 
 
 def differences(X, Z):

@@ -8,8 +8,8 @@ from tests.processes import finish, run_code, start
 AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma"}
 GENERIC = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
 CHECKED = {"NUMBA_BOUNDSCHECK": "1"}
-SUITES = ["tests/engine/test_gram.py", "tests/svm/test_solver.py"]
-SUITES += [f"tests/solvers/test_{name}.py" for name in ("lowrank", "pivots", "triangular")]
+SUITES = ["tests/engine/test_gram.py", "tests/solvers/test_svm.py"]
+SUITES += ["tests/linalg", "tests/solvers/test_neighbors.py"]
 
 
 @pytest.mark.parametrize(("target", "width"), [(AVX2, 32), (GENERIC, 16)], ids=["avx2", "generic"])
@@ -30,7 +30,7 @@ def test_nothing_is_read_out_of_bounds():
 def test_the_checked_mode_catches_a_vector_that_overhangs():
     code = """
         import numba, numpy as np, pytest
-        from kernelnb.engine.simd import load, store
+        from kernelnb.engine.simd.types import load, store
         copy = numba.njit(lambda a, at: store(a, 0, load(a, at)))
         copy(np.zeros(16), 8)
         with pytest.raises(IndexError):

@@ -5,7 +5,7 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression, Ridge
 
 import kernelnb as kn
-from kernelnb.estimators.base import InvalidKernelWarning
+from kernelnb.exceptions import InvalidKernelWarning
 from tests.support import peak_bytes, scores
 
 MODELS = [kn.KernelRidge(0.1, kernel="rbf", gamma="scale"), kn.KernelLogisticRegression(5)]
@@ -35,7 +35,7 @@ def test_full_rank_equals_the_exact_model(rng, model, gamma):
 @pytest.mark.parametrize(("gamma", "alpha"), [(0.3, 1.0), (0.01, 1e-5)])
 def test_sketched_ridge_is_ridge_on_the_landmark_features(rng, monkeypatch, gamma, alpha):
     # Sketching pays only from about a thousand landmarks.
-    monkeypatch.setattr("kernelnb.solvers.landmark_ridge._rows_to_merge", lambda *_: 7)
+    monkeypatch.setattr("kernelnb.solvers.landmarks.ridge._rows_to_merge", lambda *_: 7)
     X, y = problem(rng, 35_000, 6)
     weights = rng.random(len(y))
     model = kn.KernelRidge(alpha, kernel="rbf", gamma=gamma, fit_intercept=True, rank=150)
@@ -60,7 +60,7 @@ def test_sketched_logistic_is_logistic_on_the_landmark_features(rng, classes):
 @pytest.mark.parametrize("model", MODELS)
 @pytest.mark.parametrize("dtype", ["i1", "f4", ">f8"])
 def test_memory_maps_are_read_in_place(rng, tmp_path, monkeypatch, model, dtype):
-    monkeypatch.setattr("kernelnb.estimators.landmarks._MOST_ROWS", 1024)
+    monkeypatch.setattr("kernelnb.estimators.common.landmarks._MOST_ROWS", 1024)
     X, y = problem(rng, 12_000, 80)
     X = np.round(10 * X)
     np.save(tmp_path / "X.npy", X.astype(dtype))

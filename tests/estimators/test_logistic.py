@@ -107,8 +107,10 @@ def test_kept_blocks_are_not_computed_again_and_change_nothing(rng, monkeypatch,
         return kn.RBF(0.5)(A, B)
 
     expected = kn.KernelLogisticRegression(gamma=0.5, rank=20, random_state=0).fit(X, y)
-    monkeypatch.setattr("kernelnb.estimators.landmarks._MOST_ROWS", 500)
-    monkeypatch.setattr("kernelnb.solvers.keeping._LANDMARK_BYTES", blocks_kept * 8 * 500 * 20)
+    monkeypatch.setattr("kernelnb.estimators.common.landmarks._MOST_ROWS", 500)
+    monkeypatch.setattr(
+        "kernelnb.engine.operators.caching._LANDMARK_BYTES", blocks_kept * 8 * 500 * 20
+    )
     model = kn.KernelLogisticRegression(kernel=kernel, rank=20, random_state=0).fit(X, y)
     assert_allclose(model.predict_proba(X), expected.predict_proba(X), atol=1e-3)
     is_kept = np.arange(2250) < 500 * int(blocks_kept)
@@ -153,5 +155,5 @@ def test_float32_passes_end_at_the_float64_model(spread, rng, monkeypatch):
     X[::2] += spread  # two clusters that float32 cannot both resolve
     model = kn.KernelLogisticRegression(gamma=0.5, rank=60, tol=1e-8, random_state=0)
     expected = model.fit(X, y).decision_function(X)
-    monkeypatch.setattr("kernelnb.solvers.landmark_logistic._MANY_CYCLES", -1)
+    monkeypatch.setattr("kernelnb.solvers.landmarks.logistic._MANY_CYCLES", -1)
     np.testing.assert_allclose(model.fit(X, y).decision_function(X), expected, atol=1e-5)

@@ -7,7 +7,7 @@ from sklearn.preprocessing import scale
 
 import kernelnb as kn
 from kernelnb.engine import memory
-from kernelnb.estimators.base import InvalidKernelWarning
+from kernelnb.exceptions import InvalidKernelWarning
 from tests.support import assert_close
 
 

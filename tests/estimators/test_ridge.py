@@ -10,8 +10,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import kernelnb as kn
 from kernelnb.engine import memory
-from kernelnb.estimators.base import InvalidKernelWarning
-from kernelnb.solvers import ridge
+from kernelnb.exceptions import InvalidKernelWarning
+from kernelnb.solvers.ridge import exact
 from tests.strings.naive import random_strings
 from tests.support import assert_close
 
@@ -48,8 +48,8 @@ def test_matches_scikit_learn(rng, kernel, solver):
     [(0.02, 1.0, []), (0.005, 1e-7, []), (2.0, 1e-3, [np.float32]), (2.0, 1e-7, [np.float64])],
 )
 def test_each_automatic_route_is_exact(rng, monkeypatch, gamma, alpha, factorised):
-    used, inverse = [], ridge._System._inverse
-    monkeypatch.setattr(ridge._System, "_inverse", lambda s, t: used.append(t) or inverse(s, t))
+    used, inverse = [], exact._System._inverse
+    monkeypatch.setattr(exact._System, "_inverse", lambda s, t: used.append(t) or inverse(s, t))
     X, y, Z = problem(rng, 2000)
     settings = {"alpha": alpha, "kernel": "rbf", "gamma": gamma}
     expected = kernel_ridge.KernelRidge(**settings).fit(X, y).predict(Z)
@@ -97,7 +97,7 @@ def test_no_penalty_averages_duplicate_rows(rng, size):
 
 
 def test_pivoting_gives_way_on_an_indefinite_matrix(rng, monkeypatch):
-    monkeypatch.setattr("kernelnb.solvers.least_squares._FEW_ROWS", 0)
+    monkeypatch.setattr("kernelnb.solvers.ridge.singular._FEW_ROWS", 0)
     X, y, _ = problem(rng, 200)
     signs = np.array([1, 1, -1, 1])
     matrix = X * signs @ X.T

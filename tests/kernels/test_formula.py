@@ -8,9 +8,7 @@ from numpy.linalg import norm
 from numpy.testing import assert_allclose
 
 import kernelnb as kn
-from kernelnb.engine.gram import KernelOverflowError
-from kernelnb.estimators.base import InvalidKernelWarning
-from kernelnb.kernels.grammar import FormulaError
+from kernelnb.exceptions import FormulaError, InvalidKernelWarning, KernelOverflowError
 from tests.kernels.naive import Case
 
 X, Z = np.random.default_rng(1).uniform(-1, 1, (2, 5, 2))

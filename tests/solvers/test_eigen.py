@@ -3,8 +3,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import kernelnb as kn
-from kernelnb.engine.stored import MatrixGram
-from kernelnb.solvers import davidson, eigen, symmetric
+from kernelnb.engine.operators.in_memory import MatrixGram
+from kernelnb.linalg import symmetric
+from kernelnb.solvers.eigen import davidson, full
 
 
 def operator(kernel, points):
@@ -15,7 +16,7 @@ def operator(kernel, points):
 def leading(gram, count):
     passes, random = [], np.random.default_rng(0)
     pairs = davidson.leading_eigenpairs(
-        gram, count, random, eigen.ACCURACY, 500, lambda done, **_: passes.append(done)
+        gram, count, random, full.ACCURACY, 500, lambda done, **_: passes.append(done)
     )
     assert pairs.converged
     return pairs, len(passes)
@@ -52,7 +53,7 @@ def test_lanczos_answers_rightly_or_not_at_all(rng, name):
     axes = rng.normal(size=(401, 400))
     axes = np.linalg.qr(axes - axes.mean(axis=0))[0]
     matrix = axes * SPECTRA[name] @ axes.T
-    pairs = eigen.lanczos_eigenpairs(MatrixGram(matrix, symmetric=True), 6, rng)
+    pairs = full.lanczos_eigenpairs(MatrixGram(matrix, symmetric=True), 6, rng)
     assert bool(pairs) == (name == "steep") or name in ("flat", "indefinite")
     if pairs:
         assert_leading(pairs, matrix)
@@ -64,33 +65,33 @@ def test_dense_pairs_of_hard_spectra(rng, name, count):
     axes = rng.normal(size=(401, 400))
     axes = np.linalg.qr(axes - axes.mean(axis=0))[0]
     matrix = axes * (SPECTRA[name] + 1e-3) @ axes.T
-    assert_leading(eigen.dense_eigenpairs(MatrixGram(matrix, symmetric=True), count), matrix)
+    assert_leading(full.dense_eigenpairs(MatrixGram(matrix, symmetric=True), count), matrix)
 
 
 @pytest.mark.parametrize("least", [0, -1e3, -1e60])
 @pytest.mark.parametrize("excess", [0, 1e-9, 1e-5, 1])
 def test_float32_never_hides_an_eigenvalue_at_the_bound(rng, excess, least):
     axes = np.linalg.qr(rng.normal(size=(300, 300)))[0]
-    assert eigen._is_below(axes * np.linspace(0, 0.999, 300) @ axes.T, 1.0)
-    assert not eigen._is_below(axes * np.linspace(least, 1 + excess, 300) @ axes.T, 1.0)
+    assert full._is_below(axes * np.linspace(0, 0.999, 300) @ axes.T, 1.0)
+    assert not full._is_below(axes * np.linspace(least, 1 + excess, 300) @ axes.T, 1.0)
 
 
 @pytest.mark.parametrize("scale", [1e-200, 1e-26, 1e200])
 def test_lanczos_is_as_accurate_at_any_scale(rng, scale):
     matrix = kn.Linear()(rng.normal(size=(400, 60)))
-    pairs = eigen.lanczos_eigenpairs(MatrixGram(scale * matrix, symmetric=True), 3, rng)
+    pairs = full.lanczos_eigenpairs(MatrixGram(scale * matrix, symmetric=True), 3, rng)
     assert_leading(pairs._replace(values=pairs.values / scale, means=pairs.means / scale), matrix)
 
 
 def test_lanczos_notices_a_pair_that_it_missed(rng, monkeypatch):
-    gram, eigsh = operator(kn.RBF(0.2), rng.normal(size=(300, 3))), eigen.linalg.eigsh
-    assert_leading(eigen.lanczos_eigenpairs(gram, 4, rng), gram.square())
+    gram, eigsh = operator(kn.RBF(0.2), rng.normal(size=(300, 3))), full.linalg.eigsh
+    assert_leading(full.lanczos_eigenpairs(gram, 4, rng), gram.square())
 
     def without_the_second(matrix, count, **options):
         return [np.delete(each, -2, -1) for each in eigsh(matrix, count + 1, **options)]
 
-    monkeypatch.setattr(eigen.linalg, "eigsh", without_the_second)
-    assert eigen.lanczos_eigenpairs(gram, 4, rng) is None
+    monkeypatch.setattr(full.linalg, "eigsh", without_the_second)
+    assert full.lanczos_eigenpairs(gram, 4, rng) is None
 
 
 def test_a_direction_that_the_guess_misses_is_found(rng, monkeypatch):

@@ -1,9 +1,9 @@
 import pytest
 
-from kernelnb.engine.strings import choice, costs
-from kernelnb.engine.strings.blockwise import SlicingGram
-from kernelnb.engine.strings.matches import MatchesGram
-from kernelnb.engine.strings.recursion import RecursionGram
+from kernelnb.engine.strings.subsequence import choice, costs
+from kernelnb.engine.strings.subsequence.blockwise import SlicingGram
+from kernelnb.engine.strings.subsequence.matches import MatchesGram
+from kernelnb.engine.strings.subsequence.recursion import RecursionGram
 
 # What forces each algorithm: the pairwise one, how many rare symbols get no features, and slicing.
 ALGORITHMS = {

@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import kernelnb as kn
-from kernelnb.engine.strings.jobs import PairwiseGram
+from kernelnb.engine.strings.subsequence.jobs import PairwiseGram
 from tests.strings.naive import random_strings
 
 LETTERS = "abcdefghijklmnopqrstuvwxyz"

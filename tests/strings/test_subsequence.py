@@ -6,8 +6,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import kernelnb as kn
-from kernelnb.engine.strings import choice, costs, features, matches, recursion
-from kernelnb.engine.strings.products import FeatureGram
+from kernelnb.engine.strings.subsequence import choice, costs, features, matches, recursion
+from kernelnb.engine.strings.subsequence.products import FeatureGram
 from kernelnb.engine.strings.warmup import warmup
 from tests.strings.naive import products, random_strings, subsequence_features
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 import kernelnb as kn
-from kernelnb.engine.gram import KernelOverflowError
+from kernelnb.exceptions import KernelOverflowError
 from tests.verify.formulas import SHORTHAND
 
 WIDTH = 3

@@ -8,11 +8,13 @@ import sympy
 
 from kernelnb import verify
 from kernelnb.engine.extrema import Max, Min
-from kernelnb.verify import forms, prover, residuals, signs
+from kernelnb.verify import residuals
 from kernelnb.verify.arithmetic import Symbols
-from kernelnb.verify.proof import Proof
 from kernelnb.verify.reading import read
-from kernelnb.verify.space import Rejected, Space
+from kernelnb.verify.search import prover
+from kernelnb.verify.trusted import forms, signs
+from kernelnb.verify.trusted.proof import Proof
+from kernelnb.verify.trusted.space import Rejected, Space
 
 A, B = sympy.Symbol("a", real=True), sympy.Symbol("b", nonnegative=True)
 # A triangle, which is valid on the line, with a narrow spike at the distance 5.3.

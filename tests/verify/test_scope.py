@@ -11,12 +11,12 @@ import sympy
 import kernelnb as kn
 from kernelnb import checks, verify
 from kernelnb.engine.symbols import Dot
-from kernelnb.estimators.geometry import ShiftedLinear
 from kernelnb.kernels.discrete import DiscreteKernel
+from kernelnb.kernels.surrogates import ShiftedLinear
 from kernelnb.kernels.vector import VectorKernel
-from kernelnb.verify.counterexample import Counterexample, exact_gram
 from kernelnb.verify.exact import box
 from kernelnb.verify.reading import read
+from kernelnb.verify.trusted.counterexample import Counterexample, exact_gram
 from tests.verify import fuzz
 
 

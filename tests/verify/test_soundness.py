@@ -10,14 +10,14 @@ import sympy
 
 import kernelnb as kn
 from kernelnb import verify
-from kernelnb.verify import prover
-from kernelnb.verify.counterexample import Counterexample, exact_gram
 from kernelnb.verify.exact import box
-from kernelnb.verify.poles import near_poles
-from kernelnb.verify.proof import Proof, Step
 from kernelnb.verify.reading import read
-from kernelnb.verify.refuter import refute
-from kernelnb.verify.rules import RULES
+from kernelnb.verify.search import prover
+from kernelnb.verify.search.poles import near_poles
+from kernelnb.verify.search.refuter import refute
+from kernelnb.verify.trusted.counterexample import Counterexample, exact_gram
+from kernelnb.verify.trusted.proof import Proof, Step
+from kernelnb.verify.trusted.rules import RULES
 from tests.processes import ROOT
 from tests.verify.formulas import SHORTHAND, TABLE
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from kernelnb.engine.bound import Bound
-from kernelnb.engine.program import Program
+from kernelnb.engine.compiler.bound import Bound
+from kernelnb.engine.compiler.program import Program
 from kernelnb.engine.symbols import Dot
-from kernelnb.engine.vectors import Vectors
+from kernelnb.engine.tiles.vectors import Vectors
 
 # A feature's name, as a Python string in a list, and its column's share of the working arrays.
 BYTES_PER_NAME = 150

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from kernelnb.engine.bound import Bound
-from kernelnb.engine.gram import Gram
+from kernelnb.engine.compiler.bound import Bound
 from kernelnb.engine.memory import require_memory
+from kernelnb.engine.operators.gram import Gram
+from kernelnb.engine.operators.tiled import gram_of
 from kernelnb.engine.strings.explicit import BYTES_PER_NAME, WordIndex, bind_features, inverse_norms
 from kernelnb.engine.strings.sequences import Sequences
-from kernelnb.engine.tiled import gram_of
-from kernelnb.engine.vectors import Vectors
+from kernelnb.engine.tiles.vectors import Vectors
 
 _BYTES_PER_NGRAM = 48
 

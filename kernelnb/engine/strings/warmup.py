@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from kernelnb.engine.strings.features import Spelling
-from kernelnb.engine.strings.matches import MatchesGram
-from kernelnb.engine.strings.recursion import RecursionGram
 from kernelnb.engine.strings.sequences import Sequences, starts_of
 from kernelnb.engine.strings.spectrum import SpectrumRows
-from kernelnb.engine.strings.weights import Weights
+from kernelnb.engine.strings.subsequence.features import Spelling
+from kernelnb.engine.strings.subsequence.matches import MatchesGram
+from kernelnb.engine.strings.subsequence.recursion import RecursionGram
+from kernelnb.engine.strings.subsequence.weights import Weights
 
 
 def warmup() -> None:

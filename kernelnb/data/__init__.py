@@ -1,0 +1,1 @@
+"""Users' data: reading it into clean forms, in memory or on Dask."""

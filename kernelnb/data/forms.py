@@ -1,0 +1,208 @@
+"""Turning what users hold into one of four clean forms.
+
+The forms are a 2-D float array, a canonical CSR array, a 1-D object array of items (strings, token
+lists or sets), and a `Frame`. All have `shape` and take an index array or a slice for their rows.
+"""
+
+from __future__ import annotations
+
+import enum
+import math
+from collections.abc import Iterable, Mapping, Sequence, Set
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from kernelnb.data.partitioned import is_dask
+
+Data = Any
+_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+
+
+class Reads(enum.Flag):
+    """What a kernel expects of its input. `MIXED` leaves the choice to its parts."""
+
+    ANYTHING = 0
+    VECTORS = 1
+    ITEMS = 2
+    MIXED = VECTORS | ITEMS
+
+
+class Frame:
+    """Columns of any type, as 1-D arrays, with their names if they have any."""
+
+    def __init__(self, columns: Sequence[np.ndarray], names: Sequence[Any] | None = None) -> None:
+        self.columns = list(columns)
+        self.names = None if names is None else list(names)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.columns[0]), len(self.columns)
+
+    def __getitem__(self, rows: Any) -> Frame:
+        return Frame([column[rows] for column in self.columns], self.names)
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        numeric = all(column.dtype.kind in "biuf" for column in self.columns)
+        return np.stack([c if numeric else c.astype(object) for c in self.columns], 1, dtype=dtype)
+
+    def select(self, positions: Iterable[int]) -> Frame:
+        positions = list(positions)
+        names = self.names and [self.names[position] for position in positions]
+        return Frame([self.columns[position] for position in positions], names)
+
+
+def column_names(X: Any) -> list[Any] | None:
+    if isinstance(X, Frame):
+        return X.names
+    return list(X.columns) if hasattr(X, "columns") and hasattr(X, "shape") else None
+
+
+def read(X: Any, reads: Reads, name: str = "X") -> Data:
+    """The clean form of X. It may share memory with X, and must not be written to."""
+    if is_dask(X):
+        raise TypeError(
+            f"{name} is a Dask collection, and this operation needs all rows in one place. Call "
+            ".compute() if they fit, or use rank= on KernelRidge or KernelLogisticRegression."
+        )
+    if reads is Reads.VECTORS:
+        return as_matrix(X, name)
+    data = as_items(X, name) if reads is Reads.ITEMS else _as_table(X, name)
+    if not all(data.shape):
+        raise ValueError(f"{name} is empty: its shape is {data.shape}.")
+    return data
+
+
+def as_matrix(X: Any, name: str = "X", finite: bool = True) -> Data:
+    is_clean = type(X) is np.ndarray and X.dtype in _FLOATS and X.ndim == 2 and X.size
+    X = X if is_clean else _converted(X, name)
+    if finite:
+        _require_finite(X, name)
+    return X
+
+
+def refuse_masked(values: Any, name: str) -> None:
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked entries. Fill or drop them first.")
+
+
+def _converted(X: Any, name: str) -> Data:
+    refuse_masked(X, name)
+    X = np.asarray(X) if isinstance(X, list | tuple) else X
+    _refuse_dates(X, name)
+    if sparse.issparse(X):
+        X = _canonical(X, name)
+    elif isinstance(X, np.ndarray | Frame):
+        X = np.asarray(X)
+        X = X.astype(X.dtype.newbyteorder("="), copy=False)
+    is_array = isinstance(X, np.ndarray | sparse.csr_array)
+    if not (is_array and X.dtype in _FLOATS and X.ndim == 2 and all(X.shape)):
+        from sklearn.utils import check_array
+
+        X = check_array(X, "csr", dtype=list(_FLOATS), ensure_all_finite=False, input_name=name)
+        X = _canonical(X, name) if sparse.issparse(X) else X
+    return X
+
+
+def _refuse_dates(X: Any, name: str) -> None:
+    """Cast to floats, their unit would be arbitrary and a missing one a huge number."""
+    dtypes = [column.dtype for column in X.columns] if isinstance(X, Frame) else None
+    dtypes = dtypes or ([X.dtype] if hasattr(X, "dtype") else getattr(X, "dtypes", []))
+    for dtype in set(dtypes):
+        dtype = getattr(getattr(dtype, "categories", None), "dtype", dtype)
+        if str(dtype).lower().startswith(("date", "time", "duration")):
+            raise ValueError(f"{name} holds dates or times ({dtype}). Convert them to numbers.")
+
+
+def _require_finite(X: Data, name: str) -> None:
+    values = X if isinstance(X, np.ndarray) else X.data
+    if math.isfinite(np.einsum("ij->" if values.ndim == 2 else "i->", values)):
+        return
+    for position in np.flatnonzero(~np.isfinite(values))[:1]:
+        if values is X:
+            row, column = divmod(position, X.shape[1])
+        else:
+            row, column = X.indptr.searchsorted(position, "right") - 1, X.indices[position]
+        found = "NaN" if np.isnan(X[row, column]) else "infinity"
+        raise ValueError(f"Input {name} contains {found}, first at row {row}, column {column}.")
+
+
+def _canonical(X: Any, name: str) -> Any:
+    """A CSR array whose indices compiled code can trust. The user's matrix is left as it was."""
+    if X.ndim != 2:
+        raise ValueError(f"Expected a 2D sparse {name}; got shape {X.shape}. Reshape your data.")
+    try:
+        if X.format in ("csr", "csc"):
+            layout = sparse.csr_array if X.format == "csr" else sparse.csc_array
+            X = layout((X.data, X.indices, X.indptr), shape=X.shape)
+            X.check_format(full_check=True)
+    except ValueError as error:
+        raise ValueError(f"The sparse matrix {name} is damaged: {error}") from None
+    X = X if isinstance(X, sparse.csr_array) else sparse.csr_array(X)
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X
+
+
+def as_items(X: Any, name: str = "X") -> np.ndarray:
+    if column_names(X) is not None or isinstance(X, Frame):
+        frame = _as_table(X, name)
+        if frame.shape[1] != 1:
+            raise ValueError(
+                f"{name} has {frame.shape[1]} columns, and this kernel reads one column of strings "
+                "or sets. Choose it with .on(column)."
+            )
+        X = frame.columns[0]
+    if isinstance(X, str | bytes | Set | Mapping) or sparse.issparse(X) or not np.iterable(X):
+        raise TypeError(
+            f"{name} must be a list with one string or set per row; got a single "
+            f"{type(X).__name__}. For one row, wrap it in a list."
+        )
+    if isinstance(X, np.ndarray) and X.ndim == 2 and X.shape[1] == 1 and X.dtype.kind in "OUST":
+        X = X[:, 0]
+    items = X.to_list() if hasattr(X, "to_list") else X.tolist() if hasattr(X, "tolist") else X
+    return np.fromiter(items, object)
+
+
+def _column(series: Any) -> np.ndarray:
+    values = series.to_numpy()
+    return values if values.ndim == 1 else as_items(series)
+
+
+def _as_table(X: Any, name: str) -> Data:
+    if isinstance(X, Frame):
+        return X
+    if (names := column_names(X)) is not None:
+        if not names:
+            raise ValueError(f"{name} has no columns.")
+        columns = (c for _, c in X.items()) if hasattr(X, "items") else (X[n] for n in names)
+        return Frame([_column(column) for column in columns], names)
+    if sparse.issparse(X) or getattr(getattr(X, "dtype", None), "kind", "O") in "biufc":
+        return as_matrix(X, name, finite=False)
+    table = np.array(X, dtype=object)
+    if table.ndim == 2 and table.size:
+        return Frame(list(table.T))
+    return as_items(X, name)
+
+
+def take(data: Data, rows: np.ndarray) -> Data:
+    """Rows that share nothing mutable with the user's data."""
+    if isinstance(data, Frame):
+        return Frame([take(column, rows) for column in data.columns], data.names)
+    if data.dtype != object:
+        return data[rows]
+    return np.fromiter(
+        (item.copy() if hasattr(item, "copy") else item for item in data[rows]), object
+    )
+
+
+def align(X: Any, names: Sequence[Any] | None) -> Any:
+    """If X is a frame with these columns in another order, X in this order."""
+    own = column_names(X)
+    if own is None or names is None or own == list(names):
+        return X
+    if len(set(own)) != len(own) or len(own) != len(names) or set(own) != set(names):
+        return X
+    return X.select(map(own.index, names)) if isinstance(X, Frame) else X[list(names)]

@@ -1,0 +1,57 @@
+"""Data bound to a program: what is computed once per row."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from kernelnb.engine import symbols
+from kernelnb.engine.compiler.program import Program
+from kernelnb.engine.operators.gram import Gram, require_finite
+
+
+class DiscreteRows(Protocol):
+    """Strings or sets, encoded for one statistic that computes its own blocks."""
+
+    def diagonal(self) -> np.ndarray:
+        """The statistic of each row with itself, in float64."""
+
+    def gram(self, other: Any) -> Gram:
+        """The statistic between these rows and `other`, which may be these rows."""
+
+
+class Bound:
+    """`views` holds `Vectors` or `DiscreteRows` for each view that the program reads."""
+
+    def __init__(
+        self,
+        program: Program,
+        parameters: Sequence[float],
+        views: dict[int, Any],
+        size: int,
+        dtype: Any,
+    ) -> None:
+        self.program, self.parameters, self.views = program, parameters, views
+        self.size, self.dtype = size, np.dtype(dtype)
+
+    def _leaf(self, leaf: Any) -> np.ndarray:
+        view = self.views[int(leaf.args[0])]
+        if isinstance(leaf, symbols.Discrete):
+            return view.diagonal()
+        if isinstance(leaf, symbols.Coordinate):
+            return view.column(int(leaf.args[1]))
+        return view.totals(1 if isinstance(leaf, symbols.L1Norm) else leaf.statistic.power)
+
+    @functools.cached_property
+    def values(self) -> dict[int, Any]:
+        """The program's constants and per-row sources, by step."""
+        program = self.program
+        wanted = program.constants + program.row_sources
+        return dict(zip(wanted, program.evaluate(wanted, self.parameters, self._leaf), strict=True))
+
+    def diagonal(self) -> np.ndarray:
+        (values,) = self.program.evaluate([self.program.diagonal], self.parameters, self._leaf)
+        return require_finite(np.broadcast_to(values, self.size).astype(np.float64))

@@ -1,0 +1,256 @@
+"""Lowering a kernel's SymPy expression, as written, to a program of plain arrays.
+
+Each distinct value becomes one step. Steps that need one row or none run once, in NumPy; only those
+that need a pair of rows become instructions for the compiled evaluator.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import sympy
+
+from kernelnb.engine import symbols
+from kernelnb.engine.compiler.operations import FIELDS, LOAD, OPCODES, OPERATIONS
+from kernelnb.engine.extrema import Max, Min
+from kernelnb.engine.tiles.source_table import TILE_ROWS
+
+# Which rows a value needs, as bits.
+NEITHER, X, Z, PAIR = range(4)
+
+
+class Step(NamedTuple):
+    """An operation on earlier steps, or a "number", "parameter" or "leaf" with its `payload`."""
+
+    name: str
+    needs: int
+    inputs: tuple[int, ...] = ()
+    payload: Any = None
+
+
+class _Lowering:
+    def __init__(self, dots: Collection[sympy.Expr] = ()) -> None:
+        """A squared distance takes as its input the one of `dots` that is on the same view."""
+        self.dots = dots
+        self.steps: list[Step] = []
+        self.numbers: dict[Step, int] = {}
+        self.lowered: dict[tuple[sympy.Expr, int], int] = {}
+
+    def emit(self, step: Step) -> int:
+        if step not in self.numbers:
+            self.numbers[step] = len(self.steps)
+            self.steps.append(step)
+        return self.numbers[step]
+
+    def number(self, value: float) -> int:
+        return self.emit(Step("number", NEITHER, payload=value))
+
+    def apply(self, name: str, *inputs: int) -> int:
+        if name in ("multiply", "divide") and self.steps[inputs[0]].needs == PAIR:
+            other, factor = inputs
+            if self.steps[factor].needs == NEITHER:
+                if name == "divide":
+                    factor = self.apply("divide", self.number(1.0), factor)
+                name, inputs = "multiply", (factor, other)
+        if name == "multiply" and self.steps[inputs[0]].needs == NEITHER:
+            inner = self.steps[inputs[1]]
+            if inner.name == "multiply" and self.steps[inner.inputs[0]].needs == NEITHER:
+                factors = inputs[0], inner.inputs[0]
+                # c (-a) and -(c a) are exactly (-c) a, which saves a pass over the tile.
+                if any(self.steps[factor].payload == -1 for factor in factors):
+                    inputs = (self.apply(name, *factors), inner.inputs[1])
+        if name == "exp" and self.steps[inputs[0]].name == "multiply":
+            name, inputs = "exp_of_product", self.steps[inputs[0]].inputs
+        for product, other in (inputs, inputs[::-1]) if name == "add" else ():
+            if self.steps[product][:2] == ("multiply", PAIR):
+                name, inputs = "multiply_add", (*self.steps[product].inputs, other)
+        needs = functools.reduce(operator.or_, (self.steps[n].needs for n in inputs))
+        return self.emit(Step(name, needs, inputs))
+
+    def lower(self, expression: sympy.Expr, rows: int) -> int:
+        """The step for an expression at the pair (x, z), or at (x, x) or (z, z)."""
+        if (expression, rows) not in self.lowered:
+            self.lowered[expression, rows] = self._lower(expression, rows)
+        return self.lowered[expression, rows]
+
+    def _lower(self, expression: sympy.Expr, rows: int) -> int:
+        arguments = expression.args
+        if expression.is_Symbol:
+            return self.emit(Step("parameter", NEITHER, (), symbols.parameter_number(expression)))
+        if expression.is_Atom:
+            return self.number(float(expression))
+        if isinstance(expression, symbols.Leaf):
+            is_distance = hasattr(expression, "statistic") and expression.statistic.is_distance
+            if is_distance and rows != PAIR:
+                return self.number(0.0)
+            dot = isinstance(expression, symbols.SquaredDistance) and symbols.Dot(*arguments)
+            dots = (self.lower(dot, PAIR),) if dot in self.dots else ()
+            return self.emit(Step("leaf", rows, dots, expression))
+        if isinstance(expression, symbols.OnDiagonal):
+            own_row = X if expression.row == "x" else Z
+            return self.lower(arguments[0], own_row if rows == PAIR else rows)
+        if expression.is_Pow:
+            return self._power(self.lower(arguments[0], rows), arguments[1], rows)
+        if type(expression) not in _NAMES:
+            raise ValueError(
+                f"A kernel's formula cannot use {type(expression).__name__}. The engine has "
+                f"arithmetic, powers, roots and the functions {', '.join(_FUNCTIONS)}."
+            )
+        if len(arguments) == 2 and (shortcut := _as_inverse_operation(expression)):
+            name, operand = shortcut
+            if name == "subtract" and arguments[0] == 1 and isinstance(operand, sympy.exp):
+                return self.lower(_one_minus(operand), rows)
+            return self.apply(name, self.lower(arguments[0], rows), self.lower(operand, rows))
+        inputs = [self.lower(argument, rows) for argument in arguments]
+        name = _NAMES[type(expression)]
+        if OPERATIONS[name].arity == 1:
+            return self.apply(name, *inputs)
+        if expression.is_Mul:  # constant factors fold into one
+            inputs.sort(key=lambda step: self.steps[step].needs)
+        return functools.reduce(functools.partial(self.apply, name), inputs)
+
+    def _power(self, base: int, exponent: sympy.Expr, rows: int) -> int:
+        if self.steps[base] == Step("number", NEITHER, payload=2.0):
+            return self.apply("exp2", self.lower(exponent, rows))
+        if not (exponent.is_Rational and exponent.q <= 2):
+            return self.apply("power", base, self.lower(exponent, rows))
+        if exponent.q == 2:
+            base = self.apply("sqrt", base)
+        result = base if exponent else self.number(1.0)
+        for digit in f"{abs(exponent.p):b}"[1:]:
+            result = self.apply("multiply", result, result)
+            if digit == "1":
+                result = self.apply("multiply", result, base)
+        return self.apply("divide", self.number(1.0), result) if exponent < 0 else result
+
+
+_FUNCTIONS = ("exp", "log", "sin", "cos", "sinh", "cosh", "tanh", "Abs", "Min", "Max")
+_NAMES = {
+    sympy.Add: "add",
+    sympy.Mul: "multiply",
+    symbols.DivideOrZero: "divide_or_zero",
+    **{getattr(sympy, name): name.lower() for name in _FUNCTIONS},
+    Min: "min",
+    Max: "max",
+}
+
+
+def _one_minus(exponential: sympy.Expr) -> sympy.Expr:
+    """1 - exp(a) = tanh(-a / 2) (1 + exp(a)), which does not cancel near a = 0."""
+    half = symbols.multiply(-sympy.S.Half, exponential.args[0])
+    return symbols.multiply(sympy.tanh(half, evaluate=False), symbols.add(1, exponential))
+
+
+def _as_inverse_operation(expression: sympy.Expr) -> tuple[str, sympy.Expr] | None:
+    """SymPy holds a - b as a + (-1) b, and a / b as a b^-1."""
+    last = expression.args[1]
+    if expression.is_Add and last.is_Mul and len(last.args) == 2 and last.args[0] == -1:
+        return "subtract", last.args[1]
+    if expression.is_Mul and last.is_Pow and last.args[1] == -1:
+        return "divide", last.args[0]
+    return None
+
+
+class Program:
+    """`code` has a row per instruction: opcode, target, and each operand's position and stride.
+
+    `constants` and `sources` list the steps that the code reads; `strips` is its register space.
+    """
+
+    def __init__(self, expression: sympy.Expr) -> None:
+        lowering = _Lowering()
+        lowering.lower(expression, PAIR)
+        per_pair = (step.payload for step in lowering.steps if step.needs == PAIR)
+        lowering = _Lowering({leaf for leaf in per_pair if isinstance(leaf, symbols.Dot)})
+        self.result = lowering.lower(expression, PAIR)
+        if lowering.steps[self.result].needs != PAIR:
+            self.result = lowering.emit(Step("add", PAIR, (self.result, lowering.number(0.0))))
+        self.diagonal = lowering.lower(expression, X)
+        self.steps = lowering.steps
+        self.leaves = list(dict.fromkeys(s.payload for s in self.steps if s.name == "leaf"))
+        self.sole_leaf = self.steps[self.result].payload
+        self._assemble([n for n in self._needed([self.result]) if self.steps[n].needs == PAIR])
+
+    def _needed(self, wanted: Sequence[int]) -> list[int]:
+        needed = set(wanted)
+        for n in range(max(needed, default=0), -1, -1):
+            if n in needed:
+                needed.update(self.steps[n].inputs)
+        return sorted(needed)
+
+    def _is_exponential_of_root(self, n: int) -> bool:
+        name, _, inputs, _ = self.steps[n]
+        if name != "exp_of_product":
+            return False
+        factor, root = (self.steps[i] for i in inputs)
+        return factor.needs == NEITHER and root.name == "sqrt"
+
+    def _assemble(self, per_pair: list[int]) -> None:
+        last_use = {n: user for user in per_pair for n in self.steps[user].inputs}
+        self.constants = [n for n in last_use if self.steps[n].needs == NEITHER]
+        self.sources: list[int] = []
+        self.strips = len(self.constants)
+        places = {n: (position, 0) for position, n in enumerate(self.constants)}
+        free: list[int] = []
+        code: list[tuple[int, ...]] = []
+
+        def place(n: int) -> int:
+            if not free:
+                free.append(self.strips)
+                self.strips += TILE_ROWS
+            places[n] = (free.pop(), 1)
+            return places[n][0]
+
+        def load(n: int) -> None:
+            dots = next(
+                (places[i][0] for i in self.steps[n].inputs if self.steps[n].name == "leaf"), -1
+            )
+            code.append((LOAD, place(n), len(self.sources), 0, dots))
+            self.sources.append(n)
+
+        exponential_of = {
+            self.steps[n].inputs[1]: n for n in per_pair if self._is_exponential_of_root(n)
+        }
+        for n in per_pair:
+            name, _, inputs, _ = self.steps[n]
+            if n in places:  # it came with its root
+                free.extend(places[i][0] for i in inputs if last_use[i] == n and places[i][1])
+                continue
+            if name == "leaf":
+                load(n)
+                free.extend(places[i][0] for i in inputs if last_use[i] == n)
+                continue
+            for operand in inputs:
+                if operand not in places:
+                    load(operand)
+            free.extend({places[i][0] for i in inputs if last_use[i] == n and places[i][1]})
+            operands, target = [at for i in inputs for at in places[i]], place(n)
+            if (partner := exponential_of.get(n)) is not None:
+                factor = places[self.steps[partner].inputs[0]]
+                operands += [*factor, target]
+                name, target = "exp_and_root", place(partner)
+            code.append((OPCODES[name], target, *operands))
+        self.code = np.array([[*row, *[0] * (FIELDS - len(row))] for row in code], np.int64)
+        self.row_sources = [n for n in self.sources if self.steps[n].needs != PAIR]
+        operations = [OPERATIONS.get(self.steps[n].name) for n in per_pair]
+        self.cost = sum(operation.cost for operation in operations if operation)
+
+    def evaluate(
+        self, wanted: Sequence[int], parameters: Sequence[float], leaf: Callable[[Any], Any]
+    ) -> list[Any]:
+        """The values of steps that need one row or none. `leaf` gives a leaf's value at (x, x)."""
+        values: dict[int, Any] = {}
+        with np.errstate(all="ignore"):
+            for n in self._needed(wanted):
+                name, _, inputs, payload = self.steps[n]
+                if name == "leaf":
+                    values[n] = leaf(payload)
+                elif inputs:
+                    values[n] = OPERATIONS[name].on_arrays(*(values[i] for i in inputs))
+                else:
+                    values[n] = parameters[payload] if name == "parameter" else payload
+        return [values[n] for n in wanted]

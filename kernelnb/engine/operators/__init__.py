@@ -1,0 +1,1 @@
+"""Kernel matrices as operators: computed, held in memory, cached or restricted."""

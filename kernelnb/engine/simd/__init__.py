@@ -1,0 +1,1 @@
+"""SIMD vectors as Numba types, and arithmetic on their lanes."""

@@ -1,0 +1,1 @@
+"""The gap-weighted subsequence kernel's algorithms, and the choice among them."""

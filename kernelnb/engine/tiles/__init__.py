@@ -1,0 +1,1 @@
+"""The compiled evaluator, which runs a program on a tile of pairs."""

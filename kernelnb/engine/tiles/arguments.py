@@ -1,0 +1,179 @@
+"""Describing two bound data sets to the evaluator."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from kernelnb.engine import symbols
+from kernelnb.engine.compiler.bound import Bound
+from kernelnb.engine.compiler.program import PAIR, X
+from kernelnb.engine.host import REGISTER_BYTES, STRIP_BYTES
+from kernelnb.engine.operators.gram import Gram
+from kernelnb.engine.statistics import (
+    CANCELLATION,
+    CHI_SQUARED,
+    DIFFERING_BITS,
+    PLAIN_SQUARED_DISTANCE,
+    SHARED_BITS,
+    VARIANTS,
+    Statistic,
+)
+from kernelnb.engine.tiles.source_table import (
+    DENSE,
+    LEFT_VALUE,
+    RIGHT_VALUE,
+    SOURCE,
+    SPARSE,
+    STORED,
+    side,
+    span,
+)
+from kernelnb.engine.tiles.sparse import sparse_scratch
+from kernelnb.engine.tiles.vectors import Vectors, prefer_sparse, without_unused_columns
+
+_SAMPLED_PAIRS, _PAIRS_THAT_REPAY_TOTALS = 64, 1 << 18
+
+
+class SourceTable:
+    """The sources of one program on x and z rows, and the arrays that they point to.
+
+    `direct` has x on the left and z in the lanes; `transposed` has them the other way round.
+    `discrete` maps a source's position to the operator whose blocks it must be given.
+    """
+
+    def __init__(self, x: Bound, z: Bound, dtype: np.dtype) -> None:
+        program = x.program
+        self.dtype, self.lanes = dtype, STRIP_BYTES // dtype.itemsize
+        self.scratch_size, self.slots_size = program.strips * self.lanes, 0
+        self.discrete: dict[int, Gram] = {}
+        self._arrays: list[np.ndarray] = []
+        self._entries: list[tuple[Any, ...]] = []
+        self.long_sparse_rows: tuple[Vectors, Vectors] | None = None
+        self._work = program.cost + 4.0
+        # Narrowing is for data in float64, so an overflow here only ends the steering.
+        with np.errstate(all="ignore"):
+            self.constants = np.array([x.values[n] for n in program.constants], dtype)
+            for n in program.sources:
+                _, needs, dots, leaf = program.steps[n]
+                if needs != PAIR:
+                    self._add_row_value(needs == X, (x if needs == X else z).values[n])
+                    continue
+                left, right = (bound.views[int(leaf.args[0])] for bound in (x, z))
+                if isinstance(leaf, symbols.Discrete):
+                    self.discrete[len(self._entries)] = left.gram(right)
+                    self._add(STORED, 0, side(), side())
+                else:
+                    self._add_statistic(leaf.statistic, left, right, bool(dots))
+        self.direct = np.array(self._entries, SOURCE)
+        self.cost = self._work * dtype.itemsize / REGISTER_BYTES
+
+    @functools.cached_property
+    def transposed(self) -> np.ndarray:
+        flipped = {LEFT_VALUE: RIGHT_VALUE, RIGHT_VALUE: LEFT_VALUE}
+        entries = [(flipped.get(e[0], e[0]), *e[1:-2], e[-1], e[-2]) for e in self._entries]
+        return np.array(entries, SOURCE)
+
+    def _keep(self, array: np.ndarray, dtype: Any = None) -> np.ndarray:
+        self._arrays.append(np.ascontiguousarray(array, dtype or self.dtype))
+        return self._arrays[-1]
+
+    def _add(
+        self,
+        layout: int,
+        width: int,
+        left: Any,
+        right: Any,
+        variant: int = 0,
+        weights: np.ndarray | None = None,
+        scratch: tuple[int, int] | None = None,
+    ) -> None:
+        offsets = self.scratch_size, self.slots_size
+        is_distance = VARIANTS[variant][0].is_distance
+        self._entries.append(
+            (layout, variant, is_distance, width, *offsets, span(weights), left, right)
+        )
+        panel, slots = scratch or ((width + 1) * self.lanes, 0)
+        self.scratch_size += panel
+        self.slots_size += slots
+
+    def _add_row_value(self, of_x: bool, values: np.ndarray) -> None:
+        entry = side(self._keep(values))
+        self._add(LEFT_VALUE if of_x else RIGHT_VALUE, 1, entry, entry)
+
+    def _add_statistic(self, statistic: Statistic, x: Vectors, z: Vectors, has_dots: bool) -> None:
+        if x.shape[1] != z.shape[1]:
+            raise ValueError(f"X has {x.shape[1]} columns, but Z has {z.shape[1]}.")
+        width, is_sparse, layout, scratch = x.shape[1], prefer_sparse(x, z), DENSE, None
+        terms = (
+            2 * max(each.nonzeros / each.shape[0] for each in (x, z)) + 8 if is_sparse else width
+        )
+        words = -(-width // 64) * 8 // self.dtype.itemsize
+        packs = (
+            x.weights is None and 4 * words < terms and width >= 16 and z.is_binary and x.is_binary
+        )
+        if packs:
+            statistic = DIFFERING_BITS if statistic.is_distance else SHARED_BITS
+            width = terms = words
+        elif is_sparse:
+            x, z = without_unused_columns(x, z)
+            width = x.shape[1]
+        variant = VARIANTS.index((statistic, x.weights is not None))
+        both = [x] if x is z else [x, z]
+        if packs:
+            sides = [side(self._keep(each.bits.view(self.dtype))) for each in both]
+        elif is_sparse:
+            layout, sides = SPARSE, [self._sparse_side(statistic, each) for each in both]
+            longest = max(int(each.row_lengths.max()) for each in both)
+            used = min(width, longest * self.lanes, max(len(each.compressed[0]) for each in both))
+            scratch = sparse_scratch(width, used, self.lanes)
+            self.long_sparse_rows = (x, z) if terms > 64 else self.long_sparse_rows
+        else:
+            sides, expands = self._dense_sides(statistic, variant, both, has_dots)
+            terms = 4 if expands and has_dots else terms
+        weights = self._keep(np.ones(width, self.dtype) if x.weights is None else x.weights)
+        self._add(layout, width, sides[0], sides[-1], variant, weights, scratch)
+        self._work += terms * statistic.cost
+
+    def _sparse_side(self, statistic: Statistic, vectors: Vectors) -> Any:
+        values, columns, starts = vectors.compressed
+        return side(
+            self._keep(values),
+            self._keep(columns, np.int32),
+            self._keep(starts, np.int64),
+            self._keep(vectors.totals(statistic.power)),
+        )
+
+    def _dense_sides(
+        self, statistic: Statistic, variant: int, both: list[Vectors], has_dots: bool
+    ) -> tuple[list[Any], bool]:
+        """The sides, and whether a squared distance will be tried through dot products."""
+        narrows = both[0].matrix.dtype.itemsize > self.dtype.itemsize and not has_dots
+        if narrows and statistic.is_distance and statistic is not CHI_SQUARED:
+            # These distances ignore a shift, and centred rows lose less in float32.
+            sample = both[0].sample
+            centre = np.median(sample[:: 1 + len(sample) // 32], axis=0)  # no outlier moves it
+            both = [
+                Vectors(np.subtract(v.dense, centre, out=np.empty(v.shape, self.dtype)))
+                for v in both
+            ]
+        width = both[0].shape[1]
+        expands = variant == PLAIN_SQUARED_DISTANCE and (
+            width >= 6 if has_dots else width >= 20 and _expansion_pays(both, self.dtype)
+        )
+        return [
+            side(self._keep(v.dense), None, None, self._keep(v.totals(2)) if expands else None)
+            for v in both
+        ], expands
+
+
+def _expansion_pays(both: list[Vectors], dtype: np.dtype) -> bool:
+    """Whether pairs are many, and a sample of their distances does not cancel."""
+    height, width = both[0].shape[0], both[-1].shape[0]
+    if min(height, width) < _SAMPLED_PAIRS or height * width < _PAIRS_THAT_REPAY_TOTALS:
+        return False
+    x, z = both[0].sample[:_SAMPLED_PAIRS], both[-1].sample[::-1][:_SAMPLED_PAIRS]
+    floor = CANCELLATION[8 * dtype.itemsize] * (x * x + z * z).sum(axis=1)
+    return bool((((x - z) ** 2).sum(axis=1) >= 2 * floor).all())

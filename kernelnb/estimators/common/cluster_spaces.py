@@ -1,0 +1,234 @@
+"""The three spaces that k-means works in: of all rows, of landmarks, and of explicit features."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from kernelnb.data.forms import Data
+from kernelnb.engine import threads
+from kernelnb.engine.operators.caching import for_reuse
+from kernelnb.engine.operators.gram import Gram
+from kernelnb.engine.operators.in_memory import MatrixGram
+from kernelnb.estimators.common import expansions, landmarks
+from kernelnb.estimators.common.base import KernelEstimator, Training
+from kernelnb.estimators.common.targets import or_ones
+from kernelnb.kernels import surrogates
+from kernelnb.kernels.base import Kernel
+from kernelnb.kernels.external import Precomputed
+from kernelnb.kernels.feature_maps.finite import FeatureWeights, FiniteMap, finite_map
+from kernelnb.kernels.rkhs import Anchors, stack
+from kernelnb.kernels.vector import Linear
+from kernelnb.linalg.sampling import Sample
+from kernelnb.solvers.kmeans import lloyd
+
+# Squared distances below this share of k(x, x) have lost too many digits to cancellation.
+CANCELLED = 1e-6
+_SEED_CANDIDATES = 4096
+_VALUES_AT_ONCE, _ROWS_AT_ONCE = 1 << 20, 1 << 15
+_WIDEST_SPARSE = 64
+
+
+class Centres(NamedTuple):
+    """A row's squared distances are k(x, x) + `offsets` - 2 K `coefficients`, with K against the
+    `anchors`. If there is a `primal`, its weights are the centres, to be subtracted directly."""
+
+    anchors: Anchors
+    coefficients: np.ndarray
+    offsets: np.ndarray
+    primal: FeatureWeights | None = None
+
+
+class Route(NamedTuple):
+    """Seeds come from the rows of `pool`, whose operator is `among`."""
+
+    space: lloyd.Space
+    pool: Sample
+    among: Gram
+    centres: Callable[[lloyd.Clustering], Centres]
+
+
+def separation(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """-‖a - b‖² / 2 for all pairs of rows."""
+    kernel = surrogates.Separation(Linear())
+    bind = kernel._binder()
+    return kernel._gram(bind(a), bind(b)).block()
+
+
+def _among(kernel: Kernel, data: Data) -> Gram:
+    bound = kernel._bind(data)
+    return kernel._gram(bound, bound)
+
+
+def _with_kernel(estimator: KernelEstimator, kernel: Kernel) -> KernelEstimator:
+    stand_in = copy.copy(estimator)
+    stand_in.kernel_ = kernel
+    return stand_in
+
+
+def _unique(diagonal: np.ndarray, stated: np.ndarray) -> np.ndarray:
+    """What an operator's diagonal lacks for the rows without features."""
+    return np.where(diagonal - stated > 1e-12 * np.abs(diagonal), diagonal - stated, 0)
+
+
+def diagonal_and_unique(kernel: Kernel, data: Data) -> tuple[np.ndarray, np.ndarray]:
+    """Of data that was left in place."""
+    if isinstance(kernel, Precomputed):
+        stated = expansions.training_diagonal(kernel, data)
+    else:
+        parts = threads.spans(data.shape[0], _ROWS_AT_ONCE)
+        blocks = (kernel._bind(landmarks.rows_of(data, part)) for part in parts)
+        stated = np.concatenate([block.diagonal() for block in blocks])
+    if isinstance(kernel, surrogates.Completed | surrogates.AboutRow):
+        diagonal = expansions.training_diagonal(kernel, data)
+    else:
+        diagonal = surrogates.training_diagonal(kernel, data, stated)
+    return diagonal, _unique(diagonal, stated)
+
+
+def _means_of_members(best: lloyd.Clustering, weights: np.ndarray) -> np.ndarray:
+    return (best.members[:, None] == np.arange(len(best.masses))) * weights[:, None] / best.masses
+
+
+def on_all_rows(estimator: KernelEstimator, training: Training, kernel: Kernel) -> Route:
+    """`kernel` is the estimator's, or a stand-in for it."""
+    data, size = training.data, training.size
+    if isinstance(kernel, surrogates.Separation):  # no kernel, so it would fail a formula's check
+        gram = _among(kernel, data)
+    else:
+        gram = _with_kernel(estimator, kernel)._training_gram(data)
+    diagonal = surrogates.training_diagonal(kernel, data, stated := gram.diag())
+    gram = for_reuse(gram, uses=2)
+
+    def centres(best: lloyd.Clustering) -> Centres:
+        means = _means_of_members(best, or_ones(training.weights, size))
+        return Centres(Anchors.keep(kernel, data), means, best.squared_norms)
+
+    space = lloyd.Space(gram, diagonal, _unique(diagonal, stated))
+    return Route(space, Sample.certain(np.arange(size)), gram, centres)
+
+
+def _central_row(kernel: Kernel, data: Data) -> Data | None:
+    """A row to measure from, if most rows are so near it that their distances would cancel."""
+    if not surrogates.has_differences(kernel):
+        return None
+    sample, apart = surrogates.sample_of(kernel, data), surrogates.Separation(kernel)
+    typical = np.median(-_among(apart, sample).block(), axis=1)
+    row = sample[np.array([typical.argmin()])]
+    return row if typical.min() < 100 * CANCELLED * surrogates.diagonal(kernel, row)[0] else None
+
+
+def _sound_depth(features: np.ndarray, diagonal: np.ndarray) -> int:
+    """How many leading features to trust. Beside tiny pivots, a distant row's are all rounding,
+    which shows in a squared norm above its k(x, x)."""
+    excess = np.square(features).cumsum(axis=1) - (1 + 1e-14) * diagonal[:, None]
+    typical = np.median(diagonal[diagonal > 0]) if diagonal.max() > 0 else 0.0
+    return max(1, int(np.count_nonzero(excess.max(axis=0) <= 0.01 * typical)))
+
+
+def on_landmarks(
+    estimator: KernelEstimator,
+    training: Training,
+    rank: int,
+    count: int,
+    random: np.random.Generator,
+) -> Route:
+    """Seeds come from a sample, so that its features can be held."""
+    data, origin = training.data, _central_row(estimator.kernel_, training.data)
+    if origin is None:
+        kernel = surrogates.completed(estimator.kernel_)
+    else:
+        kernel = surrogates.AboutRow(apart := surrogates.Separation(estimator.kernel_), origin)
+    chosen = landmarks.choose_landmarks(_with_kernel(estimator, kernel), training, rank, random)
+    gram = expansions.gram_in_place(chosen.anchors, data)
+    space = lloyd.FiniteSpace(gram, *diagonal_and_unique(kernel, data), chosen.root)
+    wanted = max(_SEED_CANDIDATES, 2 * len(chosen.root), 4 * count)
+    pool = chosen.with_rare_rows(or_ones(training.weights, training.size), wanted, random)
+    features = np.empty((len(pool.rows), len(chosen.root)))
+    for part in threads.spans(len(pool.rows), 512):
+        features[part] = space.features(gram.block(pool.rows[part]))
+    anchors = chosen.anchors
+    if origin is not None:
+        depth = _sound_depth(features, space.diagonal[pool.rows])
+        anchors, features = Anchors(kernel, anchors.points[:depth]), features[:, :depth].copy()
+        space.gram = expansions.gram_in_place(anchors, data)
+        space.root = chosen.root[:depth, :depth].copy()
+
+    def centres(best: lloyd.Clustering) -> Centres:
+        coefficients = space.coefficients(best.sums) / best.masses
+        if origin is None:
+            return Centres(anchors, coefficients, best.squared_norms)
+        # The origin joins the landmarks, with what brings each centre's coefficients to 1.
+        to_origin = surrogates.diagonal(kernel, anchors.points) @ coefficients
+        coefficients = np.vstack([coefficients, 1 - coefficients.sum(axis=0)])
+        joined = Anchors(apart, stack(anchors.points, origin))
+        return Centres(joined, coefficients, best.squared_norms - to_origin)
+
+    return Route(space, pool, _among(Linear(), features), centres)
+
+
+class _Features(Gram):
+    """A row for each row of data that was left in place, and a column for each feature."""
+
+    def __init__(self, features: FiniteMap, data: Data) -> None:
+        self.features, self.data, self.shape = features, data, (data.shape[0], features.width)
+
+    def diag(self) -> np.ndarray:
+        raise TypeError("The two sides of this operator are rows and features.")
+
+    def _fill(self, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
+        out[:] = self.features(landmarks.rows_of(self.data, rows))[:, columns]
+
+
+class _Separations(Gram):
+    """`separation` among the rows of a table of features."""
+
+    def __init__(self, table: Gram) -> None:
+        self.table, self.shape = table, (table.shape[0],) * 2
+
+    def diag(self) -> np.ndarray:
+        return np.zeros(self.shape[0])
+
+    def _fill(self, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
+        left = self.table.block(rows)
+        for part in threads.spans(len(columns), 1 + _VALUES_AT_ONCE // self.table.shape[1]):
+            out[:, part] = separation(left, self.table.block(columns[part]))
+
+
+def narrow_features(kernel: Kernel, data: Data, rank: int | None) -> FiniteMap | None:
+    """The explicit features, if they cost less than the landmarks or the rows would."""
+    features = finite_map(surrogates.completed(kernel), landmarks.rows_of(data, slice(1)))
+    if features is None:
+        return None
+    columns = _WIDEST_SPARSE if sparse.issparse(data) else data.shape[-1] + 1
+    return features if features.width <= (rank or min(data.shape[0], columns)) else None
+
+
+def on_features(
+    estimator: KernelEstimator,
+    training: Training,
+    features: FiniteMap,
+    rank: int | None,
+    random: np.random.Generator,
+) -> Route:
+    """With a `rank`, features are made a block at a time, and landmarks only carry `functions_`."""
+    data, size, kernel = training.data, training.size, features.kernel
+    table = _Features(features, data) if rank else MatrixGram(features(data))
+    space = lloyd.EuclideanSpace(table, diagonal_and_unique(kernel, data)[1], separation)
+
+    def centres(best: lloyd.Clustering) -> Centres:
+        means = np.ascontiguousarray(best.sums.T / best.masses)
+        if rank:
+            anchors = landmarks.choose_landmarks(estimator, training, rank, random).anchors
+            coefficients = np.linalg.lstsq(features(anchors.points).T, means, rcond=None)[0]
+        else:
+            anchors = Anchors.keep(estimator.kernel_, data)
+            coefficients = _means_of_members(best, or_ones(training.weights, size))
+        anchors = Anchors(kernel, anchors.points)
+        return Centres(anchors, coefficients, best.squared_norms, FeatureWeights(kernel, means))
+
+    return Route(space, Sample.certain(np.arange(size)), _Separations(table), centres)

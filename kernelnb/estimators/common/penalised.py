@@ -1,0 +1,118 @@
+"""What ridge and logistic regression share: a kernel expansion and an intercept for each output."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
+
+from kernelnb.data.forms import Data
+from kernelnb.estimators.common import expansions, landmarks, passes, precision
+from kernelnb.estimators.common.base import KernelEstimator, Training
+from kernelnb.estimators.common.feature_space import FeatureSpace
+from kernelnb.estimators.common.targets import or_ones
+from kernelnb.exceptions import InvalidKernelWarning
+from kernelnb.kernels.rkhs import Anchors, RKHSFunction
+from kernelnb.solvers.design import LinearModel
+from kernelnb.solvers.landmarks.problem import LandmarkProblem
+from kernelnb.solvers.results import Fit
+
+
+class PenalisedModel(KernelEstimator):
+    """`dual_coef_` has a row for each row of `X_fit_`: all training rows, or the landmarks."""
+
+    dual_coef_: np.ndarray
+    intercept_: Any
+    random_state: Any
+    rank: Any
+    _anchors: Anchors
+
+    @property
+    def X_fit_(self) -> Data:
+        check_is_fitted(self, "dual_coef_")
+        return self._anchors.points
+
+    @property
+    def functions_(self) -> list[RKHSFunction]:
+        """One function for each output. The intercept is not part of it."""
+        check_is_fitted(self, "dual_coef_")
+        coefficients = self.dual_coef_.reshape(len(self._anchors), -1)
+        names = vars(self).get("feature_names_in_")
+        return expansions.functions(self._anchors, coefficients, primal=self._primal, names=names)
+
+    def _start(self, X: Any, sample_weight: Any, rank: int | None) -> Training:
+        for name in ("landmark_indices_", "trace_error_"):
+            self.__dict__.pop(name, None)
+        if rank is not None:
+            return passes.start_fit(self, X, sample_weight)
+        training = self._start_fit(X, sample_weight)
+        self._anchors = Anchors.keep(self.kernel_, training.data)
+        return training
+
+    def _choose_landmarks(
+        self, training: Training, y: np.ndarray, rank: int
+    ) -> landmarks.Landmarks:
+        random = landmarks.random_generator(self.random_state)
+        chosen = landmarks.choose_landmarks(self, training, rank, random, y=y)
+        self._anchors, self.landmark_indices_ = chosen.anchors, chosen.rows
+        self.trace_error_ = chosen.trace_error
+        return chosen
+
+    def _features_for_rank(
+        self, training: Training, chosen: landmarks.Landmarks, penalty: float, outputs: int = 1
+    ) -> FeatureSpace | None:
+        """The explicit features, if the model should be fitted on those and not on landmarks."""
+        space = FeatureSpace.of(self.kernel_, training, outputs)
+        if space and space.suits_landmarks(chosen.root, self.rank):
+            self.trace_error_ = 0.0
+            return space
+        weight = or_ones(training.weights, training.size).sum()
+        precision.check_landmarks(chosen.root, min(self.rank, training.size), penalty / weight)
+        return None
+
+    def _keep_weights(self, space: FeatureSpace, model: LinearModel, fit: Fit) -> Fit:
+        """Returns the fit on the rows that are kept, given that on all rows."""
+        self._primal = space.functions(model)
+        if "landmark_indices_" in vars(self):
+            return fit._replace(coefficients=space.on_rows(model.weights, self.landmark_indices_))
+        return fit
+
+    def _landmark_problem(
+        self, training: Training, y: np.ndarray, chosen: landmarks.Landmarks, fit_intercept: bool
+    ) -> LandmarkProblem:
+        data, weights = training.data, or_ones(training.weights, training.size)
+        rows, cost = passes.rows_for(chosen.anchors, data, y, weights)
+        return LandmarkProblem(rows, chosen.root, cost, weights.sum(), fit_intercept)
+
+    def _warn_indefinite(self) -> None:
+        warnings.warn(
+            f"{self.kernel_!r} is not positive semidefinite on this data, so the model rests on "
+            "only the few rows on which it is. Use a valid kernel.",
+            InvalidKernelWarning,
+            stacklevel=2,
+        )
+
+    def _adopt(self, fit: Fit, is_flat: bool = False) -> None:
+        if not (np.isfinite(fit.coefficients).all() and np.isfinite(fit.intercepts).all()):
+            raise ValueError("The coefficients overflow. Scale the data, or raise the penalty.")
+        if not fit.is_definite:
+            self._warn_indefinite()
+        if not fit.converged:
+            warnings.warn(
+                f"{type(self).__name__} stopped short of tol after {fit.iterations} iterations. "
+                "Raise max_iter or the penalty, scale the data, or check that the kernel is valid.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
+        coefficients = fit.coefficients[:, 0] if is_flat else fit.coefficients
+        self.dual_coef_ = np.array(coefficients, order="C")
+        self.intercept_ = float(fit.intercepts[0]) if is_flat else np.array(fit.intercepts)
+        self.n_iter_ = max(fit.iterations, 1)
+
+    def _scores(self, X: Any) -> np.ndarray:
+        data = landmarks.read_in_place(self, X)
+        values = expansions.values(self._anchors, self.dual_coef_, self._primal, data)
+        return values + self.intercept_

@@ -1,0 +1,92 @@
+"""Checking labels, regression targets and sample weights."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils import assert_all_finite, check_array, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+
+from kernelnb.data.forms import refuse_masked
+
+MAX_CLASSES = 1000
+
+
+def _check_length(name: str, values: np.ndarray, size: int) -> np.ndarray:
+    if len(values) != size:
+        raise ValueError(
+            f"Found inconsistent numbers of samples: X has {size}, but {name} has {len(values)}."
+        )
+    return values
+
+
+def _is_plain(y: Any, kinds: str) -> bool:
+    """Such an array can skip scikit-learn's checks, which would outlast a small fit."""
+    return type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in kinds
+
+
+def _require(y: Any) -> Any:
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    refuse_masked(y, "y")
+    return y
+
+
+def read_weights(sample_weight: Any, size: int) -> np.ndarray | None:
+    """Finite, non-negative float64 weights, not all zero; or None."""
+    if sample_weight is None:
+        return None
+    refuse_masked(sample_weight, "sample_weight")
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(size, sample_weight)
+    weights = check_array(sample_weight, ensure_2d=False, dtype="f8", input_name="sample_weight")
+    if weights.ndim != 1:
+        raise ValueError(f"sample_weight must be 1D; got shape {weights.shape}.")
+    if _check_length("sample_weight", weights, size).min() < 0:
+        raise ValueError(
+            f"Negative values in sample_weight, first at row {(weights < 0).argmax()}."
+        )
+    if not weights.any():
+        raise ValueError("Sample weights must contain at least one non-zero number.")
+    return weights
+
+
+def or_ones(weights: np.ndarray | None, size: int) -> np.ndarray:
+    return np.ones(size) if weights is None else weights
+
+
+def counted(weights: np.ndarray | None, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that count, and their weights. A weight of 0 is the same as leaving a row out."""
+    rows = np.arange(size) if weights is None else np.flatnonzero(weights)
+    return rows, or_ones(weights, size)[rows]
+
+
+def read_targets(y: Any, size: int, multi_output: bool = False) -> np.ndarray:
+    """Finite float64 targets, with the shape that the user gave if `multi_output`."""
+    if _is_plain(y, "biuf") and y.dtype.itemsize <= 8 and len(y) == size and np.isfinite(y).all():
+        return y.astype(np.float64, copy=False)
+    y = check_array(_require(y), ensure_2d=False, dtype="f8", input_name="y")
+    return _check_length("y", y if multi_output else column_or_1d(y, warn=True), size)
+
+
+def read_labels(
+    y: Any, size: int, weights: np.ndarray | None = None, fewest_classes: int = 2
+) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted classes, and each row's class number; -1 for a row of weight 0."""
+    if not _is_plain(y, "biuU"):
+        y = column_or_1d(_require(y), warn=True)
+        if y.dtype == object and any(label is None for label in y):
+            raise ValueError("Input y contains None.")
+        assert_all_finite(y, input_name="y")
+    (rows, _), codes = counted(weights, size), np.full(size, -1)
+    if y.dtype.kind not in "biuUS":
+        check_classification_targets(y)
+    classes, codes[rows] = np.unique(_check_length("y", y, size)[rows], return_inverse=True)
+    if len(classes) > MAX_CLASSES:
+        raise ValueError(
+            f"y has {len(classes):,} distinct labels, and the limit is {MAX_CLASSES:,}. "
+            "If it is a continuous target, use a regressor."
+        )
+    if len(classes) < fewest_classes:
+        among = "" if weights is None else " among the rows of positive weight"
+        raise ValueError(f"The number of classes has to be greater than one; got 1 class{among}.")
+    return classes, codes

@@ -1,0 +1,1 @@
+"""What the SVM estimators share. Nothing here is public."""

@@ -1,0 +1,202 @@
+"""What the five SVMs share: solver settings, support vectors and the warnings of a fit."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
+
+from kernelnb import checks
+from kernelnb.data.forms import Data, Frame
+from kernelnb.estimators.common import expansions
+from kernelnb.estimators.common.base import KernelEstimator
+from kernelnb.kernels.external import Precomputed
+from kernelnb.kernels.feature_maps.finite import FeatureWeights, finite_map
+from kernelnb.kernels.rkhs import Anchors, RKHSFunction
+from kernelnb.kernels.vector import Linear
+from kernelnb.progress import progress
+from kernelnb.solvers.svm.problem import Problem, Solution, Status, Unbounded
+from kernelnb.solvers.svm.routes import Features
+from kernelnb.solvers.svm.training import Machine
+
+penalty = checks.number("a number above 0, or inf", lambda value: value > 0)
+
+
+@contextlib.contextmanager
+def explaining_unbounded(goal: str) -> Iterator[None]:
+    try:
+        yield
+    except Unbounded:
+        raise ValueError(
+            f"With C=inf the kernel must {goal}, and on this data that cannot be done within "
+            "float64's precision. Use a finite C, or scale the data."
+        ) from None
+
+
+class SupportVectorMachine(KernelEstimator):
+    """A fitted model holds `_anchors`, and `_coefficients` with a row for each of them."""
+
+    _checks = {
+        "tol": checks.positive,
+        "cache_size": checks.positive,
+        "max_iter": checks.whole(-1),
+        "shrinking": checks.boolean,
+        "warm_start": checks.boolean,
+    }
+    tol: float
+    verbose: bool
+    warm_start: bool
+    max_iter: int
+
+    @contextlib.contextmanager
+    def _gap_progress(self) -> Iterator[Callable[[float], None]]:
+        """A bar that moves with the logarithm of the gap, from its first value down to `tol`."""
+        with progress(self.verbose, type(self).__name__) as report:
+            first: list[float] = []
+
+            def show(gap: float) -> None:
+                decades = math.log(max(gap / self.tol, 1.0))
+                first.extend([decades][len(first) :])
+                report(1 - decades / (first[0] or 1), gap=f"{gap:.2g}")
+
+            yield show if self.verbose else lambda gap: None
+
+    def _machine(self, data: Data, *work: Any) -> Machine:
+        """`work` is what `Machine` takes after the parameters."""
+        gram, mapped = self._training_gram(data), finite_map(self.kernel_, data)
+        features = (
+            None if mapped is None else Features(mapped.width, lambda rows: mapped(data[rows]))
+        )
+        return Machine(gram, features, self._checked(), *work)
+
+    def _solve(self, data: Data, problem: Problem) -> Solution:
+        solver = self._machine(data).solver()
+        previous = self._previous_by_row(data.shape[0])
+        guess = None if previous is None else previous[problem.rows, 0]
+        with self._gap_progress() as report:
+            solution = solver.solve(problem, report=report, guess=guess)
+        self._review(data, [solution])
+        self.n_iter_: Any = solution.iterations
+        self.dual_objective_: Any = solution.objective
+        return solution
+
+    def _review(self, data: Data, solutions: Sequence[Solution]) -> None:
+        self.kkt_gap_ = max(solution.gap for solution in solutions)
+        status = max(solution.status for solution in solutions)
+        self.fit_status_ = int(status != Status.CONVERGED)
+        if any(solution.concave for solution in solutions):
+            self._report_negative_curvature()
+        if not self.fit_status_:
+            return
+        name, gap = type(self).__name__, self.kkt_gap_
+        stop = f"{name} stopped at a KKT gap of {gap:.3g}, above tol={self.tol:g}"
+        scale = "the data (with StandardScaler, say), or lower C, gamma or the degree."
+        if status == Status.LOST:
+            raise ValueError(
+                f"{stop}: the problem is too badly scaled to solve in float64."
+                f"{self._largest_column(data)} Replace any codes "
+                f"for missing values and scale {scale}"
+            )
+        remedy = (
+            ". Raise max_iter" if status == Status.OUT_OF_STEPS else ", for rounding. Raise tol"
+        )
+        warnings.warn(f"{stop}{remedy}, scale {scale}", ConvergenceWarning, stacklevel=2)
+
+    def _largest_column(self, data: Data) -> str:
+        """A sentence on the column with the largest numbers, if they are large."""
+        if isinstance(self.kernel_, Precomputed):
+            return ""
+        if isinstance(data, Frame):
+            sizes = [abs(c).max() if c.dtype.kind == "f" else 0 for c in data.columns]
+        elif data.ndim == 2 and data.dtype.kind == "f":
+            largest = abs(data).max(axis=0)
+            sizes = largest.toarray().ravel() if sparse.issparse(largest) else largest
+        else:
+            return ""
+        column, names = int(np.argmax(sizes)), vars(self).get("feature_names_in_")
+        name = column if names is None else repr(str(names[column]))
+        return f" Column {name} reaches {sizes[column]:.3g}." if sizes[column] > 100 else ""
+
+    def _keep_support(self, data: Data, support: np.ndarray, coefficients: np.ndarray) -> None:
+        self.support_ = support.astype(np.int32)
+        self.shape_fit_ = tuple(data.shape)
+        self._anchors = Anchors.keep(self.kernel_, data, support)
+        self._coefficients = coefficients
+
+    def _keep_expansion(
+        self, data: Data, problem: Problem, solution: Solution, intercept: float
+    ) -> None:
+        """Store the result of a single problem."""
+        by_row = np.bincount(problem.rows, solution.beta, data.shape[0])
+        support = np.flatnonzero(by_row)
+        self._keep_support(data, support, by_row[support, None])
+        self.n_support_ = np.array([len(support)], np.int32)
+        self.intercept_ = np.array([intercept])
+        if solution.weights is not None:
+            tail = None if solution.tail is None else solution.tail[:, None]
+            self._primal = FeatureWeights(self.kernel_, solution.weights[:, None], tail=tail)
+
+    def _previous_by_row(self, size: int) -> np.ndarray | None:
+        """For a warm start, the last fit's coefficients on as many rows as there are now."""
+        if not self.warm_start or getattr(self, "shape_fit_", [None])[0] != size:
+            return None
+        by_row = np.zeros((size, self._coefficients.shape[1]))
+        by_row[self.support_] = self._coefficients
+        return by_row
+
+    def _expansion(self, X: Any) -> np.ndarray:
+        return self._values(self._read(X))[:, 0] + self.intercept_[0]
+
+    def _values(self, data: Data) -> np.ndarray:
+        """The function of a single problem, as a column."""
+        if self._primal is not None:
+            return self._primal.evaluate(data)
+        return self._anchors.combine(data, self._coefficients)
+
+    def _columns(self) -> np.ndarray:
+        """The coefficients of each decision function, as columns over all support vectors."""
+        return self._coefficients
+
+    def _like_input(self, matrix: Any) -> Any:
+        """scikit-learn gives sparse matrices after a fit on sparse data."""
+        return sparse.csr_matrix(matrix) if sparse.issparse(self._anchors.points) else matrix
+
+    @property
+    def support_vectors_(self) -> Any:
+        """The training rows that the model keeps. Empty for a precomputed kernel."""
+        check_is_fitted(self, "support_")
+        points = self._anchors.points
+        if isinstance(self.kernel_, Precomputed):
+            return np.empty((0, 0))
+        return np.asarray(points) if isinstance(points, Frame) else self._like_input(points)
+
+    @property
+    def dual_coef_(self) -> Any:
+        check_is_fitted(self, "support_")
+        return self._like_input(self._coefficients.T)
+
+    @property
+    def coef_(self) -> Any:
+        """The weight of each feature, for the linear kernel."""
+        check_is_fitted(self, "support_")
+        if not isinstance(self.kernel_, Linear):
+            raise AttributeError("coef_ is only available when using a linear kernel")
+        if self._primal is not None:
+            return self._like_input(self._primal.weights.T.copy())
+        return self._like_input((self._anchors.points.T @ self._columns()).T)
+
+    @property
+    def functions_(self) -> list[RKHSFunction]:
+        """Each decision function without its intercept; for classes, one per pair."""
+        check_is_fitted(self, "support_")
+        names = vars(self).get("feature_names_in_")
+        return expansions.functions(
+            self._anchors, self._columns(), without_zeros=True, primal=self._primal, names=names
+        )

@@ -1,0 +1,106 @@
+"""Probabilities for SVMs: scikit-learn's sigmoid calibration of out-of-fold decisions.
+
+Only the sigmoids' two numbers are kept, so that a model stays a set of arrays.
+"""
+
+import zlib
+from collections.abc import Set
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit, log_expit, logit, softmax
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+
+from kernelnb.data.forms import Data, Frame
+from kernelnb.estimators.common.targets import or_ones
+
+_FOLDS, _HEAVY_SHARE = 5, 0.02
+
+
+class _GivenScores(ClassifierMixin, BaseEstimator):
+    """A classifier whose input is its own decision function."""
+
+    def fit(self, X: np.ndarray, y: np.ndarray, sample_weight: Any = None) -> "_GivenScores":
+        self.classes_ = np.unique(y)
+        return self
+
+    def decision_function(self, X: np.ndarray) -> np.ndarray:
+        return X[:, 0] if X.shape[1] == 1 else X
+
+    predict = decision_function
+
+
+def _fingerprints(data: Data) -> np.ndarray:
+    """A number for each row that depends on its content alone."""
+    if isinstance(data, Frame) or data.dtype == object:
+        rows = np.asarray(data).reshape(data.shape[0], -1)
+        texts = (repr([sorted(map(repr, v)) if isinstance(v, Set) else v for v in r]) for r in rows)
+        return np.array([zlib.crc32(text.encode()) for text in texts])
+    matrix = sparse.csr_array(data)
+    terms = np.sin(matrix.indices + 1.0) * matrix.data
+    return np.bincount(
+        np.repeat(np.arange(data.shape[0]), np.diff(matrix.indptr)), terms, data.shape[0]
+    )
+
+
+def _held_out_shares(
+    fingerprints: np.ndarray, codes: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """[fold][row]: the share of a row's weight that each fold holds out.
+
+    Copies of a row go together, so they leak nothing and count exactly as a weight does. But a row
+    that has two labels, or much of the weight, will recur in new data too: holding it out whole
+    would misjudge it, so it is spread over the folds. So is a class's only other row.
+    """
+    _, first, same = np.unique(fingerprints, return_index=True, return_inverse=True)
+    is_heavy = np.bincount(same, weights) >= max(_FOLDS, _HEAVY_SHARE * weights.sum())
+    recurs = (is_heavy | (np.bincount(same, codes != codes[first][same]) > 0))[same]
+    shares = np.full((_FOLDS, len(codes)), 1 / _FOLDS)
+    for code in np.unique(codes):
+        own = np.flatnonzero((codes == code) & ~recurs)
+        _, ranks = np.unique(same[own], return_inverse=True)
+        if ranks.any():
+            shares[:, own] = np.arange(_FOLDS)[:, None] == ranks % _FOLDS
+    return shares
+
+
+def fit(model: Any, data: Data, y: Any, weights: np.ndarray | None) -> np.ndarray:
+    """The slope and intercept of each class's sigmoid; one pair for two classes."""
+    y = np.asarray(y).ravel()
+    weights = or_ones(weights, len(y))
+    rows = np.flatnonzero((weights > 0) & np.isin(y, model.classes_))
+    codes = model.classes_.searchsorted(y[rows])
+    # The sigmoids read weights as counts, and shrink towards the prior if those are few.
+    counts = weights[rows] / min(1.0, weights[rows].mean())
+    fold_model = clone(model).set_params(probability=False, warm_start=False, verbose=False)
+    fold_model._check_classes = lambda labelled: None  # ν need suit only the whole data
+    parts = []
+    for shares in filter(np.any, _held_out_shares(_fingerprints(data)[rows], codes, counts)):
+        fold_weights, held_out = weights.copy(), np.flatnonzero(shares)
+        fold_weights[rows] *= 1 - shares
+        scores = fold_model.fit(data, y, fold_weights)._scores(data[rows[held_out]], per_class=True)
+        parts.append(
+            (scores.reshape(len(held_out), -1), codes[held_out], (counts * shares)[held_out])
+        )
+    return _sigmoids(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _sigmoids(scores: np.ndarray, codes: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    from sklearn.calibration import CalibratedClassifierCV
+
+    everything = np.arange(len(codes))
+    calibrated = CalibratedClassifierCV(_GivenScores(), cv=[(everything, everything)])
+    (fitted,) = calibrated.fit(scores, codes, sample_weight=counts).calibrated_classifiers_
+    sigmoids = np.array([(each.a_, each.b_) for each in fitted.calibrators])
+    # Decisions that did worse than chance say nothing; they must not be read backwards.
+    priors = (np.bincount(codes, counts) / counts.sum())[-len(sigmoids) :]
+    flat = np.column_stack([np.zeros(len(priors)), -logit(priors)])
+    return np.where(sigmoids[:, :1] > 0, flat, sigmoids)
+
+
+def probabilities(sigmoids: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    logits = -(sigmoids[:, 0] * scores.reshape(len(scores), -1) + sigmoids[:, 1])
+    if len(sigmoids) == 1:
+        return expit(np.hstack([-logits, logits]))
+    return softmax(log_expit(logits), axis=1)

@@ -1,0 +1,89 @@
+"""Solving a problem for each pair of classes: small pairs in batches, and the rest one by one."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from kernelnb.engine import threads
+from kernelnb.estimators.common.labels import Labelled
+from kernelnb.estimators.svm.base import explaining_unbounded
+from kernelnb.solvers.svm.problem import Problem, Solution
+from kernelnb.solvers.svm.training import Machine
+
+Pair = tuple[int, int]
+# Poses pairs whose rows lie end to end: from the rows, which are of a first class, their weights,
+# and where each pair starts.
+Pose = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], Problem]
+
+# Classes are grouped up to this many rows, and one kernel matrix serves two groups' pairs.
+_GROUP_ROWS = 400
+
+
+def _batches(sizes: Sequence[int]) -> list[list[Pair]]:
+    groups: list[list[int]] = []
+    room = 0
+    for number, size in enumerate(sizes):
+        if size <= _GROUP_ROWS:
+            if size > room:
+                groups.append([])
+                room = _GROUP_ROWS
+            groups[-1].append(number)
+            room -= size
+    batches = [list(itertools.product(*two)) for two in itertools.combinations(groups, 2)] or [[]]
+    for number, group in enumerate(groups):  # batch g - 1 has the first group and group g
+        batches[max(number - 1, 0)] += itertools.combinations(group, 2)
+    return [batch for batch in batches if len(batch) > 1]
+
+
+def _solve_batch(
+    machine: Machine, labelled: Labelled, path: Sequence[Pose], pairs: list[Pair]
+) -> dict[Pair, list[Solution]]:
+    classes, sides = np.unique(pairs, return_inverse=True)
+    rows = np.concatenate([labelled.members[each] for each in classes])
+    sizes, sides = labelled.sizes[classes], sides.ravel()
+    ends = sizes[sides].cumsum()
+    places = np.arange(ends[-1]) + np.repeat(sizes.cumsum()[sides] - ends, sizes[sides])
+    first = np.repeat(np.arange(len(sides)) % 2 == 0, sizes[sides])
+    starts, weights = np.append(0, ends[1::2]), labelled.weights[rows][places]
+    solved = machine.solve_each(
+        rows, [pose(places, first, weights, starts) for pose in path], starts
+    )
+    return {pair: own for pair, own in zip(pairs, solved, strict=True) if own}
+
+
+def solve_pairs(
+    machine: Machine,
+    labelled: Labelled,
+    path: Sequence[Pose],
+    solve: Callable[[int, int], list[Solution]],
+    report: Callable[[int], None] = lambda done: None,
+) -> list[list[Solution]]:
+    """For each pair, its solution to each problem on a `path` of growing bounds.
+
+    `solve` gives those of one pair. It takes what no batch settles, and all if the path is empty.
+    """
+    pairs = list(itertools.combinations(range(len(labelled.classes)), 2))
+    found: dict[Pair, list[Solution]] = {}
+
+    def in_batch(batch: list[Pair]) -> None:
+        found.update(_solve_batch(machine, labelled, path, batch))
+        report(len(found))
+
+    def alone(pair: Pair) -> None:
+        found[pair] = solve(*pair)
+        report(len(found))
+
+    if path and len(pairs) > 1 and not machine.is_costly:
+        threads.run(in_batch, _batches(labelled.sizes.tolist()))
+    left = [pair for pair in pairs if pair not in found]
+    with explaining_unbounded("separate the classes"):
+        # With many pairs, each gets a thread; with few, or a costly kernel, each gets them all.
+        if machine.is_costly or len(left) < 3 * threads.thread_count():
+            for pair in left:
+                alone(pair)
+        else:
+            threads.run(alone, left)
+    return [found[pair] for pair in pairs]

@@ -1,0 +1,201 @@
+"""What SVC and NuSVC share: a problem for each pair of classes, and votes among them."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from kernelnb import checks
+from kernelnb.data.forms import Data
+from kernelnb.data.partitioned import row_wise
+from kernelnb.engine import extended, threads
+from kernelnb.estimators.common.base import atomic
+from kernelnb.estimators.common.labels import Labelled
+from kernelnb.estimators.svm import calibration
+from kernelnb.estimators.svm.base import SupportVectorMachine
+from kernelnb.estimators.svm.pair_fits import solve_pairs
+from kernelnb.kernels.feature_maps.finite import FeatureWeights
+from kernelnb.progress import progress
+from kernelnb.solvers.svm import one_vs_one
+from kernelnb.solvers.svm.problem import Problem, Solution
+
+# Decisions are made for blocks of rows with about this many pair values.
+_DECISIONS_AT_ONCE = 1 << 20
+
+
+def _has_probability(model: Any) -> bool:
+    if model.probability in (False, "deprecated"):
+        raise AttributeError("predict_proba is not available when probability=False")
+    return True
+
+
+class PairwiseClassifier(ClassifierMixin, SupportVectorMachine):
+    _checks = {
+        **SupportVectorMachine._checks,
+        "probability": checks.one_of(True, False, "deprecated"),
+        "decision_function_shape": checks.one_of("ovr", "ovo"),
+        "break_ties": checks.boolean,
+    }
+    class_weight: Any
+    decision_function_shape: str
+    break_ties: bool
+
+    def _problem(self, rows: np.ndarray, first: np.ndarray, weights: np.ndarray) -> Problem:
+        raise NotImplementedError
+
+    def _problems(
+        self, rows: np.ndarray, first: np.ndarray, weights: np.ndarray, starts: np.ndarray
+    ) -> Problem:
+        """Several pairs' problems, end to end."""
+        parts = itertools.starmap(slice, itertools.pairwise(starts.tolist()))
+        return Problem.joined([self._problem(rows[p], first[p], weights[p]) for p in parts])
+
+    def _check_classes(self, labelled: Labelled) -> None:
+        """Refuse classes that the parameters do not suit."""
+
+    def _hyperplane(self, solution: Solution, first: float, second: float) -> tuple[float, float]:
+        """The divisor of a pair's solution, and its intercept, given its classes' total weights."""
+        return 1.0, solution.offsets[0]
+
+    @atomic
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. A weight of 2 is the same as repeating a row, and 0 as dropping it."""
+        parameters = self._checked()
+        data, weights = self._start_fit(X, sample_weight)
+        labelled = Labelled(y, data.shape[0], weights, self.class_weight)
+        self._check_classes(labelled)
+        previous = self._previous_by_row(data.shape[0])
+        if previous is not None and not np.array_equal(self.classes_, labelled.classes):
+            previous = None
+        count = len(labelled.classes)
+        machine = self._machine(data, 1.8 * (1 - 1 / count), count)
+
+        def solve(a: int, b: int, show: Callable[[float], None] = lambda gap: None) -> Any:
+            rows, first, pair_weights = labelled.pair(a, b)
+            guess = None if previous is None else previous[rows, np.where(first, b - 1, a)]
+            problem = self._problem(rows, first, pair_weights)
+            return [machine.solver().solve(problem, report=show, guess=guess)]
+
+        path = [self._problems] if previous is None else []
+        if count == 2:
+            with self._gap_progress() as show:
+                solved = solve_pairs(machine, labelled, path, lambda a, b: solve(a, b, show))
+        else:
+            with progress(self.verbose, type(self).__name__, count * (count - 1) / 2) as report:
+                solved = solve_pairs(machine, labelled, path, solve, report)
+        self._adopt(data, labelled, [solution for (solution,) in solved])
+        self._calibration = None
+        if parameters["probability"] is True:
+            self._calibration = calibration.fit(self, data, y, weights)
+        return self
+
+    def _adopt(self, data: Data, labelled: Labelled, solutions: Sequence[Solution]) -> None:
+        self._review(data, solutions)
+        sides = (labelled.totals[side] for side in one_vs_one.pairs_of(len(labelled.classes)))
+        divisors, intercepts = zip(*map(self._hyperplane, solutions, *sides), strict=True)
+        betas = [s.beta if d == 1 else s.beta / d for s, d in zip(solutions, divisors, strict=True)]
+        support, self.n_support_, coefficients = one_vs_one.gather_support(labelled.members, betas)
+        self._keep_support(data, support, coefficients)
+        self.classes_, self.class_weight_ = labelled.classes, labelled.class_weights
+        self.intercept_ = self._sign * np.array(intercepts)
+        self.n_iter_ = np.array([min(each.iterations, 2**31 - 1) for each in solutions], np.int32)
+        self.dual_objective_ = sum(each.objective for each in solutions)
+        if any(each.weights is not None for each in solutions):
+            self._primal = self._in_feature_space(solutions, divisors)
+
+    def _in_feature_space(
+        self, solutions: Sequence[Solution], divisors: Sequence[float]
+    ) -> FeatureWeights:
+        """Some pairs were solved on explicit features. The others' weights are safe to sum."""
+        width = next(len(each.weights) for each in solutions if each.weights is not None)
+        weights, tails = np.zeros((2, width, len(solutions)))
+        features, columns = FeatureWeights(self.kernel_, weights).features, self._columns()
+        for pair, (solution, divisor) in enumerate(zip(solutions, divisors, strict=True)):
+            own, factor = slice(pair, pair + 1), np.array([[self._sign / divisor]])
+            if solution.weights is not None:
+                tail = None if solution.tail is None else solution.tail[:, None]
+                weights[:, own], tail = extended.combined(solution.weights[:, None], tail, factor)
+                tails[:, own] = 0 if tail is None else tail
+            elif len(used := np.flatnonzero(columns[:, pair])):
+                weights[:, pair] = columns[used, pair] @ features(self._anchors.points[used])
+        return FeatureWeights(self.kernel_, weights, tail=tails if tails.any() else None)
+
+    @property
+    def _sign(self) -> int:
+        """With two classes, scikit-learn's public values favour the second."""
+        return -1 if len(self.classes_) == 2 else 1
+
+    @property
+    def dual_coef_(self) -> Any:
+        return super().dual_coef_ * self._sign
+
+    def _columns(self) -> np.ndarray:
+        return self._sign * one_vs_one.pair_columns(self._coefficients, self.n_support_)
+
+    def _decide(self, X: Any, summarise: Callable[[np.ndarray, int], np.ndarray]) -> np.ndarray:
+        """`summarise` the pair decisions of each block of rows, so that all are never held."""
+        data, count = self._read(X), len(self.classes_)
+        if count == 2 and self._primal is not None:
+            return summarise(-self._primal.evaluate(data) - self.intercept_, 2)
+        if count == 2:
+            return summarise(self._anchors.combine(data, self._coefficients) - self.intercept_, 2)
+        bands, support = self._bands(data.shape[0]), np.arange(len(self._anchors))
+
+        def decide(band: slice) -> np.ndarray:
+            rows = np.arange(band.stop - band.start)
+            values = np.zeros((len(rows), len(self.intercept_)))
+            if self._primal is not None:
+                values = self._primal.evaluate(data[band])
+            elif len(support):
+                gram = self._anchors.gram(data[band] if len(bands) > 1 else data)
+                values = one_vs_one.pair_decisions(
+                    gram, self._coefficients, self.n_support_, rows, support
+                )
+            return summarise(values + self.intercept_, count)
+
+        return np.concatenate([decide(band) for band in bands])
+
+    def _bands(self, size: int) -> list[slice]:
+        return threads.spans(size, 64 + _DECISIONS_AT_ONCE // (len(self.intercept_) + 7))
+
+    def _scores(self, X: Any, per_class: bool) -> np.ndarray:
+        check_is_fitted(self, "classes_")
+        if len(self.classes_) == 2:
+            return self._decide(X, lambda values, _: -values[:, 0])
+        return self._decide(X, one_vs_one.class_scores if per_class else lambda values, _: values)
+
+    @row_wise
+    def decision_function(self, X: Any) -> np.ndarray:
+        """One value per row for two classes; otherwise one per class or, with "ovo", per pair."""
+        return self._scores(X, self.decision_function_shape == "ovr")
+
+    @row_wise
+    def predict(self, X: Any) -> np.ndarray:
+        """The class that wins the most pairs."""
+        if self.break_ties and self.decision_function_shape == "ovo":
+            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
+        tally = one_vs_one.class_scores if self.break_ties else one_vs_one.votes
+        winners = self._decide(X, lambda values, count: tally(values, count).argmax(axis=1))
+        return self.classes_[winners]
+
+    @available_if(_has_probability)
+    @row_wise
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Class probabilities, from sigmoids fitted to cross-validated decisions."""
+        scores = self._scores(X, per_class=True)
+        if self._calibration is None:
+            raise NotFittedError("predict_proba needs a model fitted with probability=True.")
+        return calibration.probabilities(self._calibration, scores)
+
+    @available_if(_has_probability)
+    @row_wise
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The logarithm of `predict_proba`."""
+        return np.log(self.predict_proba(X))

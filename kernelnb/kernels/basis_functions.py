@@ -1,0 +1,83 @@
+"""Basis functions φ₁…φₘ. `Linear().compose(basis)` is the kernel Σ φᵢ(x) φᵢ(z)."""
+
+from __future__ import annotations
+
+import abc
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse, special
+
+from kernelnb import checks
+from kernelnb.data.forms import Data, as_matrix
+from kernelnb.engine.memory import require_memory
+from kernelnb.kernels.algebra import MAX_DEGREE
+from kernelnb.kernels.feature_maps import blocks
+from kernelnb.kernels.matrices import real_array
+from kernelnb.kernels.parameters import Parameterised
+from kernelnb.kernels.vector import Matern
+
+
+class Basis(Parameterised, abc.ABC):
+    """Call it on rows for a matrix with one column per basis function."""
+
+    def __call__(self, X: Any) -> np.ndarray:
+        return self._evaluate(as_matrix(X).astype(np.float64, copy=False), **self.checked())
+
+    @abc.abstractmethod
+    def _evaluate(self, *arguments: Any, **parameters: Any) -> np.ndarray: ...
+
+
+class MonomialBasis(Basis):
+    """Each monomial of the columns up to `degree`, once and unweighted: 1, x₀, x₁, x₀², x₀x₁, …"""
+
+    checks = {"degree": checks.whole(0, MAX_DEGREE)}
+
+    def __init__(self, degree: int = 2) -> None:
+        self._store(degree=degree)
+
+    def _evaluate(self, X: Data, degree: int) -> np.ndarray:
+        columns = blocks.with_constant(blocks.known(X, list))
+        return blocks.monomials(columns, degree, multinomial=False).values()
+
+
+def _check_centers(name: str, value: Any) -> np.ndarray:
+    centers = real_array(value)
+    if centers.ndim not in (1, 2) or not centers.size or not np.isfinite(centers).all():
+        raise checks.refuse(name, value, "finite points: one per row, or a list of numbers")
+    return centers.reshape(len(centers), -1)
+
+
+class CenteredBasis(Basis):
+    """`centers` has one point per row; a flat list is points on the line. `scale` is above 0."""
+
+    checks = {"centers": _check_centers, "scale": checks.positive}
+
+    def __init__(self, centers: ArrayLike, scale: float = 1) -> None:
+        self._store(centers=centers, scale=scale)
+
+    def _require_width(self, X: Data, centers: np.ndarray) -> None:
+        if X.shape[1] != centers.shape[1]:
+            raise ValueError(
+                f"{type(self).__name__}'s centers have {centers.shape[1]} columns, "
+                f"but X has {X.shape[1]}."
+            )
+
+
+class GaussianBasis(CenteredBasis):
+    """exp(-‖x - c‖² / (2 scale²)) for each c in `centers`: rows, or numbers on the line."""
+
+    def _evaluate(self, X: Data, centers: np.ndarray, scale: float) -> np.ndarray:
+        self._require_width(X, centers)
+        return Matern(scale, nu=np.inf)(X, centers)
+
+
+class SigmoidBasis(CenteredBasis):
+    """1 / (1 + exp(-(xᵢ - cᵢ) / scale)) for each c in `centers`, and within it each column i."""
+
+    def _evaluate(self, X: Data, centers: np.ndarray, scale: float) -> np.ndarray:
+        self._require_width(X, centers)
+        require_memory(16 * X.shape[0] * centers.size, "This sigmoid basis", "Use fewer centers.")
+        X = X.toarray() if sparse.issparse(X) else X
+        return special.expit((X[:, None, :] - centers) / scale).reshape(len(X), -1)

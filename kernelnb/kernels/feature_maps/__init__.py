@@ -1,0 +1,1 @@
+"""Explicit features, read off a kernel's expression."""

@@ -1,0 +1,1 @@
+"""Linear algebra that shares the thread pool, and that Ctrl-C can stop."""

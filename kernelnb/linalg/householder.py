@@ -1,0 +1,173 @@
+"""Least squares that keeps the digits of small columns and of small rows.
+
+Householder QR errs in each column by a few roundings of that column's norm, so a timestamp does
+not harm its neighbours. A sentinel row inflates every norm, so rows are reduced in bands of like
+size. The bands then meet in a QR with sorted rows and pivoted columns, which errs in each row by
+a few roundings of that row (Powell and Reid, 1969; Cox and Higham, 1998).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import linalg
+from scipy.linalg import lapack
+
+from kernelnb.linalg import dense
+
+# Columns that a relative change of this size would make dependent count as dependent.
+_RANK_TOLERANCE = 32 * np.finfo(np.float64).eps
+_BITS_PER_BAND = 12
+# Partial results are stacked until they are this many times taller than wide.
+_STACK_HEIGHT = 4
+_QUICK_FLOPS = 1e9
+
+
+def factorise(function: Callable[[np.ndarray], Any], matrix: np.ndarray) -> Any:
+    """Apply a factorisation, so that Ctrl-C lands during a long one."""
+    is_quick = matrix.size * min(matrix.shape) < _QUICK_FLOPS
+    return function(matrix) if is_quick else dense.interruptible(function, matrix)
+
+
+def column_sizes(matrix: np.ndarray) -> np.ndarray:
+    """Powers of two near each column's largest entry, so that dividing by them is exact."""
+    return np.ldexp(1.0, np.frexp(np.abs(matrix).max(axis=0, initial=0.0))[1])
+
+
+def typical_sizes(matrix: np.ndarray) -> np.ndarray:
+    """Powers of two near the median size of each column's entries, other than zeros."""
+    sizes = np.sort(np.abs(matrix), axis=0)
+    middle = (np.count_nonzero(sizes == 0, axis=0) + len(sizes) - 1) // 2
+    return column_sizes(np.take_along_axis(sizes, middle[None], axis=0))
+
+
+def _by_falling_size(matrix: np.ndarray) -> np.ndarray:
+    return np.argsort(-np.abs(matrix).max(axis=1), kind="stable")
+
+
+def row_space(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """G, of full column rank, and orthonormal columns Q with G Qᵀ equal to a wide matrix."""
+    order = _by_falling_size(matrix.T)
+    basis, upper, pivots = factorise(
+        lambda tall: linalg.qr(tall, mode="economic", pivoting=True, check_finite=False),
+        matrix.T[order],
+    )
+    rank = max(len(Reduction.of(matrix, typical_sizes(matrix)).triangle().upper), 1)
+    return upper[:rank].T[np.argsort(pivots)], basis[np.argsort(order), :rank]
+
+
+class Triangle(NamedTuple):
+    """Qᵀ [A, B] = [[R Pᵀ S, `targets`], [0, `residuals`]], for the column `scales` S.
+
+    R is `upper`, and P puts the columns in the order of `pivots`.
+    """
+
+    upper: np.ndarray
+    pivots: np.ndarray
+    scales: np.ndarray
+    targets: np.ndarray
+    residuals: np.ndarray
+
+    @classmethod
+    def of(cls, rows: np.ndarray, scales: np.ndarray) -> Triangle:
+        """The columns of A come first in `rows`, one for each scale."""
+        scaled = rows[:, : len(scales)] / scales
+        order = _by_falling_size(scaled)
+        (packed, factors), upper, pivots = factorise(
+            lambda matrix: linalg.qr(matrix, mode="raw", pivoting=True, check_finite=False),
+            scaled[order],
+        )
+        right, count = rows[order, len(scales) :], len(factors)
+        if right.size:
+            room = 64 * (right.shape[1] + 65)
+            right = lapack.dormqr("L", "T", packed[:, :count], factors, right, room)[0]
+        return cls(upper, pivots, scales, right[:count], right[count:])
+
+    @property
+    def matrix(self) -> np.ndarray:
+        """R Pᵀ S, which has the same products of columns as A."""
+        return self.upper[:, np.argsort(self.pivots)] * self.scales
+
+    @property
+    def rank(self) -> int:
+        """Right only if the columns were scaled to like norms, and the rows are of like size."""
+        diagonal = np.abs(self.upper.diagonal())
+        return int(np.count_nonzero(diagonal > _RANK_TOLERANCE * diagonal.max()))
+
+    def truncated(self, rank: int) -> Triangle:
+        residuals = np.vstack([self.targets[rank:], self.residuals])
+        return Triangle(self.upper[:rank], self.pivots, self.scales, self.targets[:rank], residuals)
+
+    def penalised(self, roots: np.ndarray, centre: np.ndarray | float = 0.0) -> Triangle:
+        """With the term ‖roots (x - centre)‖², for one root for each column. The result is square.
+
+        A root of 0 leaves its column free. Others are raised to where they only break ties.
+        """
+        diagonal = np.abs(self.upper.diagonal())
+        least = 1e-12 * diagonal[diagonal > 0].min(initial=1.0) * self.scales.min()
+        roots = np.where(roots > 0, np.maximum(roots, least), 0.0)
+        wanted = np.broadcast_to(roots[:, None] * centre, (len(roots), self.targets.shape[1]))
+        rows = np.block([[self.matrix, self.targets], [np.diag(roots), wanted]])
+        result = Triangle.of(rows, self.scales)
+        return result._replace(residuals=np.vstack([result.residuals, self.residuals]))
+
+    def solution(self) -> np.ndarray:
+        """The x that minimises ‖A x - B‖, if R is square."""
+        x = linalg.solve_triangular(self.upper, self.targets, check_finite=False)
+        return x[np.argsort(self.pivots)] / self.scales[:, None]
+
+    def leverages(self, rows: np.ndarray) -> np.ndarray:
+        """aᵀ (AᵀA)⁻¹ a for each row a, if R is square."""
+        scaled = (rows / self.scales)[:, self.pivots].T
+        whitened = linalg.solve_triangular(self.upper, scaled, trans="T", check_finite=False)
+        return np.einsum("ij,ij->j", whitened, whitened)
+
+
+def _shortened(rows: np.ndarray) -> np.ndarray:
+    if len(rows) <= rows.shape[1]:
+        return rows
+    return factorise(lambda matrix: np.linalg.qr(matrix, "r"), rows)
+
+
+class Reduction:
+    """Few rows with the same products of columns as many rows [A, B]. `+` pools two of them."""
+
+    def __init__(self, bands: dict[int, np.ndarray], scales: np.ndarray) -> None:
+        self.bands, self.scales = bands, scales
+
+    @classmethod
+    def of(cls, rows: np.ndarray, scales: np.ndarray) -> Reduction:
+        """`scales` are the sizes of A's columns in an ordinary row."""
+        relative = np.abs(rows[:, : len(scales)] / scales)
+        if relative.max() < 2.0**_BITS_PER_BAND:
+            return cls({0: _shortened(rows)}, scales)
+        bands = np.maximum(np.frexp(relative.max(axis=1))[1] - 1, 0) // _BITS_PER_BAND
+        return cls({int(b): _shortened(rows[bands == b]) for b in np.unique(bands)}, scales)
+
+    def __add__(self, other: Reduction) -> Reduction:
+        bands = self.bands | other.bands
+        for band in self.bands.keys() & other.bands.keys():
+            rows = np.vstack([self.bands[band], other.bands[band]])
+            bands[band] = _shortened(rows) if len(rows) > _STACK_HEIGHT * rows.shape[1] else rows
+        return Reduction(bands, self.scales)
+
+    def triangle(self) -> Triangle:
+        """One factor, without the rows that hold only rounding errors."""
+        width = len(self.scales)
+        parts = {band: _of_full_rank(_shortened(rows), width) for band, rows in self.bands.items()}
+        if len(parts) == 1:
+            return parts.popitem()[1]
+        # Scaling rows keeps the rank, and shows it where a large band would hide a small one.
+        alike = [np.ldexp(part.matrix, -_BITS_PER_BAND * band) for band, part in parts.items()]
+        rank = len(_of_full_rank(np.vstack(alike), width).upper)
+        rows = np.block([[part.matrix, part.targets] for part in parts.values()])
+        whole = Triangle.of(rows, self.scales).truncated(rank)
+        residuals = [whole.residuals, *(part.residuals for part in parts.values())]
+        return whole._replace(residuals=np.vstack(residuals))
+
+
+def _of_full_rank(rows: np.ndarray, width: int) -> Triangle:
+    triangle = Triangle.of(rows, column_sizes(rows[:, :width]))
+    return triangle.truncated(triangle.rank)

@@ -1,0 +1,69 @@
+"""Repeated products with a symmetric operator, and what they cost."""
+
+import numpy as np
+
+from kernelnb.engine import threads
+from kernelnb.engine.operators.caching import repays_keeping, room_to_keep
+from kernelnb.engine.operators.gram import Gram
+from kernelnb.engine.operators.in_memory import MatrixGram
+from kernelnb.engine.operators.tiled import LinearGram
+from kernelnb.engine.operators.wrappers import FLOPS_PER_CYCLE, FLOPS_PER_READ, results_of
+from kernelnb.linalg import skinny
+
+# A linear product reads each row twice, and is bound by memory.
+_FLOPS_PER_LINEAR_CYCLE = 1000.0
+_TILE_HEIGHT, _TILE_WIDTH = 256, 2048
+# A solver makes many products, but beyond this many bytes it spends memory only on a large gain.
+_ALWAYS_KEPT, _USES_COUNTED = 4e8, 2.7
+
+
+class SymmetricProduct:
+    """v ↦ K v for a matrix v. Each tile below the diagonal also serves as its mirror image."""
+
+    def __init__(self, gram: Gram) -> None:
+        self.gram = gram
+        size = 4.0 * gram.shape[0] ** 2
+        pays = size <= _ALWAYS_KEPT or repays_keeping(gram, _USES_COUNTED)
+        self._keeps = pays and size <= room_to_keep(gram)
+        self._tiles: dict[tuple[int, int], np.ndarray] = {}
+
+    def flops(self, outputs: int) -> float:
+        """The cost of one product after the first."""
+        if isinstance(self.gram, LinearGram):
+            return _FLOPS_PER_LINEAR_CYCLE * self.gram.shape[0] * self.gram.cost * outputs
+        evaluation = 0.0 if self._keeps else FLOPS_PER_CYCLE * self.gram.cost
+        return self.gram.shape[0] ** 2 / 2 * (evaluation + FLOPS_PER_READ + 4 * outputs)
+
+    def _tile(self, rows: slice, columns: slice) -> np.ndarray:
+        if isinstance(self.gram, MatrixGram):
+            return self.gram.matrix[rows, columns]
+        if (tile := self._tiles.get(key := (rows.start, columns.start))) is None:
+            tile = self.gram.block(rows, columns)
+            if self._keeps:
+                self._tiles[key] = tile
+        return tile
+
+    def __call__(self, v: np.ndarray) -> np.ndarray:
+        if isinstance(self.gram, LinearGram):
+            return self.gram.matvec(v)
+
+        outputs = v.shape[1]
+        padded = skinny.padded(v) if skinny.suits(outputs) else None
+
+        def multiply(band: slice) -> np.ndarray:
+            out = (np.zeros if padded is None else skinny.zeros)((band.stop, outputs))
+            for part in threads.spans(band.stop, _TILE_WIDTH):
+                threads.checkpoint()
+                tile, below = self._tile(band, part), slice(part.start, min(part.stop, band.start))
+                if padded is None:
+                    out[band] += tile @ v[part]
+                    out[below] += tile[:, : below.stop - below.start].T @ v[band]
+                else:
+                    skinny.add_products(tile, (out[band], out[below]), (padded[band], padded[part]))
+            return out[:, :outputs]
+
+        total = np.zeros(v.shape)
+        with threads.serial_blas():
+            for out in results_of(self.gram, multiply, threads.spans(len(v), _TILE_HEIGHT)[::-1]):
+                total[: len(out)] += out
+        return total

@@ -1,0 +1,1 @@
+"""Leading eigenpairs, for principal components."""

@@ -1,0 +1,1 @@
+"""k-means in a kernel's feature space."""

@@ -1,0 +1,1 @@
+"""Choosing landmarks, and fitting on them in passes over the rows."""

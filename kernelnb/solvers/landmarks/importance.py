@@ -1,0 +1,44 @@
+"""How much each row counts when landmarks are chosen, and which rows to choose them among."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from kernelnb.linalg.sampling import Sample, in_proportion, largest, priority_sample
+
+# Beside the pilot's errors, which count 1: each of the weights and the targets' rarities.
+_PRIOR = 0.3
+# One candidate in so many is taken for certain, from the rows that are explained worst.
+_CERTAIN = 8
+
+
+def prior_importance(weights: np.ndarray, rarities: np.ndarray | None) -> np.ndarray:
+    """From weights that add up to 1, and how rare each row's target is."""
+    return weights if rarities is None else weights + in_proportion(weights, rarities)
+
+
+def importance(
+    prior: np.ndarray, weights: np.ndarray, errors: np.ndarray | None = None
+) -> np.ndarray:
+    """After the survey. Landmarks lower a model's error most where that error is large."""
+    if errors is None:
+        return prior
+    counts = in_proportion(weights, errors)
+    counts /= _PRIOR
+    counts += prior
+    return counts
+
+
+def worst_explained(
+    counts: np.ndarray, missed: np.ndarray, count: int, random: np.random.Generator
+) -> Sample:
+    """A sample that stands for all rows, and favours those of which much is missed.
+
+    Being missed at all counts too, or a rare column of large values would hide one of small ones.
+    """
+    shares = in_proportion(counts, missed)
+    worst = largest(shares, count // _CERTAIN)
+    shares += in_proportion(counts, missed > 0)
+    shares += in_proportion(counts)
+    shares[worst] = 0
+    return priority_sample(shares, count - len(worst), random).including(Sample.certain(worst))

@@ -1,0 +1,119 @@
+"""A penalised loss on m landmarks: its value, gradient and Hessian, each from one pass.
+
+The unknowns are an (m + 1) x outputs array: the landmarks' coefficients β, then the intercepts.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from kernelnb.engine import threads
+from kernelnb.engine.operators.wrappers import FLOPS_PER_CYCLE, FLOPS_PER_READ
+from kernelnb.linalg import dense, triangular
+from kernelnb.linalg.cg import Operator
+from kernelnb.solvers.landmarks.passes import (
+    Block,
+    Loss,
+    Rows,
+    leading_moments,
+    loss_gradient,
+    moments,
+    roughly,
+    tile_scores,
+)
+from kernelnb.solvers.logistic.hessians import InverseHessian, leading_rank
+
+
+def _curvature(tile: np.ndarray, weights: np.ndarray, loss: Loss, x: np.ndarray) -> np.ndarray:
+    return loss.curvature(tile_scores(tile, x), weights)
+
+
+class LandmarkProblem:
+    """Σ loss + ½ penalty ‖f‖², where ‖f‖ = ‖Lᵀ β‖ for the Cholesky factor L of the landmarks."""
+
+    def __init__(
+        self, rows: Rows, root: np.ndarray, cost: float, weight: float, fit_intercept: bool
+    ) -> None:
+        """`cost` is in cycles per kernel value, and `weight` is the rows' total."""
+        self.rows, self.root, self.fit_intercept = rows, root, fit_intercept
+        self.rank, self.cost, self.weight, self.is_rough = len(root), cost, weight, False
+        self.flops_per_value = FLOPS_PER_CYCLE * cost + FLOPS_PER_READ
+        # The rounding error of Σ w k kᵀ, as the features L⁻¹ k would see it.
+        probes = np.random.default_rng(0).standard_normal((self.rank, 4))
+        with threads.serial_blas():
+            triangular.solve_lower(root, probes)
+        largest = np.einsum("ij,ij->i", root, root).max()
+        with np.errstate(over="ignore"):
+            self.least_penalty = np.finfo(float).eps * weight * largest
+            self.noise = self.least_penalty * largest * np.square(probes).sum() / 4
+
+    def on_first(self, count: int) -> LandmarkProblem:
+        """The problem on the first landmarks, which explain the most."""
+        root = self.root[:count, :count].copy()
+        return LandmarkProblem(self.rows, root, self.cost, self.weight, self.fit_intercept)
+
+    def _total(self, function: Callable[[Block], np.ndarray]) -> np.ndarray:
+        """While `is_rough` is set, passes use float32 kernel values where the operator has them."""
+        return self.rows.total(
+            functools.partial(roughly, function=function) if self.is_rough else function
+        )
+
+    @functools.cached_property
+    def _landmark_matrix(self) -> np.ndarray:
+        out = np.zeros(self.root.shape)
+        for part in threads.spans(self.rank, 512):
+            dense.add_gram(out[part.start :, part.start :], self.root[part.start :, part].T)
+        return out
+
+    def evaluate(
+        self, loss: Loss, x: np.ndarray, penalty: float | np.ndarray
+    ) -> tuple[float, np.ndarray]:
+        """The objective and its gradient, from one pass."""
+        total = self._total(functools.partial(loss_gradient, loss=loss, x=x))
+        gradient, slopes = total[:-1].reshape(x.shape), dense.transposed_product(self.root, x[:-1])
+        gradient[:-1] += dense.product(self.root, penalty * slopes)
+        gradient[-1] *= self.fit_intercept
+        return total[-1] + (penalty * slopes * slopes).sum() / 2, gradient
+
+    def hessian(self, loss: Loss, x: np.ndarray, whiten: bool, merged: int) -> np.ndarray:
+        curvature = functools.partial(_curvature, loss=loss, x=x)
+        root = self.root if whiten else None
+        return self._total(
+            functools.partial(
+                moments, rank=self.rank, curvature=curvature, root=root, merged=merged
+            )
+        )
+
+    def class_hessians(
+        self, curvatures: Callable[..., np.ndarray], x: np.ndarray, whiten: bool
+    ) -> np.ndarray:
+        """The loss's Hessian for each output alone, on the leading landmarks."""
+        flops = self.rows.size * self.rank * (self.flops_per_value + 4 * x.shape[1])
+        rank = leading_rank(self.rank, x.shape[1], flops)
+        root = self.root[:rank, :rank] if whiten else None
+        return self._total(
+            functools.partial(leading_moments, x=x, curvatures=curvatures, root=root, rank=rank)
+        )
+
+    def inverse(
+        self,
+        hessian: np.ndarray,
+        whitened: bool,
+        penalty: float,
+        by_class: np.ndarray | None = None,
+    ) -> Operator:
+        """The inverse of a Hessian of the loss plus that of the penalty."""
+        metric = None if whitened else self._landmark_matrix
+        inverse = InverseHessian(hessian, by_class, self.fit_intercept, penalty, metric)
+
+        def solve(gradient: np.ndarray) -> np.ndarray:
+            step = np.array(gradient, order="C")
+            triangular.solve_lower(self.root, step[:-1])
+            step = inverse(step)
+            triangular.solve_lower(self.root, step[:-1], transposed=True)
+            return step
+
+        return solve if whitened else inverse

@@ -1,0 +1,1 @@
+"""Exact logistic regression, and the loss and optimiser that landmark fits share."""

@@ -1,0 +1,107 @@
+"""Inverting the Hessian of a model with m features, and then an intercept, for each output.
+
+All outputs share one matrix. Classes differ in which rows are hard, though, and that matters most
+along the leading features. There each class may have a small Hessian of its own.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from kernelnb.engine import threads
+from kernelnb.linalg import blas, dense, sketches
+from kernelnb.linalg.triangular import solve_lower
+
+_ITERATIONS_SPENT, _MOST_VALUES = 2, 1 << 22
+_GROUPS_PER_FEATURE, _THREADED_RANK = 4, 96
+# A class keeps this much of the shared Hessian, which bounds its steps where it has no hard rows.
+_SHARED_PART = 1e-4
+
+
+def leading_rank(rank: int, classes: int, flops: float) -> int:
+    """How many features the classes' own Hessians cover, given the `flops` of an iteration."""
+    per_cube = classes * (_GROUPS_PER_FEATURE + 2)  # to square a sketch, and to invert the square
+    affordable = (_ITERATIONS_SPENT * flops / per_cube) ** (1 / 3)
+    return min(math.ceil(min(affordable, math.sqrt(_MOST_VALUES / classes))), rank)
+
+
+def _for_each_class(function: Callable[[Any], None], classes: Sequence[Any], rank: int) -> None:
+    """Threads would only wait for one another's Python if the matrices are small."""
+    with threads.thread_limit(threads.thread_count() if rank >= _THREADED_RANK else 1):
+        threads.run(function, classes)
+
+
+def class_moments(
+    features: np.ndarray, curvatures: np.ndarray, seed: int = 0, root: np.ndarray | None = None
+) -> np.ndarray:
+    """For each column h of `curvatures`, an estimate of the lower triangle of Σ h a aᵀ.
+
+    a is [features, 1] or, given the root L, [L⁻¹ features, 1].
+    """
+    features, (size, rank) = np.ascontiguousarray(features), features.shape
+    out, signs = np.zeros((curvatures.shape[1], rank + 1, rank + 1)), sketches.signs(size, seed)
+
+    def add(output: int) -> None:
+        sketch = np.zeros((min(size, _GROUPS_PER_FEATURE * (rank + 1)), rank + 1))
+        sketches.add_rows(features, signs * np.sqrt(curvatures[:, output]), sketch)
+        if root is not None:
+            solve_lower(root, sketch[:, :-1].T)
+        blas.add_square(out[output], sketch.T)
+
+    _for_each_class(add, range(len(out)), rank)
+    return out
+
+
+class InverseHessian:
+    """From the lower triangles of the loss's Hessians: the shared one, and any of the classes' own.
+
+    The penalty's Hessian is `penalty` times `metric`, which is by default the identity.
+    `by_class` is overwritten.
+    """
+
+    def __init__(
+        self,
+        shared: np.ndarray,
+        by_class: np.ndarray | None,
+        fit_intercept: bool,
+        penalty: float,
+        metric: np.ndarray | None = None,
+    ) -> None:
+        def whole(loss: np.ndarray) -> np.ndarray:
+            """With the intercept first, so that it is among the leading unknowns."""
+            rank, total = len(loss) - 1, np.empty(loss.shape)
+            total[0] = 0.0
+            total[:, 0] = np.append(loss[-1, -1], loss[-1, :-1]) * fit_intercept
+            if metric is None:
+                total[1:, 1:] = loss[:-1, :-1]
+                np.einsum("ii->i", total)[1:] += penalty
+            else:
+                np.multiply(metric[:rank, :rank], penalty, out=total[1:, 1:])
+                total[1:, 1:] += loss[:-1, :-1]
+            return total
+
+        self.root, self.adjustments = dense.root_nearly(lambda: whole(shared)), by_class
+        if by_class is not None:
+            leading = np.append(np.arange(by_class.shape[1] - 1), -1)
+            floor = _SHARED_PART * shared[np.ix_(leading, leading)]
+            corner = np.tril(self.root[: len(leading), : len(leading)])
+
+            def adjust(own: np.ndarray) -> None:
+                """What turns the shared inverse into its own, between the two triangular solves."""
+                solve_lower(dense.root_nearly(lambda: whole(own + floor)), half := corner.copy())
+                np.matmul(half.T, half, out=own)
+
+            _for_each_class(adjust, list(by_class), len(leading))
+
+    def __call__(self, gradient: np.ndarray) -> np.ndarray:
+        step = np.concatenate([gradient[-1:], gradient[:-1]])
+        solve_lower(self.root, step)
+        if self.adjustments is not None:
+            leading = step[: self.adjustments.shape[1]]
+            own = np.matmul(self.adjustments, leading.T[:, :, None].copy())[:, :, 0]
+            # A shift of all scores changes no probability, so steps sum to 0 over the classes.
+            leading[:] = (own - own.sum(axis=0) / len(own)).T
+        solve_lower(self.root, step, transposed=True)
+        return np.concatenate([step[1:], step[:1]])

@@ -1,0 +1,1 @@
+"""Exact ridge regression, and what is built on it."""

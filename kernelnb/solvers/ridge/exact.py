@@ -1,0 +1,196 @@
+"""Exact kernel ridge regression: minimise Σ wᵢ (yᵢ - f(xᵢ) - b)² + α ‖f‖².
+
+The coefficients of f solve (K + α/w) β = y - b, and sum to 0 if there is an intercept b.
+"""
+
+import contextlib
+import math
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from kernelnb.engine import threads
+from kernelnb.engine.memory import memory_limit, require_memory
+from kernelnb.engine.operators.caching import for_reuse
+from kernelnb.engine.operators.gram import Gram
+from kernelnb.engine.operators.wrappers import FLOPS_PER_CYCLE, FLOPS_PER_READ, select
+from kernelnb.linalg import dense
+from kernelnb.linalg.cg import Operator, Solution, conjugate_gradients
+from kernelnb.linalg.pivoted_cholesky import PivotedCholesky
+from kernelnb.linalg.symmetric import SymmetricProduct
+from kernelnb.solvers.results import Fit, Settings
+from kernelnb.solvers.ridge.singular import solve_singular
+
+# Up to this many rows, a float64 factorisation is quicker than anything cleverer.
+_FEW_ROWS = 1500
+# A float32 factor is a good preconditioner while the penalty is this share of the diagonal.
+_NARROW_PENALTY, _NARROW_ITERATIONS = 2e-5, 30
+_FIRST_RANK, _RANK_GROWTH = 128, 1.4
+# The share of a factorisation's cost that may go into finding out whether it can be avoided.
+_PROBING_SHARE = 0.12
+
+
+class _System:
+    """K + α/w, for positive weights and an α above the rounding error of K."""
+
+    def __init__(self, gram: Gram, weights: np.ndarray, alpha: float, settings: Settings) -> None:
+        self.gram, self.weights, self.settings = gram, weights, settings
+        self.size, self.product = len(weights), SymmetricProduct(gram)
+        self.penalties = alpha / np.maximum(weights, alpha * 1e-300)
+        self.diagonal = np.abs(gram.diag()) + self.penalties
+        self.narrows = (
+            self.size > _FEW_ROWS and (self.penalties / self.diagonal).min() > _NARROW_PENALTY
+        )
+
+    def solve(self, b: np.ndarray) -> Solution:
+        solver, max_iter = self.settings.solver, self.settings.max_iter
+        if solver == "cholesky" or (solver == "auto" and self.size <= _FEW_ROWS):
+            return self._solve_directly(b)
+        per_iteration = self.product.flops(b.shape[1])
+        budget = self._direct_flops(per_iteration) if solver == "auto" else math.inf
+        with contextlib.suppress(LinAlgError):
+            if precondition := self._low_rank_inverse(per_iteration, budget):
+                limit = int(min(max_iter, 1.5 * budget / per_iteration))
+                solution = self._iterate(b, precondition, limit)
+                if solution.converged or limit == max_iter:
+                    return solution
+        precondition = None  # frees the low-rank factor
+        return self._solve_directly(b)
+
+    def _iterate(self, b: np.ndarray, precondition: Operator, max_iter: int) -> Solution:
+        return conjugate_gradients(
+            lambda v: self.product(v) + self.penalties[:, None] * v,
+            precondition,
+            b,
+            self.settings.tol,
+            max_iter,
+            self.settings.report,
+            self.weights,
+        )
+
+    def _direct_flops(self, per_iteration: float) -> float:
+        if (2 if self.narrows else 4) * self.size**2 > memory_limit() / 2:
+            return math.inf
+        filling = self.size**2 / 2 * (FLOPS_PER_CYCLE * self.gram.cost + 2 * FLOPS_PER_READ)
+        return filling + (
+            self.size**3 / 6 + 4 * per_iteration if self.narrows else self.size**3 / 3
+        )
+
+    def _solve_directly(self, b: np.ndarray) -> Solution:
+        # Refinement repeats its work for each output, so many outputs undo the gain.
+        if self.narrows and 100 * b.shape[1] < self.size:
+            with contextlib.suppress(LinAlgError):
+                solution = self._iterate(b, self._inverse(np.float32), _NARROW_ITERATIONS)
+                if solution.converged:
+                    return solution
+        return Solution(self._inverse(np.float64)(b), 1)
+
+    def _inverse(self, dtype: type[np.floating]) -> Operator:
+        """By Cholesky on the lower triangle, scaled to a unit diagonal so that float32 holds it."""
+        require_memory(
+            np.dtype(dtype).itemsize * self.size**2 / 2,
+            f"Factorising a kernel matrix of {self.size:,} rows",
+            "Use solver='cg' with a larger alpha, or approximate with rank=.",
+        )
+        scales = self.diagonal[:, None] ** -0.5
+
+        def fill(band: slice) -> np.ndarray:
+            out = np.empty((band.stop - band.start, band.stop), dtype)
+            for part in threads.spans(band.stop, 1024):
+                tile = self.gram.square(band) if band == part else self.gram.block(band, part)
+                tile *= scales[band]
+                tile *= scales[part].T
+                # This keeps products clear of subnormal numbers, which some processors crawl on.
+                np.add(tile, float(np.finfo(dtype).eps) ** 2, out=out[:, part])
+            out[:, band][np.diag_indices(len(out))] += self.penalties[band] / self.diagonal[band]
+            return out
+
+        bands = dense.bands_of(self.size)
+        filled = [*map(fill, bands)] if self.gram.is_costly else threads.run(fill, bands)
+        factor = dense.Cholesky(filled, lambda done: self.settings.report(0.9 * done))
+
+        def solve(b: np.ndarray) -> np.ndarray:
+            sizes = np.abs(b := scales * b).max(axis=0) + np.finfo(float).tiny
+            return factor.solve(b / sizes) * sizes * scales
+
+        return solve
+
+    def _low_rank_inverse(self, per_iteration: float, budget: float) -> Operator | None:
+        """(F Fᵀ + α/w)⁻¹, for a rank that grows while that pays; None if factorising is cheaper."""
+        shares = 1 / self.penalties
+        cholesky = PivotedCholesky(self.gram, np.random.default_rng(0), shares)
+        highest = int(min(self.size, memory_limit() / (32 * self.size), 20_000))
+        cholesky.reserve(min(highest, self.size // 8, 2048))
+        rank, last_cost = _FIRST_RANK, math.inf
+        while True:
+            cholesky.extend(min(rank, highest), report=lambda r: self.settings.report(0, rank=r))
+            # The newest columns are a sample of the eigenvalues that F leaves, relative to α.
+            newest = cholesky.factor[:, -32:]
+            left = min(np.einsum("i,ij,ij", shares, newest, newest) / 32, cholesky.trace_error)
+            iterations = 4 + 9 * math.sqrt(left)
+            cost = iterations * (per_iteration + 2 * FLOPS_PER_READ * self.size * rank)
+            spent = 2.0 * self.size * rank**2
+            gain = min(last_cost - cost, cost) / _RANK_GROWTH
+            if cost > budget - spent / 2 and spent > _PROBING_SHARE * budget:
+                return None
+            stalls = iterations < 30 and gain < 1.5 * (_RANK_GROWTH**2 - 1) * spent
+            if left < 0.02 or rank >= highest or stalls or cost < 2 * spent:
+                break
+            rank, last_cost = int(rank * _RANK_GROWTH), cost
+        if cost > budget:
+            return None
+        factor, column = cholesky.factor, shares[:, None]
+        core = dense.Cholesky.of(dense.add_gram(np.eye(cholesky.rank), factor, shares))
+
+        def solve(b: np.ndarray) -> np.ndarray:
+            explained = core.solve(dense.transposed_product(factor, column * b))
+            return column * (b - dense.product(factor, explained))
+
+        return solve
+
+
+def _solve(
+    gram: Gram, b: np.ndarray, weights: np.ndarray, alpha: float, settings: Settings
+) -> tuple[Solution, np.ndarray]:
+    """The solution, and the part of b that a singular system cannot reach."""
+    # The factor is scaled to a unit diagonal, so a few large rows do not harm it.
+    if alpha > 4 * np.finfo(float).eps * len(b) * np.median(weights * np.abs(gram.diag())):
+        with contextlib.suppress(LinAlgError), threads.serial_blas():
+            return _System(gram, weights, alpha, settings).solve(b), np.zeros(b.shape)
+    x, unreached = solve_singular(gram, b, weights, alpha, settings.report)
+    return Solution(x, 1), unreached
+
+
+def solve_ridge(
+    gram: Gram,
+    y: np.ndarray,
+    weights: np.ndarray | None,
+    alphas: np.ndarray | float,
+    fit_intercept: bool,
+    settings: Settings | None = None,
+) -> Fit:
+    """Fit each column of y, with one α for all or one for each."""
+    coefficients, intercepts = np.zeros(y.shape), np.zeros(y.shape[1])
+    rows = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
+    weights = np.ones(len(y)) if weights is None else weights[rows]
+    gram, y = for_reuse(select(gram, rows)), y[rows]
+    if fit_intercept:
+        intercepts += np.einsum("i,ij->j", weights / weights.sum(), y)
+    sizes = np.abs(y := y - intercepts).max(axis=0) + np.finfo(float).tiny
+    iterations, converged = 0, True
+    for alpha in np.unique(alphas):
+        outputs = np.flatnonzero(np.broadcast_to(alphas, sizes.shape) == alpha)
+        b = np.hstack([y[:, outputs] / sizes[outputs], np.ones((len(y), int(fit_intercept)))])
+        solution, unreached = _solve(gram, b, weights, float(alpha), settings or Settings())
+        x = solution.x
+        if fit_intercept:
+            # If f cannot be constant at any price, the intercept takes what it can of the rest.
+            sums = (weights * unreached[:, -1]) @ unreached
+            sums = sums if sums[-1] > 1e-12 * weights.sum() else x.sum(axis=0)
+            shifts = sums[:-1] / sums[-1]
+            x = x[:, :-1] - x[:, -1:] * shifts
+            intercepts[outputs] += shifts * sizes[outputs]
+        coefficients[np.ix_(rows, outputs)] = x * sizes[outputs]
+        iterations += solution.iterations
+        converged &= solution.converged
+    return Fit(coefficients, intercepts, iterations, converged)

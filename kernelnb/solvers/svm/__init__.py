@@ -1,0 +1,1 @@
+"""The dual problem of every SVM, and its solvers."""

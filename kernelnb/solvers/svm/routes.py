@@ -1,0 +1,99 @@
+"""Which method solves an SVM's problem, and whether its answer can be trusted."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from kernelnb.solvers.svm import on_features
+from kernelnb.solvers.svm.dual import DualSolver
+from kernelnb.solvers.svm.problem import Problem, Solution, Status, Unbounded, allowed_gap
+from kernelnb.solvers.svm.working_set import WHOLE_BLOCK
+
+# A gap above this share of the problem's scale leaves the model in doubt.
+_DOUBTFUL = 1e-2
+_FEWEST_STEPS_PER_VARIABLE = 50
+
+
+class Features(NamedTuple):
+    """A kernel's finite feature map on the training data. `of` takes row numbers."""
+
+    width: int
+    of: Callable[[np.ndarray], np.ndarray]
+
+
+class Solver:
+    """SMO, and then the interior-point method if there are features and SMO has not settled it.
+
+    SMO gets about as much time as the other would take, so neither can cost much if useless.
+    """
+
+    def __init__(self, dual: DualSolver, features: Features | None) -> None:
+        self.dual, self.features, self.tol = dual, features, dual.settings.tol
+
+    def solve(
+        self,
+        problem: Problem,
+        report: Callable[[float], None] = lambda gap: None,
+        guess: np.ndarray | None = None,
+        last: tuple[Solution, float] | None = None,
+    ) -> Solution:
+        """Optimise `problem.beta`. To start warm, give a `guess`, or `last` and C's rise."""
+        size, start = len(problem), problem.beta.copy()
+        most = self.dual.settings.most_steps(size)
+
+        def by_smo(steps: int) -> Solution:
+            fresh = dataclasses.replace(problem, beta=start.copy())
+            return self.dual.solve(fresh, steps, report, guess, last)
+
+        cost = on_features.cost(size, self.features.width) if self.features else math.inf
+        if self.features is None or math.isinf(cost):
+            solution = by_smo(most)
+        else:
+            share = int(cost / (200 + 2 * min(size, WHOLE_BLOCK)))
+            share = min(most, max(share, _FEWEST_STEPS_PER_VARIABLE * size))
+            solution = self._by_either(problem, self.features, by_smo, share, most)
+        problem.beta = solution.beta
+        return solution._replace(status=self._status(problem, solution))
+
+    def _by_either(
+        self,
+        problem: Problem,
+        features: Features,
+        by_smo: Callable[[int], Solution],
+        share: int,
+        most: int,
+    ) -> Solution:
+        first = None
+        with contextlib.suppress(Unbounded):  # rounding may be all that SMO has met
+            first = by_smo(share)
+            if max(first.gap, first.rounding) <= allowed_gap(self.tol, problem.scale(first)):
+                return first
+            if first.status == Status.OUT_OF_STEPS and share == self.dual.settings.max_iter:
+                return first
+        second = on_features.solve(problem, features.of(problem.rows), self.tol)
+        if second is None or self._is_doubtful(problem, second):
+            is_cut_short = first is None or (first.status == Status.OUT_OF_STEPS and share < most)
+            first = by_smo(most) if is_cut_short else first
+        best = min((each for each in (second, first) if each), key=lambda each: each.gap)
+        spent = sum(each.iterations for each in (second, first) if each)
+        return best._replace(iterations=min(spent, most))
+
+    def _is_doubtful(self, problem: Problem, solution: Solution) -> bool:
+        return solution.gap > max(self.tol, _DOUBTFUL * problem.scale(solution))
+
+    def _status(self, problem: Problem, solution: Solution) -> Status:
+        # Without a target, the residuals have the kernel's units, and only their ratios count.
+        unit = 1.0 if problem.target.any() else max(1.0, problem.scale(solution))
+        if solution.gap <= self.tol * unit:
+            return Status.CONVERGED
+        is_stopped = solution.status == Status.OUT_OF_STEPS
+        is_users_stop = is_stopped and self.dual.settings.max_iter >= 0
+        if self._is_doubtful(problem, solution) and not is_users_stop:
+            return Status.LOST
+        return Status.OUT_OF_STEPS if is_stopped else Status.NEAR

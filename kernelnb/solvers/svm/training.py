@@ -1,0 +1,63 @@
+"""What all the dual problems of one fit share: the operator, its kept values, and the settings."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from kernelnb.engine.operators.caching import repays_keeping
+from kernelnb.engine.operators.gram import Gram
+from kernelnb.engine.operators.in_memory import KeptGram
+from kernelnb.engine.operators.row_cache import RowCache
+from kernelnb.solvers.svm import batched
+from kernelnb.solvers.svm.dual import DualSolver, Settings
+from kernelnb.solvers.svm.problem import Problem, Solution, allowed_gap
+from kernelnb.solvers.svm.routes import Features, Solver
+
+_MEGABYTE = 2**20
+
+
+class Machine:
+    """One fit's operator and settings, from which each subproblem gets a solver."""
+
+    def __init__(
+        self,
+        gram: Gram,
+        features: Features | None,
+        parameters: dict[str, Any],
+        uses: float = 1.0,
+        classes: int = 2,
+    ) -> None:
+        """`uses` estimates how often the fit would compute each kernel value."""
+        memory = parameters["cache_size"] * _MEGABYTE
+        self.gram, self.is_costly = gram, False
+        if repays_keeping(gram, uses, gathers=classes > 3) and 8 * gram.shape[0] ** 2 <= memory:
+            self.gram = KeptGram(gram)
+        elif gram.is_costly:
+            self.gram, self.is_costly = RowCache(gram, 0.9 * memory), True
+        self.diagonal, self.features = gram.diag(), features
+        block_bytes = memory / (10 if self.is_costly else 2)
+        self.settings = Settings(
+            parameters["tol"], parameters["max_iter"], parameters["shrinking"], block_bytes
+        )
+
+    def solver(self) -> Solver:
+        return Solver(DualSolver(self.gram, self.diagonal, self.settings), self.features)
+
+    def solve_each(
+        self, rows: np.ndarray, path: Sequence[Problem], starts: np.ndarray
+    ) -> list[list[Solution] | None]:
+        """Small problems among `rows`, laid end to end, at each stop on a path of growing bounds.
+
+        One that a run of SMO does not settle at every stop gets None, and needs a solver.
+        """
+        matrix, tol = self.gram.square(rows), self.settings.tol
+        most_steps, stops = self.settings.most_steps(len(rows)), []
+        for last, problems in zip([None, *path], path, strict=False):
+            if last is not None:
+                problems.beta = last.beta.copy()
+            found = batched.settle_each(matrix, problems, starts, tol, most_steps)
+            if not problems.target.any():
+                found = [s if s and s.gap <= allowed_gap(tol, s.margin) else None for s in found]
+            stops.append(found)
+        return [list(own) if all(own) else None for own in zip(*stops, strict=True)]

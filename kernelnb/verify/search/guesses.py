@@ -1,0 +1,76 @@
+"""The rules that may fit an expression as a whole. They cost more to try than plain moves."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import sympy
+
+from kernelnb.engine.extrema import Max, Min
+from kernelnb.verify.search import shapes
+from kernelnb.verify.search.moves import Move
+from kernelnb.verify.trusted.forms import factored, tidy
+from kernelnb.verify.trusted.profiles import dimension
+from kernelnb.verify.trusted.rules import CND, PSD
+from kernelnb.verify.trusted.space import R, Rejected, Space, T
+
+_MAX_DESCENTS = 4
+
+
+def kernel_guesses(space: Space, e: Any) -> Iterator[Move]:
+    if not e.has(T):
+        if matrix := shapes.coefficient_matrix(space, e):
+            yield "coefficient matrix", [], *matrix
+        for k, f in shapes.series(space, e) if e.is_Add else ():
+            yield "power series", [(PSD, k)], f
+    for g, f in shapes.profiles(space, e):
+        yield "mixture of Gaussians", [(CND, g)], f.xreplace({T: R**2})
+        yield "completely monotone function", [(CND, g), (PSD, _slope(-f))], f
+        yield from _radial_guesses(space, g, f.xreplace({T: R**2}))
+    if not e.has(T):
+        yield from _brownian_guesses(space, e)
+        for found in shapes.markov(space, e):
+            yield "Markov", [], *found
+
+
+def _radial_guesses(space: Space, g: Any, f: Any) -> Iterator[Move]:
+    try:
+        dim = sympy.Integer(dimension(space, g))
+    except Rejected:
+        return
+    for each in dict.fromkeys((dim, dim + 1 - dim % 2)):
+        yield "Bochner", [(CND, g)], f, each
+    for support in shapes.supports(f):
+        for descents in range(_MAX_DESCENTS if support else 1):
+            yield "Pólya", [(CND, g)], f, dim, support, descents
+    base, exponent = f.as_base_exp()
+    if isinstance(base, Max):
+        line = sympy.expand(base.args[-1])
+        yield "Askey", [(CND, g)], line.coeff(R, 0), -line.coeff(R), exponent
+
+
+def _brownian_guesses(space: Space, e: Any) -> Iterator[Move]:
+    edge = space.at_origin(e)
+    if (edge := sympy.expand(tidy(edge))) == 0:
+        yield "centring at the origin", [(CND, -e)]
+    elif e.is_Add and edge.is_number:
+        yield "sum", [(PSD, e - edge), (PSD, edge)]
+    if e.is_Add and len(e.args) == 2:
+        for first, second in itertools.permutations(e.args):
+            if first.is_Pow and first.base.is_Add and first.exp.is_Rational:
+                g = (-second) ** (1 / first.exp)
+                yield "bifractional Brownian motion", [(CND, g)], first.exp
+
+
+def distance_guesses(space: Space, e: Any) -> Iterator[Move]:
+    for g, f in shapes.profiles(space, e):
+        if f != T:
+            yield "Bernstein function", [(CND, g), (PSD, _slope(f))], f
+    if isinstance(e, Min) and (ceiling := e.args[0]).is_number:
+        yield "sum of distances", [(CND, ceiling), (CND, e - ceiling)]
+
+
+def _slope(f: Any) -> Any:
+    return factored(tidy(f).diff(T))

@@ -1,0 +1,146 @@
+"""Searching for a counterexample. The search only proposes; `Counterexample.refutes` decides."""
+
+from __future__ import annotations
+
+import itertools
+import time
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from typing import Any
+
+import mpmath
+import numpy as np
+
+from kernelnb.verify.arithmetic import Floats, NoValue
+from kernelnb.verify.exact import BITS, box
+from kernelnb.verify.problem import Problem, measure
+from kernelnb.verify.search.designs import FINE_SCALES, SIMPLE_SCALES, designs, lattice, placed
+from kernelnb.verify.search.poles import near_poles
+from kernelnb.verify.trusted.counterexample import Counterexample, Point, exact_gram
+
+_NOISE, _CLEAR = 1e-11, 1e-3
+_BATCH_ENTRIES = 200_000
+
+
+def refute(problem: Problem, seconds: float, thorough: bool) -> Counterexample | None:
+    if not problem.layouts:
+        return None
+    deadline = time.monotonic() + seconds
+    with np.errstate(all="ignore"):
+        for candidate in _candidates(problem, thorough):
+            if candidate and candidate.refutes(problem):
+                return candidate
+            if time.monotonic() > deadline:
+                break
+    return None
+
+
+def _candidates(problem: Problem, thorough: bool) -> Iterator[Counterexample | None]:
+    """Yields None between attempts, so that the caller can watch the clock."""
+    scales = FINE_SCALES if thorough else list(dict.fromkeys(SIMPLE_SCALES + problem.landmarks))
+    for count, design in enumerate(designs(problem, thorough)):
+        if thorough and count == 3:  # after the cheap designs, and before the costly ones
+            yield from _beyond_floats(problem)
+            yield from near_poles(problem)
+        step = max(1, _BATCH_ENTRIES // len(design) ** 2)
+        for start in range(0, len(scales), step):
+            yield from _in_floats(problem, design, scales[start : start + step])
+            yield None
+
+
+def float_grams(problem: Problem, points: np.ndarray) -> np.ndarray:
+    """A Gram matrix for each set in `points`, whose shape is (sets, points, dimension)."""
+    sets, size, dim = points.shape
+    columns = np.moveaxis(points, 2, 0)
+    x, z, layout = columns[..., :, None], columns[..., None, :], problem.layouts[dim]
+    values = problem.run(Floats, lambda s: measure(s, layout[s.view], [*x], [*z], Floats))
+    return np.broadcast_to(values, (sets, size, size))
+
+
+def _scaled(design: np.ndarray, scale: Fraction) -> tuple[Point, ...]:
+    return tuple(tuple(scale * entry for entry in row) for row in design.tolist())
+
+
+def _in_floats(
+    problem: Problem, design: np.ndarray, scales: Sequence[Fraction]
+) -> Iterator[Counterexample]:
+    grams = float_grams(problem, np.array(scales, float)[:, None, None] * design)
+    skew = np.abs(grams - grams.swapaxes(1, 2)) > _NOISE * np.abs(grams)
+    for kind, faults in (("undefined", ~np.isfinite(grams)), ("asymmetric", skew)):
+        for n, i, j in np.argwhere(faults)[:3]:
+            yield Counterexample(kind, _scaled(design[[i] if i == j else [i, j]], scales[n]))
+    balanced, sizes = _balance(grams)
+    lowest = np.linalg.eigvalsh(balanced)[:, 0]
+    # Among clear failures, the simplest scale comes first.
+    for n in np.argsort(np.maximum(lowest, -_CLEAR), kind="stable")[:2]:
+        if lowest[n] < -_NOISE * len(design):
+            kept, vector = _few_points(balanced[n], max(lowest[n] / 30, -_CLEAR))
+            if coefficients := _rounded(grams[n][np.ix_(kept, kept)], vector / sizes[n][kept]):
+                yield Counterexample("indefinite", _scaled(design[kept], scales[n]), coefficients)
+
+
+def _balance(grams: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The matrices at unit diagonal, and the divisors. Those that overflow become zero."""
+    sizes = np.sqrt(np.abs(np.diagonal(grams, axis1=1, axis2=2)))
+    sizes = np.where(sizes > 0, sizes, 1)
+    balanced = grams / sizes[:, :, None] / sizes[:, None, :]
+    balanced[~(np.abs(balanced) < 1e100).all(axis=(1, 2))] = 0
+    return balanced, sizes
+
+
+def _few_points(gram: np.ndarray, ceiling: float) -> tuple[np.ndarray, np.ndarray]:
+    """Drop the points that matter least, while an eigenvalue stays below `ceiling`."""
+    kept, vector = np.arange(len(gram)), np.linalg.eigh(gram)[1][:, 0]
+    count = len(gram) // 2
+    while count:
+        fewer = np.sort(kept[np.argsort(np.abs(vector))[count:]])
+        values, vectors = np.linalg.eigh(gram[np.ix_(fewer, fewer)])
+        if values[0] < ceiling:
+            kept, vector = fewer, vectors[:, 0]
+            count = min(count, len(kept) // 2)
+        else:
+            count //= 2
+    return kept, vector
+
+
+def _rounded(gram: np.ndarray, vector: np.ndarray) -> tuple[Fraction, ...]:
+    """The smallest integers near the vector's direction that keep the form negative."""
+    vector = vector / vector[np.abs(vector).argmax()]
+    for largest in (*range(1, 10), *(10.0**power for power in range(1, 40))):
+        a = np.round(largest * vector)
+        if a @ gram @ a < -_NOISE / 100 * (np.abs(a) @ np.abs(gram) @ np.abs(a)):
+            return tuple(Fraction(int(entry)) for entry in a)
+    return ()
+
+
+def _beyond_floats(problem: Problem) -> Iterator[Counterexample | None]:
+    """Close points expose faults at high frequencies or degrees, which are far below rounding."""
+    for pattern, denominator in itertools.product((lattice(20, 1), lattice(4, 2)), (8, 200)):
+        for design in itertools.islice(placed(problem, pattern), 2):
+            yield _first_negative_pivot(problem, _scaled(design, Fraction(1, denominator)))
+
+
+def _first_negative_pivot(problem: Problem, points: Sequence[Point]) -> Counterexample | None:
+    """Gram-Schmidt in the kernel's own form, until some vector has a negative square."""
+    try:
+        gram = exact_gram(problem, points, points)
+    except NoValue:
+        return None
+    with mpmath.workprec(BITS):
+        matrix = np.array([[mpmath.mpf(box(value).mid) for value in row] for row in gram])
+        noise = np.abs(matrix).max() * mpmath.mpf(2) ** (-BITS * 3 // 4)
+        basis: list[tuple[Any, Any]] = []
+        for n in range(len(points)):
+            vector = np.eye(len(points), dtype=object)[n]
+            for earlier, image in basis:
+                vector = vector - earlier * image[n]
+            image = matrix @ vector
+            if image[n] > noise:
+                basis.append((vector, image / image[n]))
+            elif image[n] < -noise:
+                for digits in range(BITS // 4):
+                    a = np.array([int(mpmath.nint(10**digits * v)) for v in vector], object)
+                    if a @ matrix @ a < -noise * 100**digits:
+                        coefficients = tuple(map(Fraction, a[: n + 1]))
+                        return Counterexample("indefinite", tuple(points[: n + 1]), coefficients)
+    return None

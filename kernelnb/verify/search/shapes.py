@@ -1,0 +1,202 @@
+"""Guessing the shape of an expression. A wrong guess costs time only: the rules check each one."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import sympy
+from sympy import Abs, Add, Mul
+from sympy.simplify.fu import TR8
+
+from kernelnb.engine.extrema import Max, Min
+from kernelnb.verify.trusted import forms
+from kernelnb.verify.trusted.space import R, S, Space, T
+
+ONE = sympy.S.One
+_MAX_TERMS = 600
+
+
+def by_rows(space: Space, parts: Any, combine: Any) -> list[Any]:
+    """The terms or factors, combined into those that read nothing, x, z, and both."""
+    return [combine(*(p for p in parts if space.rows(p) == rows)) for rows in ("", "x", "z", "xz")]
+
+
+def half_of_difference(space: Space, e: Any) -> Any:
+    """The f of f(x) - f(z), or None."""
+    constant, x, z, both = by_rows(space, Add.make_args(sympy.expand_mul(e)), Add)
+    return x if both == constant == 0 and forms.same(space, space.swapped(x), -z) else None
+
+
+def separated(space: Space, e: Any) -> dict[tuple[Any, Any, Any], Any]:
+    """e as a sum of c · f(x) · g(z) · k(x, z), as a map from (f, g, k) to c."""
+    terms: dict[Any, Any] = defaultdict(int)
+    if space.rows(e) != "xz":
+        for term in Add.make_args(sympy.expand(e)):
+            constant, *rest = by_rows(space, Mul.make_args(term), Mul)
+            terms[tuple(rest)] += constant
+    elif e.is_Add:
+        for term in e.args:
+            for key, c in separated(space, term).items():
+                terms[key] += c
+    elif e.is_Mul or (e.is_Pow and e.exp.is_Integer and e.exp > 1 and e.base.is_Add):
+        terms[ONE, ONE, ONE] = ONE
+        for factor in e.args if e.is_Mul else [e.base] * e.exp:
+            pairs = itertools.product(terms.items(), separated(space, factor).items())
+            terms = defaultdict(int)
+            for (first, a), (second, b) in pairs:
+                terms[tuple(map(Mul, first, second))] += a * b
+            if len(terms) > _MAX_TERMS:
+                return {(ONE, ONE, e): ONE}
+    elif (opened := _opened(space, e)) != e:
+        return separated(space, opened)
+    else:
+        terms[ONE, ONE, e] = ONE
+    return {key: c for key, c in terms.items() if c != 0}
+
+
+def _opened(space: Space, e: Any) -> Any:
+    """A function of a sum, by its addition theorem."""
+    if e.is_Pow and e.exp.is_Integer and e.exp > 1:
+        return _opened(space, e.base) ** e.exp
+    if not isinstance(e, sympy.exp | sympy.sin | sympy.cos | sympy.sinh | sympy.cosh):
+        return e
+    constant, x, z, both = by_rows(space, Add.make_args(sympy.expand_mul(e.args[0])), Add)
+    if both != 0:
+        return e
+    a, b = sympy.symbols("a b", cls=sympy.Dummy)
+    return e.func(a + b).expand(trig=True).xreplace({a: x + constant / 2, b: z + constant / 2})
+
+
+def coefficient_matrix(space: Space, e: Any) -> tuple[Any, Any] | None:
+    terms = separated(space, e)
+    if not terms or any(k != 1 for _, _, k in terms):
+        return None
+    entries = {(f, space.swapped(g)): sympy.expand(c) for (f, g, _), c in terms.items()}
+    features = tuple(sympy.ordered({f for pair in entries for f in pair}))
+    rows = [[entries.get((f, g), 0) for g in features] for f in features]
+    return features, sympy.ImmutableMatrix(rows)
+
+
+def _collected(space: Space, e: Any) -> Any:
+    groups: dict[Any, Any] = defaultdict(int)
+    for (f, g, k), c in separated(space, e).items():
+        groups[k] += c * f * g
+    return Add(*(k * weight for k, weight in groups.items()))
+
+
+def _as_fourier_sum(e: Any) -> Any:
+    return sympy.expand(TR8(sympy.expand(e))) if e.has(sympy.sin, sympy.cos) else e
+
+
+def _as_cosh(e: Any) -> Any:
+    """exp(u) + exp(-u) as 2 cosh u, if that leaves no sinh."""
+    hyperbolic = e.replace(sympy.exp, lambda u: sympy.cosh(u) + sympy.sinh(u))
+    return e if hyperbolic.has(sympy.sinh) else hyperbolic
+
+
+def rewritings(space: Space, e: Any) -> Iterator[Any]:
+    yield forms.without_signs(e)
+    yield sympy.powsimp(e)
+    yield forms.tidy(e)
+    yield sympy.expand_power_exp(forms.tidy(e))
+    yield sympy.factor_terms(e)
+    yield _as_fourier_sum(forms.without_signs(e))
+    yield _collected(space, e)
+    yield forms.factored(e)
+    yield forms.without_extrema(e)
+    yield _collected(space, space.with_dots(e))
+    yield forms.tidy(_collected(space, space.without_dots(e)))
+    yield sympy.expand_log(forms.tidy(e))
+    if len(e.free_symbols) == 1 and e.is_rational_function():
+        with contextlib.suppress(sympy.PolynomialError, NotImplementedError):
+            yield sympy.apart(e)
+    yield sympy.factor_terms(e.replace(lambda p: p.is_Add and p.has(sympy.exp), _as_cosh))
+    yield e.replace(
+        lambda p: p.is_Pow and isinstance(p.base, sympy.tanh) and p.exp == 2,
+        lambda p: 1 - sympy.cosh(*p.base.args) ** -2,
+    )
+
+
+def _inner_parts(space: Space, e: Any) -> list[Any]:
+    """The arguments of the functions and powers in e."""
+    found = (
+        part.args[0]
+        for part in sympy.preorder_traversal(e)
+        if part.is_Function or (part.is_Pow and part.base.is_Add)
+    )
+    factors = (Mul.make_args(sympy.factor_terms(part)) for part in found)
+    parts = (Mul(*(f for f in each if not f.is_number)) for each in factors)
+    return [part for part in dict.fromkeys(parts) if space.rows(part) == "xz"]
+
+
+def series(space: Space, e: Any) -> Iterator[tuple[Any, Any]]:
+    """Pairs (k, f) with e = f(k), where f is in S."""
+    for k in dict.fromkeys([*_inner_parts(space, e), *space.variables(e)]):
+        for inner in (k, -k):
+            f = sympy.factor_terms(e).subs(k, S if inner == k else -S)
+            if f.free_symbols == {S}:
+                yield inner, f
+
+
+def profiles(space: Space, e: Any) -> Iterator[tuple[Any, Any]]:
+    """Pairs (g, f) with e = f(g), where f is in T and g may be a squared distance."""
+    if e.free_symbols == {T}:
+        yield T, e
+        return
+    coordinates = [s for s in space.variables(e, "Coordinate") if space.rows(s) == "x"]
+    squares = [space.distances(e), [(x - space.swapped(x)) ** 2 for x in coordinates]]
+    roots = [part.args[0] ** 2 for part in sympy.ordered(e.atoms(Abs))]
+    inner = _inner_parts(space, e)
+    terms = (term.as_coeff_Mul()[1] for part in inner for term in Add.make_args(part))
+    powers = [term for term in terms if term.is_Pow and not term.exp.is_Integer]
+    for g in dict.fromkeys([*powers, *squares[0], *roots, Add(*squares[1]), *inner]):
+        if space.rows(g) == "xz" and g.free_symbols == e.free_symbols:
+            for f in (_along_an_axis(space, e, g), e.subs(g, T)):
+                if f is not None and f.free_symbols == {T} and not f.has(sympy.nan, sympy.zoo):
+                    yield g, f
+                    break
+
+
+def _along_an_axis(space: Space, e: Any, g: Any) -> Any:
+    axis, *others = space.variables(g) or [T]
+    line = {**dict.fromkeys(others, sympy.S.Zero), axis: T}
+    scale, degree = g.xreplace(line).as_coeff_exponent(T)
+    if not (scale.is_number and scale.is_positive and degree.is_positive):
+        return None
+    return e.xreplace({**line, axis: (T / scale) ** (1 / degree)})
+
+
+def markov(space: Space, e: Any) -> Iterator[tuple[Any, Any, Any]]:
+    """Triples (u, q, h) with e = q(x) q(z) h(min(u(x), u(z))), where h is in S."""
+    e = forms.without_extrema(e)
+    low, high = sympy.symbols("low high", cls=sympy.Dummy, real=True)
+    for switch in sympy.ordered(e.atoms(Abs)):
+        if (u := half_of_difference(space, switch.args[0])) is None:
+            continue
+        u = u.as_independent(*u.free_symbols, as_Add=False)[1]
+        ordered = e.subs({u: low, space.swapped(u): high})
+        ordered = ordered.replace(Abs, lambda a: a * sympy.sign(a.subs({low: 0, high: 1})))
+        if ordered.free_symbols <= {low, high}:
+            ordered = forms.factored(forms.tidy(ordered))
+            q = sympy.expand_power_exp(ordered).as_independent(high, as_Add=False)[1]
+            if not q.has(low):
+                h = (ordered / q**2).xreplace({low: S, high: S})
+                yield u, q.xreplace({high: u}), sympy.powsimp(forms.factored(h))
+
+
+def supports(f: Any) -> Iterator[Any]:
+    """Where a profile in R may end."""
+    switches = list(sympy.ordered(f.atoms(Min, Max, Abs)))
+    if not switches:
+        yield None
+    for switch in switches:
+        gap = switch.args[0] - (0 if isinstance(switch, Abs) else switch.args[1])
+        for factor in Mul.make_args(forms.factored(gap)):
+            constant, rest = factor.as_base_exp()[0].as_independent(R, as_Add=True)
+            slope, degree = rest.as_coeff_exponent(R)
+            if degree != 0 and slope.is_number and (-constant / slope).is_positive:
+                yield (-constant / slope) ** (1 / degree)

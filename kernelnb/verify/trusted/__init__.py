@@ -1,0 +1,1 @@
+"""What a verdict rests on: the rules, the certificates and their checkers."""

@@ -1,0 +1,174 @@
+"""Criteria on functions of one variable: Taylor coefficients, spectra, and Pólya's conditions."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import Any
+
+import sympy
+from sympy import Rational, exp, pi
+
+from kernelnb.engine.extrema import Max, Min
+from kernelnb.verify.trusted.forms import factored, in_exponentials, same, tidy
+from kernelnb.verify.trusted.halfline import exponential_terms
+from kernelnb.verify.trusted.signs import is_defined, is_smooth, nonnegative, positive
+from kernelnb.verify.trusted.space import R, S, Space, T, require
+
+_MAX_ORDER, _MAX_ROOT = 200, 10
+
+
+def has_nonnegative_series(space: Space, f: Any) -> bool:
+    """For a polynomial in S plus exponentials with real or imaginary rates."""
+    terms = exponential_terms(in_exponentials(f), S)
+    if terms is None or not all(n.is_Integer and n >= 0 and not (n and e) for _, n, e in terms):
+        return False
+    powers: dict[int, Any] = defaultdict(int)
+    for c, n, exponent in terms:
+        powers[int(n)] += 0 if exponent else c
+    rates = [(c, sympy.expand(exponent / S)) for c, _, exponent in terms if exponent]
+    if not all(rate.is_number and (rate**2).is_real for _, rate in rates):
+        return False
+    for residue in range(4):
+        # At orders n of this residue, n! times the coefficient is Σ weight · size ** n.
+        weights: dict[Any, Any] = defaultdict(int)
+        for c, rate in rates:
+            weights[abs(rate)] += c * (rate / abs(rate)) ** residue
+        weights = {size: w for size, weight in weights.items() if (w := sympy.expand(weight)) != 0}
+        top = max(weights, default=None)
+        doubtful = [size for size in weights if size == top or not positive(space, weights[size])]
+        for n in range(residue, max(powers, default=0) + _MAX_ORDER, 4):
+            parts = {size: weight * size**n for size, weight in weights.items()}
+            if not nonnegative(space, sum(parts.values(), powers.get(n, 0) * sympy.factorial(n))):
+                return False
+            lead = sympy.Add(*(parts[s] if s == top else -abs(parts[s]) for s in doubtful))
+            if n >= max(powers, default=0) and nonnegative(space, lead):
+                break  # the fastest rate outweighs all negative terms from here on
+        else:
+            return False
+    return True
+
+
+def dimension(space: Space, g: Any) -> int:
+    """A dimension in which the CND kernel g is a squared Euclidean distance."""
+    require(not g.has(T) and same(space, space.diagonal(g), 0))
+    variables = space.variables(g)
+    meanings = [space.meanings[variable] for variable in variables]
+    if [each.name for each in meanings] == ["SquaredDistance"] and g == variables[0] ** 2:
+        width = space.views[meanings[0].view].width
+        require(width)
+        return width or 0
+    if g.is_Pow and g.exp == 2:
+        f = space.at_origin(g.base)
+        if same(space, g.base, f - space.swapped(f)):
+            return 1
+    require(all(each.name == "Coordinate" for each in meanings) and g.is_polynomial(*variables))
+    require(variables and sympy.Poly(g, *variables).total_degree() == 2)
+    return len({(each.view, each.column) for each in meanings})
+
+
+def spectrum(space: Space, f: Any, dim: int) -> Any:
+    """The Fourier transform of f(‖x‖) in `dim` dimensions, at the frequency R.
+
+    Each term is a derivative in c of exp(-c r), of exp(-c r²) or, on the line, of 1 / (c + r²).
+    """
+    c = sympy.Dummy(positive=True)
+    half = Rational(dim + 1, 2)
+    of_exponential = 2**dim * pi ** (half - 1) * sympy.gamma(half) * c / (c**2 + R**2) ** half
+    of_gaussian = (pi / c) ** Rational(dim, 2) * exp(-(R**2) / (4 * c))
+    of_cauchy = pi / sympy.sqrt(c) * exp(-sympy.sqrt(c) * R)
+    parts = []
+    if dim == 1 and f.is_rational_function(R):
+        for term in sympy.Add.make_args(sympy.apart(f, R)):
+            weight, rest = term.as_independent(R, as_Add=False)
+            base, power = rest.as_base_exp()
+            lead, rate = base.coeff(R, 2), base.coeff(R, 0)
+            require(base == lead * R**2 + rate and positive(space, lead * rate) and power < 0)
+            weight *= lead**power / sympy.factorial(-power - 1)
+            parts.append((weight, of_cauchy, -power - 1, rate / lead))
+    else:
+        terms = exponential_terms(in_exponentials(f), R)
+        require(terms)
+        for weight, degree, exponent in terms or ():
+            if (rate := sympy.expand(-exponent / R)).is_number:
+                require(positive(space, sympy.re(rate)) and (rate.is_real or dim % 2))
+                parts.append((weight, of_exponential, degree, rate))
+            else:
+                require((rate := sympy.expand(rate / R)).is_number and positive(space, rate))
+                parts.append((weight, of_gaussian, degree / 2, rate))
+    require(all(order.is_Integer and order >= 0 for _, _, order, _ in parts))
+    total = sympy.Add(*(w * (-1) ** n * g.diff(c, n).xreplace({c: at}) for w, g, n, at in parts))
+    if total.has(sympy.I):
+        numerator, denominator = sympy.together(total).as_numer_denom()
+        total = sympy.expand(numerator) / sympy.expand(denominator)
+    require(is_defined(space, total))
+    return total
+
+
+def mixing_density(space: Space, f: Any) -> Any:
+    """For a sum of terms rⁿ exp(-c r): its weight on exp(-r² / 4T), up to a positive factor."""
+    c = sympy.Dummy(positive=True)
+    terms = exponential_terms(f, R)
+    require(terms)
+    density = sympy.S.Zero
+    for weight, degree, exponent in terms or ():
+        rate = sympy.expand(-exponent / R)
+        require(rate.is_number and positive(space, rate) and degree.is_Integer and degree >= 0)
+        derivative = (c * exp(-(c**2) * T)).diff(c, degree)
+        density += weight * (-1) ** degree * derivative.xreplace({c: rate})
+    return sympy.expand(density)
+
+
+def _branch(space: Space, f: Any, radius: Any) -> Any:
+    """f without its min, max and abs, on the range that `radius` covers as T varies."""
+
+    def choose(switch: Any) -> Any:
+        is_abs = isinstance(switch, sympy.Abs)
+        options = (switch.args[0], -switch.args[0]) if is_abs else switch.args
+        sign = -1 if isinstance(switch, Min) else 1
+        for option in options:
+            gaps = (tidy(sign * (option - other).xreplace({R: radius})) for other in options)
+            if all(nonnegative(space, gap) for gap in gaps):
+                return option
+        return require(False)
+
+    return f.replace(lambda e: isinstance(e, Min | Max | sympy.Abs), choose)
+
+
+def is_mixture_of_hats(space: Space, f: Any, dim: int, support: Any, descents: int) -> bool:
+    """Whether f(R), after some steps f → -f'/R, mixes the self-convolutions of balls.
+
+    Each step asks for two more dimensions. In dimension 2k + 1 the condition is that -f'(√t) is
+    (k + 1)-times monotone; on the line it is Pólya's. `support` is where f ends, or None.
+    """
+    bounded = support is not None
+    require(positive(space, support) if bounded else descents == 0)
+    # As T varies, `inside` covers the support. The power clears the roots of R.
+    root = sympy.lcm_list(
+        [p.exp.q for p in f.atoms(sympy.Pow) if p.base == R and p.exp.is_Rational]
+    )
+    root = root if root <= _MAX_ROOT else 1
+    inside = support * (T / (1 + T)) ** root if bounded else T
+    if bounded:
+        floor = sympy.expand(_branch(space, f, support * (1 + T) ** root))
+        require(floor.is_number and nonnegative(space, floor))
+        f = _branch(space, f, inside) - floor
+
+    def within(g: Any) -> Any:
+        return tidy(g.xreplace({R: inside}))
+
+    def descended(g: Any) -> Any:
+        require(not bounded or sympy.expand(g.xreplace({R: support})) == 0)
+        return factored(-g.diff(R) / R)
+
+    require(is_smooth(space, within(f)))
+    for _ in range(descents):
+        f = descended(f)
+        require(is_defined(space, f.xreplace({R: sympy.S.Zero})))
+    slope = R * descended(f)
+    if not (nonnegative(space, within(f)) and nonnegative(space, within(slope))):
+        return False
+    for _ in range(dim // 2 + descents):
+        slope = descended(slope)
+        if not nonnegative(space, within(slope)):
+            return False
+    return nonnegative(space, within(factored(-slope.diff(R))))

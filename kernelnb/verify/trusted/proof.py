@@ -1,0 +1,114 @@
+"""The certificate of a valid kernel, and its checker, which knows nothing of the search."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import sympy
+
+from kernelnb.verify.budget import is_sympy_giving_up
+from kernelnb.verify.problem import Problem
+from kernelnb.verify.trusted.forms import same
+from kernelnb.verify.trusted.rules import PSD, RULES
+from kernelnb.verify.trusted.signs import is_defined, translate
+from kernelnb.verify.trusted.space import Rejected, Space, T, is_variable, require
+
+
+@dataclass(frozen=True)
+class Step:
+    """`rule`, applied to `premises` and `data`, shows its claim about `expression`."""
+
+    rule: str
+    expression: Any
+    premises: tuple[Step, ...] = ()
+    data: tuple[Any, ...] = ()
+
+    @property
+    def claim(self) -> str:
+        return RULES[self.rule].claim
+
+    def follows(self, space: Space) -> bool:
+        """Whether this one step is right, if its premises are."""
+        try:
+            require(self.rule in RULES and all(each.rule in RULES for each in self.premises))
+            _, needed, conclude = RULES[self.rule]
+            claims = tuple(premise.claim for premise in self.premises)
+            require(set(claims) == {needed} if isinstance(needed, str) else claims == needed)
+            require(not (isinstance(needed, str) and self.data))
+            arguments = (space, *(premise.expression for premise in self.premises), *self.data)
+            require(isinstance(needed, str) or len(arguments) == conclude.__code__.co_argcount)
+            shown = conclude(*arguments)
+            return shown == self.expression or (
+                same(space, shown, self.expression) and is_defined(space, self.expression)
+            )
+        except Rejected:
+            return False
+        except TypeError as error:  # such as a comparison that SymPy cannot decide
+            if is_sympy_giving_up(error):
+                return False
+            raise
+
+    def walk(self, depth: int = 0) -> Iterator[tuple[Step, int]]:
+        yield self, depth
+        for premise in self.premises:
+            yield from premise.walk(depth + 1)
+
+    def wording(self) -> str:
+        if self.expression.has(T):
+            return "completely monotone" if self.claim == PSD else "of completely monotone slope"
+        return self.claim
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            "rule": self.rule,
+            "claim": self.wording(),
+            "expression": str(self.expression),
+            "premises": [premise.as_dict() for premise in self.premises],
+        }
+
+
+@dataclass(frozen=True)
+class Proof:
+    """A tree of steps, whose `root` is about the whole kernel."""
+
+    root: Step
+    in_coordinates: bool
+    variables: tuple[Any, ...] = field(repr=False)
+    latex_names: dict[Any, str] = field(repr=False)
+
+    def proves(self, problem: Problem) -> bool:
+        space = Space(problem, self.in_coordinates, is_checking=True)
+        try:
+            kernel = translate(problem, space)[-1]
+            for variable in self.variables:
+                require(0 <= variable.view < len(space.views) and is_variable(variable))
+                space.symbol(*variable)
+            steps = dict.fromkeys(step for step, _ in self.root.walk())
+            return (
+                all(step.expression.free_symbols <= {T, *space.meanings} for step in steps)
+                and all(step.follows(space) for step in steps)
+                and self.root.claim == PSD
+                and same(space, self.root.expression, kernel)
+            )
+        except Rejected:
+            return False
+
+    def __str__(self) -> str:
+        return "\n".join(
+            f"{'  ' * depth}{step.expression} is {step.wording()}  [{step.rule}]"
+            for step, depth in self.root.walk()
+        )
+
+    def latex(self) -> str:
+        indent = r"\quad "
+        lines = (
+            f"&{indent * depth}{sympy.latex(step.expression, symbol_names=self.latex_names)}"
+            rf"\text{{ is {step.wording()}}} && \text{{{step.rule}}}"
+            for step, depth in self.root.walk()
+        )
+        return "\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}"
+
+    def _repr_latex_(self) -> str:
+        return f"$${self.latex()}$$"

@@ -1,0 +1,33 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import kernelnb as kn
+from kernelnb.linalg import pivots
+
+
+def test_draws_follow_the_shares_in_order_and_never_repeat(rng):
+    shares, chances = rng.random(50) * (rng.random(50) < 0.6), rng.random(80)
+    expected = np.cumsum(shares).searchsorted(chances * shares.sum(), "right")
+    assert pivots.draw(shares, chances).tolist() == list(dict.fromkeys(expected))
+
+
+def test_extreme_chances_draw_no_row_without_a_share():
+    assert pivots.draw(np.array([0, 0, 1, 2, 0.0]), np.array([0, 1.0])).tolist() == [2, 3]
+
+
+def test_gains_leave_out_what_a_row_explains_of_itself(rng):
+    candidates, judges = np.array([4, 1, 7]), np.array([0, 7, 2, 4])
+    left, weights, residual = rng.normal(size=(4, 3)), rng.random(8), rng.random(8)
+    expected = weights[judges] @ (left**2 * (judges[:, None] != candidates)) / residual[candidates]
+    assert_allclose(pivots.gains(left, candidates, judges, weights, residual), expected)
+
+
+@pytest.mark.parametrize("most", [1, 5, 99])
+def test_novel_rows_are_allowed_and_factorised(rng, most):
+    block, allowed = (3 * kn.RBF(1.0))(rng.normal(size=(60, 2))), np.arange(60) % 3 > 0
+    kept, lower = pivots.most_novel(block, allowed, most)
+    assert kept[0] == 1 and allowed[kept].all()
+    assert_allclose(lower, np.linalg.cholesky(block[np.ix_(kept, kept)]), atol=1e-12)
+    left = 3 - np.square(np.linalg.solve(lower, block[kept])).sum(axis=0)
+    assert len(kept) == most or left[allowed].max() <= 0.2 * 3 < lower.diagonal().min() ** 2
