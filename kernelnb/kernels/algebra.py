@@ -189,6 +189,10 @@ class Gaussian(Unary):
     def __init__(self, kernel: Kernel, gamma: float = 1.0) -> None:
         self._store(kernel=kernel, gamma=gamma)
 
+    def _arguments(self, trace: Trace, view: View, **parameters: Any) -> Sequence[Any]:
+        trace.needs_float64 = True
+        return super()._arguments(trace, view, **parameters)
+
     @staticmethod
     def formula(k: Any, gamma: Any) -> sympy.Expr:
         return sympy.exp(multiply(-1, gamma, squared_distance(k)), evaluate=False)
@@ -200,6 +204,7 @@ class FeatureDistance(Unary):
     method = "distance"
 
     def _arguments(self, trace: Trace, view: View, **parameters: Any) -> Sequence[Any]:
+        trace.needs_float64 = True
         return [Rules.of(trace, completes=False)]
 
     @staticmethod

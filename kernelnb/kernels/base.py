@@ -14,7 +14,7 @@ from kernelnb import checks
 from kernelnb.data.forms import Data, Reads, align, column_names, read, take
 from kernelnb.data.partitioned import is_dask, lazy_gram
 from kernelnb.engine.compiler.bound import Bound
-from kernelnb.engine.operators.gram import Gram
+from kernelnb.engine.operators.gram import Gram, RoundedGram
 from kernelnb.engine.operators.tiled import gram_of
 from kernelnb.engine.simd.mirror import mirror
 from kernelnb.kernels.parameters import Parameterised
@@ -59,7 +59,7 @@ class Kernel(Parameterised, abc.ABC):
     def domain(self) -> str:
         """`"real"`, or `"nonnegative"` if some part refuses negative input in its columns."""
         trace = self.trace()
-        for leaf in trace.program.leaves:
+        for leaf in trace.leaves:
             mapped = any(isinstance(step, Mapped) for step in trace.views[int(leaf.args[0])])
             if needs_nonnegative(leaf) and not mapped:
                 return "nonnegative"
@@ -82,9 +82,10 @@ class Kernel(Parameterised, abc.ABC):
     def _operator(self, X: Any, Z: Any, trace: Trace | None = None) -> Gram:
         trace = trace or self.trace()
         x = trace.bind(read(X, self.reads))
-        if Z is None or Z is X:
-            return gram_of(x, x)
-        return gram_of(x, trace.bind(self._read_like(Z, column_names(X), "Z")))
+        z = x if Z is None or Z is X else trace.bind(self._read_like(Z, column_names(X), "Z"))
+        if trace.needs_float64 and x.dtype == z.dtype == np.float32:
+            return RoundedGram(gram_of(x.in_float64(), z.in_float64()))
+        return gram_of(x, z)
 
     def _read_like(self, X: Any, names: list[Any] | None, name: str) -> Data:
         """Rows to be compared with others whose columns have these names."""

@@ -27,7 +27,7 @@ from kernelnb.engine.symbols import (
     power,
 )
 from kernelnb.kernels.feature_maps.forms import rows_needed
-from kernelnb.kernels.views import ColumnWeights, Encoding, UnitRows
+from kernelnb.kernels.views import Encoding
 
 if TYPE_CHECKING:
     from kernelnb.kernels.trace import Trace
@@ -35,6 +35,8 @@ if TYPE_CHECKING:
 _ZERO, _ONE, _HALF = sympy.S.Zero, sympy.S.One, sympy.S.Half
 # Below this argument, so many terms of a Matérn kernel's series are exact in float64.
 _SERIES_RANGE, _SERIES_TERMS = sympy.Rational(1, 4), 14
+# Above this share of k(x, x) + k(z, z), a squared distance may be taken by its definition.
+_SOUND_SHARE = sympy.Rational(1, 1024)
 
 
 def minus(a: Any, b: Any) -> sympy.Expr:
@@ -43,6 +45,12 @@ def minus(a: Any, b: Any) -> sympy.Expr:
 
 def _exp(argument: Any) -> sympy.Expr:
     return sympy.exp(argument, evaluate=False)
+
+
+def _is_positive(value: Any) -> sympy.Expr:
+    """1 or 0, for the engine has no branches."""
+    excess = add(value, sympy.Abs(value, evaluate=False))
+    return DivideOrZero(excess, excess)
 
 
 def is_distance(k: Any) -> bool:
@@ -91,7 +99,7 @@ def squared_distance(k: Any) -> sympy.Expr:
 def without_cancellation(k: Any) -> sympy.Expr:
     """The same function for the engine, with each squared distance in it taken by the rules."""
     if (inner := _measured_kernel(k)) is not None:
-        return Rules((), (), completes=False).distance(inner)
+        return Rules((), completes=False).distance(inner)
     return rebuilt(k, tuple(map(without_cancellation, k.args)))
 
 
@@ -138,8 +146,7 @@ def matern_distance(k: Any) -> Any:
                 return None
         case _:
             return None
-    excess = add(minus(s, _SERIES_RANGE), sympy.Abs(minus(s, _SERIES_RANGE), evaluate=False))
-    is_large = DivideOrZero(excess, excess)
+    is_large = _is_positive(minus(s, _SERIES_RANGE))
     small, series = multiply(s, minus(1, is_large)), _ZERO
     for n in range(_SERIES_TERMS, 1, -1):
         derivative = (-1) ** n * (1 - n + len(square) * third * n * (n - 1))
@@ -154,6 +161,15 @@ def _log1p(u: Any) -> sympy.Expr:
     return add(sympy.log(rounded, evaluate=False), multiply(lost, power(rounded, -1)))
 
 
+def _as_exponential(k: Any) -> tuple[sympy.Expr, sympy.Expr] | None:
+    """c and a such that k = exp(2 c a), if k is an exponential."""
+    if isinstance(k, sympy.exp):
+        return _HALF, k.args[0]
+    if k.is_Pow and k.base.is_Integer and k.base > 0:
+        return multiply(_HALF, sympy.log(k.base, evaluate=False)), k.exp
+    return None
+
+
 def rebuilt(k: Any, parts: tuple[Any, ...]) -> sympy.Expr:
     return k if parts == k.args else k.func(*parts, evaluate=False)
 
@@ -166,26 +182,21 @@ def whole_exponent(k: Any) -> int:
 class Rules(NamedTuple):
     """The rules for one kernel's views.
 
-    `units` pairs a view with that of its rows at unit length. `normalised` lists the views of
-    string kernels that take cosines. If `completes`, a normalised part has k(x, x) = 1 even for a
-    row without features, which makes that row orthogonal to all others instead of near them all.
+    `normalised` lists the views of string kernels that take cosines. If `completes`, a normalised
+    part has k(x, x) = 1 even for a row without features, which makes that row orthogonal to all
+    others instead of near them all.
     """
 
-    units: tuple[tuple[int, int], ...]
     normalised: tuple[int, ...]
     completes: bool
 
     @classmethod
     def of(cls, trace: Trace, completes: bool) -> Rules:
-        """Adds views to the trace. Those that no leaf reads cost nothing."""
-        units, normalised = [], []
-        for number, view in enumerate(list(trace.views)):
-            last = view[-1] if view else None
-            if not isinstance(last, Encoding | UnitRows | ColumnWeights):
-                units.append((number, trace.view((*view, UnitRows()))))
-            elif isinstance(last, Encoding) and last.normalises:
-                normalised.append(number)
-        return cls(tuple(units), tuple(normalised), completes)
+        ends = ((number, view[-1]) for number, view in enumerate(trace.views) if view)
+        normalised = (
+            number for number, end in ends if isinstance(end, Encoding) and end.normalises
+        )
+        return cls(tuple(normalised), completes)
 
     def is_completed(self, k: Any) -> bool:
         if isinstance(k, Discrete):
@@ -213,12 +224,9 @@ class Rules(NamedTuple):
 
     def exponent(self, k: Any) -> Any:
         """e such that k(x, z) = k(x, x) exp(-e), if k is a steady exponential. Otherwise None."""
-        if isinstance(k, sympy.exp):
-            factor, argument = _HALF, k.args[0]
-        elif k.is_Pow and k.base.is_Integer and k.base > 0:
-            factor, argument = multiply(_HALF, sympy.log(k.base, evaluate=False)), k.exp
-        else:
+        if (parts := _as_exponential(k)) is None:
             return None
+        factor, argument = parts
         match argument.args if argument.is_Add else ():
             case (
                 inner,
@@ -286,14 +294,49 @@ def _distance(rules: Rules, k: Any) -> sympy.Expr:
         rest, own = multiply(*others), rules.distance(steady)
         first = multiply(rules.diagonal(steady), rules.distance(rest))
         return first if own == 0 else add(first, multiply(rules.value(rest), own))
-    return add(add(rules.at(AtX, k), rules.at(AtZ, k)), multiply(-2, rules.value(k)))
+    own = add(rules.at(AtX, k), rules.at(AtZ, k))
+    defined = add(own, multiply(-2, rules.value(k)))
+    if (near := _of_near_rows(rules, k)) is None:
+        return defined
+    is_sound = _is_positive(minus(defined, multiply(_SOUND_SHARE, own)))
+    return add(multiply(is_sound, defined), multiply(minus(1, is_sound), near))
+
+
+def _of_near_rows(rules: Rules, k: Any) -> Any:
+    """A form that holds where the definition cancels, and may cancel elsewhere. None if unknown."""
+    if (parts := _as_exponential(k)) is not None:
+        factor, argument = parts
+        a, b = (_exp(multiply(factor, rules.at(row, argument))) for row in (AtX, AtZ))
+        fall = minus(1, _exp(multiply(-1, factor, rules.distance(argument))))
+        return add(power(minus(minus(1, a), minus(1, b)), 2), multiply(2, a, b, fall))
+    if not k.is_Mul:
+        return None
+    for first in k.args:
+        if isinstance(first, AtX) and (last := AtZ(*first.args)) in k.args:
+            others = list(k.args)
+            others.remove(first)
+            others.remove(last)
+            return _of_weighted(rules, first.args[0], multiply(*others))
+    if any(rows_needed(part) != rows_needed(k) for part in k.args):
+        return None
+    return _of_product(rules, k.args[0], multiply(*k.args[1:]))
+
+
+def _of_weighted(rules: Rules, weight: Any, k: Any) -> sympy.Expr:
+    """For f(x) k(x, z) f(z)."""
+    f, g = (rules.at(row, weight) for row in (AtX, AtZ))
+    of_norms = minus(multiply(f, rules.at(AtX, k)), multiply(g, rules.at(AtZ, k)))
+    return add(multiply(minus(f, g), of_norms), multiply(f, g, rules.distance(k)))
 
 
 def _of_power(rules: Rules, base: Any, n: int) -> sympy.Expr:
-    """The product rule, from writing each factor as (k(x, x) + k(z, z) - its distance) / 2."""
     if n == 1:
         return rules.distance(base)
-    factors = power(base, n // 2), power(base, n - n // 2)
+    return _of_product(rules, power(base, n // 2), power(base, n - n // 2))
+
+
+def _of_product(rules: Rules, *factors: Any) -> sympy.Expr:
+    """From writing each of two factors as (k(x, x) + k(z, z) - its distance) / 2."""
     (a1, b1, d1), (a2, b2, d2) = (
         (rules.at(AtX, k), rules.at(AtZ, k), rules.distance(k)) for k in factors
     )
@@ -314,13 +357,26 @@ def _of_tanimoto(rules: Rules, dot: Dot) -> sympy.Expr:
     return completed if rules.completes else minus(completed, add(*zero_rows))
 
 
+def _chord(rules: Rules, k: Any) -> Any:
+    """The squared distance between k's features at unit length, or None."""
+    if isinstance(k, Dot):
+        return SquaredDistance(~int(k.args[0]))  # see `Trace.view_of`
+    return _of_cosine(rules._replace(completes=False), k)
+
+
 def _of_cosine(rules: Rules, k: Any) -> Any:
-    """The squared distance of k's cosine. None unless k sums linear and steady terms."""
+    """The squared distance of k's cosine. None unless k is built of linear and steady kernels."""
     if n := whole_exponent(k):
         return _of_power(rules, cosine(k.base), n)
-    chords = {Dot(view): SquaredDistance(unit) for view, unit in rules.units}
-    terms = [term for _, term in summands(k)]
-    if rules.is_steady(k) or not all(term in chords or rules.is_steady(term) for term in terms):
+    if rules.is_steady(k):
+        return None
+    if k.is_Mul and all(rows_needed(part) == rows_needed(k) for part in k.args):
+        return _of_product(rules, cosine(k.args[0]), cosine(multiply(*k.args[1:])))
+    terms = [term for _, term in summands(k) if not rules.is_steady(term)]
+    if terms == [k] and not isinstance(k, Dot):
+        return None
+    chords = {term: _chord(rules, term) for term in terms}
+    if None in chords.values():
         return None
 
     def share(part: Any) -> sympy.Expr:

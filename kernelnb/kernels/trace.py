@@ -41,10 +41,11 @@ def refusing_deep_nesting() -> Iterator[None]:
 
 
 @functools.lru_cache(maxsize=512)
-def _lower(root: Node) -> tuple[sympy.Expr, Program]:
+def _lower(root: Node) -> tuple[sympy.Expr, list[Any], Program]:
     with refusing_deep_nesting():
         expression = _express(root)
-        return expression, Program(without_cancellation(expression))
+        stated, rewritten = Program(expression), without_cancellation(expression)
+        return expression, stated.leaves, stated if rewritten == expression else Program(rewritten)
 
 
 program_of = functools.lru_cache(maxsize=512)(Program)
@@ -53,7 +54,9 @@ program_of = functools.lru_cache(maxsize=512)(Program)
 class Trace:
     """A kernel's `expression`, the `values` of its parameter symbols, and the `views` it reads.
 
+    `leaves` are the expression's; the `program` may reach the same values through others.
     If `symmetric` is false, some typed text in the kernel is not symmetric on its face.
+    `needs_float64` is set by a distance in feature space, whose rows float32 would round together.
     """
 
     def __init__(self, kernel: Any) -> None:
@@ -61,8 +64,8 @@ class Trace:
         self._names: list[str] = []
         self.views: list[views.View] = []
         self._view_numbers: dict[Hashable, int] = {}
-        self.symmetric = True
-        self.expression, self.program = _lower(kernel._node(self, ()))
+        self.symmetric, self.needs_float64 = True, False
+        self.expression, self.leaves, self.program = _lower(kernel._node(self, ()))
         self._reads_matrices = kernel.reads is Reads.VECTORS
 
     def parameter(self, name: str, value: float) -> Node:
@@ -75,6 +78,10 @@ class Trace:
         if number == len(self.views):
             self.views.append(view)
         return number
+
+    def view_of(self, number: int) -> views.View:
+        """The view that a leaf names. ~n stands for the rows of view n at unit length."""
+        return self.views[number] if number >= 0 else (*self.views[~number], views.UnitRows())
 
     def exact_values(self) -> dict[sympy.Symbol, sympy.Rational]:
         """Each parameter as the rational of its shortest decimal form."""
@@ -93,10 +100,10 @@ class Trace:
         """Evaluate the views of data from `read`. By default, float32 input gives float32."""
         bound: dict[int, Any] = {}
         done: dict[Hashable, Any] = {}
-        for leaf in self.program.leaves:
+        for leaf in dict.fromkeys([*self.leaves, *self.program.leaves]):
             number = int(leaf.args[0])
             if number not in bound:
-                view = self.views[number]
+                view = self.view_of(number)
                 result = views.evaluate(view, data, done)
                 if isinstance(leaf, symbols.Discrete):
                     bound[number] = result

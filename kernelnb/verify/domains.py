@@ -58,7 +58,7 @@ class Domain:
     """`domain` is "real" or "nonnegative". If it `is_own`, it holds only where it is needed."""
 
     def __init__(self, trace: Trace, domain: str, is_own: bool) -> None:
-        needy = (leaf for leaf in trace.program.leaves if needs_nonnegative(leaf))
+        needy = (leaf for leaf in trace.leaves if needs_nonnegative(leaf))
         found = (_choice(trace.views[int(leaf.args[0])]) for leaf in needy) if is_own else ()
         needed = [choice for choice in found if choice is not None]
         self._choices: list[Choice] = [] if domain == "real" else needed

@@ -29,7 +29,7 @@ def trusted_trace(kernel: Kernel) -> Trace:
             is_replaced = inspect.getattr_static(type(part), name) is not vars(Kernel)[name]
             if is_replaced or callable(vars(part).get(name)):
                 raise Opaque(f"{type(part).__name__}, which has its own {name}")
-    for leaf in trace.program.leaves:
+    for leaf in trace.leaves:
         _require_known(leaf, trace.views[int(leaf.args[0])])
     return trace
 

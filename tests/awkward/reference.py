@@ -88,6 +88,27 @@ POLYNOMIAL = [
     Case(kn.Polynomial(2), lambda x, z: (dot(x, z) + 1) ** 2),
     Case(kn.Polynomial(3, 0.25, 0), lambda x, z: (dot(x, z) / 4) ** 3),
 ]
+
+
+def cubic(x, z):
+    return 1 + 2 * dot(x, z) + dot(x, z) ** 3
+
+
+PRODUCTS = [
+    Case(kn.Polynomial(2) * kn.Linear(), lambda x, z: (dot(x, z) + 1) ** 2 * dot(x, z)),
+    Case(
+        kn.Linear().on([0]) * kn.Linear().on([1, 2]), lambda x, z: x[0] * z[0] * dot(x[1:3], z[1:3])
+    ),
+    Case(kn.Cosine() * kn.Linear(), lambda x, z: cosine(x, z) * dot(x, z)),
+    Case(kn.RBF(1e-20).weighted(lambda X: X[:, 0]), lambda x, z: x[0] * z[0] * rbf(x, z, 1e-20)),
+    Case(kn.Formula("dot(x, z) + x[0] * z[0]"), lambda x, z: dot(x, z) + x[0] * z[0]),
+    Case((1e-19 * kn.Linear()).exp(), lambda x, z: precise.exp(1e-19 * dot(x, z))),
+    Case(
+        kn.Linear().polynomial([1, 2, 0, 1]).normalized(),
+        lambda x, z: cubic(x, z) / precise.sqrt(cubic(x, x) * cubic(z, z)),
+    ),
+    Case((kn.Linear() * kn.Linear()).normalized(), lambda x, z: cosine(x, z) ** 2),
+]
 ANGULAR = [
     Case(kn.Cosine(), cosine),
     Case(kn.Tanimoto(), tanimoto),

@@ -9,7 +9,7 @@ import kernelnb as kn
 from kernelnb import verify
 from tests.awkward import reference
 from tests.awkward.data import KINDS, awkward
-from tests.awkward.reference import ANGULAR, LINEAR, MIXED, NEARLY_FLAT, POLYNOMIAL, Case
+from tests.awkward.reference import ANGULAR, LINEAR, MIXED, NEARLY_FLAT, POLYNOMIAL, PRODUCTS, Case
 
 
 def forms_of(X):
@@ -52,6 +52,26 @@ def test_other_distances_keep_their_digits(kind):
         assert_allclose(case.kernel.distance(X), expected, 1e-7, 1e-15, err_msg=case)
 
 
+@pytest.mark.parametrize("case", PRODUCTS + ANGULAR + LINEAR[3:4], ids=repr)
+def test_nearly_identical_rows_in_distant_groups(rng, case):
+    noise = rng.normal(size=(10, 4))
+    groups = np.tile([[0.0], [1e4]], (5, 1))
+    tables = [
+        noise + np.array([1.7e9, 5, 5, 5]),
+        1e-6 * noise + [48.85, 2.35, 35, 1],
+        noise * 10.0 ** rng.integers(-8, 9, noise.shape),
+        (noise + groups).astype(np.float32),
+    ]
+    for X in tables:
+        squares = np.abs(case.squares(X, X).astype(float))
+        distances = case.kernel.distance(X)
+        assert_allclose(distances, np.sqrt(squares), 2e-5, 1e-15)
+        gamma = 1 / np.quantile(squares, 0.3)
+        values = case.kernel.gaussian(gamma)(X)
+        assert_allclose(values, np.exp(-gamma * squares), atol=2e-5)
+        assert values.dtype == distances.dtype == X.dtype
+
+
 @pytest.mark.parametrize("case", POLYNOMIAL + NEARLY_FLAT, ids=repr)
 def test_gaussians_of_other_kernels_in_single_precision(case):
     X = awkward("float32", 21).X
@@ -60,6 +80,6 @@ def test_gaussians_of_other_kernels_in_single_precision(case):
     assert_allclose(case.kernel.gaussian(gamma)(X), np.exp(-gamma * squares), atol=2e-3)
 
 
-@pytest.mark.parametrize("case", LINEAR + MIXED + POLYNOMIAL, ids=repr)
+@pytest.mark.parametrize("case", LINEAR + MIXED + POLYNOMIAL + ANGULAR, ids=repr)
 def test_their_gaussians_are_still_proved(case):
     assert verify.prove(case.kernel.gaussian(0.5)).status == "valid"

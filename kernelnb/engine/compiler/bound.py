@@ -37,6 +37,9 @@ class Bound:
         self.program, self.parameters, self.views = program, parameters, views
         self.size, self.dtype = size, np.dtype(dtype)
 
+    def in_float64(self) -> Bound:
+        return Bound(self.program, self.parameters, self.views, self.size, np.float64)
+
     def _leaf(self, leaf: Any) -> np.ndarray:
         view = self.views[int(leaf.args[0])]
         if isinstance(leaf, symbols.Discrete):

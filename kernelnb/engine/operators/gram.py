@@ -120,3 +120,21 @@ class Gram(abc.ABC):
                 # einsum, unlike BLAS, wakes no spinning threads to compete with the pool.
                 product[band] += np.einsum("ij,kj->ik", block, np.ascontiguousarray(v[part].T))
         return product
+
+
+class RoundedGram(Gram):
+    """A float64 operator's values, rounded to float32."""
+
+    dtype = np.dtype(np.float32)
+
+    def __init__(self, exact: Gram) -> None:
+        self.exact, self.shape, self.cost = exact, exact.shape, exact.cost
+
+    def diag(self) -> np.ndarray:
+        return self.exact.diag()
+
+    def _fill(self, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
+        for band in threads.spans(len(rows), BLOCK_SIDE):
+            with np.errstate(over="ignore"):
+                out[band] = self.exact.block(rows[band], columns)
+            require_finite(out[band])

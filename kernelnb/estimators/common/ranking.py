@@ -97,7 +97,7 @@ def _factor_and_exponent(k: Any, rules: Rules) -> tuple[sympy.Expr, sympy.Expr]:
 def _sole_distance(kernel: Kernel) -> sympy.Expr | None:
     """The one distance that the kernel falls with, as the catalogue's and their algebra do."""
     homes = {type(part).__module__ for part, _ in kernel.parts()}
-    leaf, *others = kernel.trace().program.leaves
+    leaf, *others = kernel.trace().leaves
     is_known = homes <= {algebra.__name__, vector.__name__}
     return leaf if is_known and not others and is_distance(leaf) else None
 
