@@ -1,49 +1,99 @@
 """Kernel methods in pure Python, compiled by Numba and proved by SymPy."""
 
-import importlib
-from typing import Any
+from typing import TYPE_CHECKING
 
-from kernelnb import moved
+from kernelnb import lazy, moved
 
 __version__ = "0.1.0"
 moved.install()
 
-# Names load on first use, so a program pays only for the parts that it needs.
-_MODULES = {
-    "kernels.base": "Kernel",
-    "kernels.vector": "Linear Polynomial RBF Laplacian Sigmoid Matern RationalQuadratic Periodic "
-    "Cosine Chi2 HistogramIntersection Tanimoto Bilinear Constant",
-    "kernels.formula": "Formula",
-    "kernels.discrete": "Subsequence Spectrum Subset",
-    "kernels.basis_functions": "MonomialBasis GaussianBasis SigmoidBasis",
-    "kernels.matrices": "mercer_features check_gram",
-    "kernels.rkhs": "RKHSFunction",
-    "estimators.svc": "SVC NuSVC",
-    "estimators.svr": "SVR NuSVR",
-    "estimators.one_class": "OneClassSVM",
-    "estimators.svccv": "SVCCV",
-    "estimators.ridge": "KernelRidge KernelRidgeCV",
-    "estimators.logistic": "KernelLogisticRegression",
-    "estimators.pca": "KernelPCA",
-    "estimators.discriminant": "KernelDiscriminantAnalysis",
-    "estimators.kmeans": "KernelKMeans",
-    "estimators.neighbors": "KernelNeighborsClassifier KernelNeighborsRegressor",
-    "estimators.nystroem": "Nystroem",
-    "storage.archive": "save load",
-    "engine.threads": "thread_limit",
-}
-_HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
-__all__ = list(_HOMES)
+# To export a name, import it here and list it in `__all__`. It loads on first use.
+if TYPE_CHECKING:
+    from kernelnb import exceptions as exceptions
+    from kernelnb import extend as extend
+    from kernelnb import plot as plot
+    from kernelnb import testing as testing
+    from kernelnb import verify as verify
+    from kernelnb.engine.threads import thread_limit
+    from kernelnb.estimators.discriminant import KernelDiscriminantAnalysis
+    from kernelnb.estimators.kmeans import KernelKMeans
+    from kernelnb.estimators.logistic import KernelLogisticRegression
+    from kernelnb.estimators.neighbors import KernelNeighborsClassifier, KernelNeighborsRegressor
+    from kernelnb.estimators.nystroem import Nystroem
+    from kernelnb.estimators.one_class import OneClassSVM
+    from kernelnb.estimators.pca import KernelPCA
+    from kernelnb.estimators.ridge import KernelRidge, KernelRidgeCV
+    from kernelnb.estimators.svc import SVC, NuSVC
+    from kernelnb.estimators.svccv import SVCCV
+    from kernelnb.estimators.svr import SVR, NuSVR
+    from kernelnb.kernels.base import Kernel
+    from kernelnb.kernels.basis_functions import GaussianBasis, MonomialBasis, SigmoidBasis
+    from kernelnb.kernels.discrete import Spectrum, Subsequence, Subset
+    from kernelnb.kernels.formula import Formula
+    from kernelnb.kernels.matrices import check_gram, mercer_features
+    from kernelnb.kernels.rkhs import RKHSFunction
+    from kernelnb.kernels.vector import (
+        RBF,
+        Bilinear,
+        Chi2,
+        Constant,
+        Cosine,
+        HistogramIntersection,
+        Laplacian,
+        Linear,
+        Matern,
+        Periodic,
+        Polynomial,
+        RationalQuadratic,
+        Sigmoid,
+        Tanimoto,
+    )
+    from kernelnb.storage.archive import load, save
+else:
+    __getattr__, __dir__ = lazy.exports()
 
-
-def __getattr__(name: str) -> Any:
-    if name in ("verify", "plot"):
-        return importlib.import_module(f"kernelnb.{name}")
-    if name not in _HOMES:
-        raise AttributeError(f"module 'kernelnb' has no attribute {name!r}")
-    globals()[name] = getattr(importlib.import_module(f"kernelnb.{_HOMES[name]}"), name)
-    return globals()[name]
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+__all__ = [
+    "RBF",
+    "SVC",
+    "SVCCV",
+    "SVR",
+    "Bilinear",
+    "Chi2",
+    "Constant",
+    "Cosine",
+    "Formula",
+    "GaussianBasis",
+    "HistogramIntersection",
+    "Kernel",
+    "KernelDiscriminantAnalysis",
+    "KernelKMeans",
+    "KernelLogisticRegression",
+    "KernelNeighborsClassifier",
+    "KernelNeighborsRegressor",
+    "KernelPCA",
+    "KernelRidge",
+    "KernelRidgeCV",
+    "Laplacian",
+    "Linear",
+    "Matern",
+    "MonomialBasis",
+    "NuSVC",
+    "NuSVR",
+    "Nystroem",
+    "OneClassSVM",
+    "Periodic",
+    "Polynomial",
+    "RKHSFunction",
+    "RationalQuadratic",
+    "Sigmoid",
+    "SigmoidBasis",
+    "Spectrum",
+    "Subsequence",
+    "Subset",
+    "Tanimoto",
+    "check_gram",
+    "load",
+    "mercer_features",
+    "save",
+    "thread_limit",
+]

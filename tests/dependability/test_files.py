@@ -33,8 +33,9 @@ INPUTS = {
     "sets": (kn.Subset().normalized(), [{(1, "a"), b"b", *row} for row in X]),
     "frame": (kn.RBF().on("age") + kn.Subsequence(range(1, 3)).on("title").named("text"), FRAME),
 }
+PUBLIC = [getattr(kn, name) for name in kn.__all__]
 KERNELS = [
-    *(getattr(kn, name)() for name in kn._MODULES["kernels.vector"].split() if name != "Bilinear"),
+    *(kind() for kind in PUBLIC if kind.__module__ == kn.RBF.__module__ and kind != kn.Bilinear),
     kn.Bilinear(np.eye(4)),
     kn.Formula("exp(-g * norm(x - z))", g=0.5),
     (2 * kn.Matern(nu=np.inf) * kn.Cosine() ** 2).exp().polynomial([1, 2]).gaussian(0.01),
