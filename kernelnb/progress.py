@@ -1,6 +1,7 @@
 """Progress bars for `verbose=True`."""
 
 import contextlib
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -11,7 +12,7 @@ Report = Callable[..., None]
 @contextlib.contextmanager
 def progress(verbose: Any, title: str, total: float = 1.0) -> Iterator[Report]:
     """Yields `report(done, **figures)`, which moves a bar to `done` out of `total`, if verbose."""
-    if not verbose:
+    if not verbose or sys.stderr is None:  # a program with no console has nowhere to draw
         yield lambda done, **figures: None
         return
     from tqdm.auto import tqdm

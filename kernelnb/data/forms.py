@@ -56,7 +56,23 @@ class Frame:
 def column_names(X: Any) -> list[Any] | None:
     if isinstance(X, Frame):
         return X.names
-    return list(X.columns) if hasattr(X, "columns") and hasattr(X, "shape") else None
+    return list(_in_common_form(X).columns) if _is_table(X) else None
+
+
+def _is_table(X: Any) -> bool:
+    return hasattr(X, "columns") and hasattr(X, "shape")
+
+
+def _in_common_form(X: Any) -> Any:
+    """A frame or column of any library, with one interface.
+
+    pandas' own stay as they are, since their names may repeat.
+    """
+    if hasattr(X, "iloc"):
+        return X
+    from narwhals.stable.v2 import from_native
+
+    return from_native(X, allow_series=True, pass_through=True)
 
 
 def read(X: Any, reads: Reads, name: str = "X") -> Data:
@@ -90,6 +106,7 @@ def refuse_masked(values: Any, name: str) -> None:
 def _converted(X: Any, name: str) -> Data:
     refuse_masked(X, name)
     X = np.asarray(X) if isinstance(X, list | tuple) else X
+    X = _as_table(X, name) if _is_table(X) and not hasattr(X, "dtypes") else X
     _refuse_dates(X, name)
     if sparse.issparse(X):
         X = _canonical(X, name)
@@ -162,6 +179,7 @@ def as_items(X: Any, name: str = "X") -> np.ndarray:
         )
     if isinstance(X, np.ndarray) and X.ndim == 2 and X.shape[1] == 1 and X.dtype.kind in "OUST":
         X = X[:, 0]
+    X = _in_common_form(X) if hasattr(X, "to_pylist") else X
     items = X.to_list() if hasattr(X, "to_list") else X.tolist() if hasattr(X, "tolist") else X
     return np.fromiter(items, object)
 
@@ -177,6 +195,7 @@ def _as_table(X: Any, name: str) -> Data:
     if (names := column_names(X)) is not None:
         if not names:
             raise ValueError(f"{name} has no columns.")
+        X = _in_common_form(X)
         columns = (c for _, c in X.items()) if hasattr(X, "items") else (X[n] for n in names)
         return Frame([_column(column) for column in columns], names)
     if sparse.issparse(X) or getattr(getattr(X, "dtype", None), "kind", "O") in "biufc":
@@ -205,4 +224,6 @@ def align(X: Any, names: Sequence[Any] | None) -> Any:
         return X
     if len(set(own)) != len(own) or len(own) != len(names) or set(own) != set(names):
         return X
-    return X.select(map(own.index, names)) if isinstance(X, Frame) else X[list(names)]
+    if isinstance(X, Frame):
+        return X.select(map({name: place for place, name in enumerate(own)}.__getitem__, names))
+    return X[list(names)] if hasattr(X, "iloc") else _in_common_form(X)[list(names)].to_native()

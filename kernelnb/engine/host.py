@@ -1,6 +1,6 @@
 """The shape of the SIMD unit that Numba compiles for."""
 
-import os
+import platform
 
 from numba.core import config
 from numba.core.codegen import get_host_cpu_features
@@ -12,11 +12,20 @@ if "+avx512f" in FEATURES.split(","):
     REGISTER_BYTES, STRIP_REGISTERS = 64, 4
 elif "+avx2" in FEATURES.split(","):
     REGISTER_BYTES, STRIP_REGISTERS = 32, 2
+# Every 64-bit ARM has NEON's 32 registers, though Apple's reports no features.
+elif "+neon" in FEATURES.split(",") or platform.machine().lower() in ("arm64", "aarch64"):
+    REGISTER_BYTES, STRIP_REGISTERS = 16, 4
 else:
-    REGISTER_BYTES, STRIP_REGISTERS = 16, 4 if "+neon" in FEATURES.split(",") else 2
+    REGISTER_BYTES, STRIP_REGISTERS = 16, 2
 STRIP_BYTES = REGISTER_BYTES * STRIP_REGISTERS
 # The float64 values in a register.
 LANES = REGISTER_BYTES // 8
 
 # With NUMBA_BOUNDSCHECK=1, vector loads and stores are checked like scalar ones.
-BOUNDS_CHECKED = bool(int(os.environ.get("NUMBA_BOUNDSCHECK", "0")))
+BOUNDS_CHECKED = bool(config.BOUNDSCHECK)
+
+if config.DISABLE_JIT:
+    raise RuntimeError(
+        "kernelnb cannot run with NUMBA_DISABLE_JIT set: its SIMD code exists only in compiled "
+        "form. Unset that variable."
+    )

@@ -2,20 +2,34 @@
 
 import contextlib
 import functools
-import os
-import sys
+from collections.abc import Iterator
 from pathlib import Path
+
+import psutil
+
+
+def _cgroup_limits(root: Path) -> Iterator[int]:
+    """Linux's limits on this process's control group and on each group above it."""
+    with contextlib.suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            if not controllers:
+                mount, name = "sys/fs/cgroup", "memory.max"
+            elif "memory" in controllers.split(","):
+                mount, name = "sys/fs/cgroup/memory", "memory.limit_in_bytes"
+            else:
+                continue
+            own = Path(group.lstrip("/"))
+            for folder in (own, *own.parents):
+                # A container sees only some of the folders, and "max" means no limit.
+                with contextlib.suppress(OSError, ValueError):
+                    yield int((root / mount / folder / name).read_text())
 
 
 @functools.cache
-def memory_limit() -> int:
-    """Bytes of physical memory, or the container's limit if that is lower."""
-    limits = [sys.maxsize]
-    if hasattr(os, "sysconf"):
-        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    with contextlib.suppress(OSError, ValueError):
-        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return min(limits)
+def memory_limit(root: Path = Path("/")) -> int:
+    """Bytes of physical memory, or the limit of a container or batch job if that is lower."""
+    return min([psutil.virtual_memory().total, *_cgroup_limits(root)])
 
 
 def require_memory(size: float, job: str, way_out: str) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+from collections import Counter
 from collections.abc import Hashable
 from numbers import Integral, Real
 from typing import Any
@@ -69,6 +70,8 @@ class Select(Step):
         return repr(self.value)
 
     def positions(self, width: int, names: list[Any] | None = None) -> list[int]:
+        counts, places = Counter(names), {name: place for place, name in enumerate(names or ())}
+
         def position(column: Any) -> int:
             if isinstance(column, Integral):
                 if not -width <= int(column) < width:
@@ -76,10 +79,10 @@ class Select(Step):
                 return int(column) % width
             if names is None:
                 raise ValueError(f"Column {column!r} is chosen by name, but the data has no names.")
-            if names.count(column) != 1:
+            if counts[column] != 1:
                 problem = "occurs twice in" if column in names else "is not among"
                 raise ValueError(f"Column {column!r} {problem} the data's columns: {names[:30]}.")
-            return names.index(column)
+            return places[column]
 
         chosen = self.value
         if isinstance(chosen, slice):

@@ -12,8 +12,10 @@ import contextlib
 import faulthandler
 import os
 import pickle
+import shutil
 import subprocess
 import sys
+import sysconfig
 import threading
 import time
 from collections.abc import Callable
@@ -22,6 +24,8 @@ from typing import Any
 
 _START = "import sys; sys.path[:] = sys.argv[1:]; from kernelnb.verify.budget import serve; serve()"
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+# A reply follows this, so whatever a site's start-up code prints is skipped.
+_REPLY_MARK = b"kernelnb's reply:\n"
 _LONGEST_WAIT = 10**6
 _MAX_BYTES = 4 * 2**30  # a stall in SymPy can also fill the memory
 # By process id, since a forked child must not talk to its parent's workers.
@@ -73,7 +77,8 @@ def call(seconds: float, function: Callable[..., Any], *arguments: Any) -> Any:
         with contextlib.suppress(EOFError, OSError, pickle.UnpicklingError):
             worker.stdin.write(request)
             worker.stdin.flush()
-            reply = pickle.load(worker.stdout)
+            if any(line.endswith(_REPLY_MARK) for line in iter(worker.stdout.readline, b"")):
+                reply = pickle.load(worker.stdout)
     finally:
         timer.cancel()
         timer.join()
@@ -89,13 +94,28 @@ def call(seconds: float, function: Callable[..., Any], *arguments: Any) -> Any:
     return result
 
 
+def _interpreter() -> str:
+    """A program that embeds Python, such as a web server, may not know of one."""
+    if sys.executable:
+        return sys.executable
+    name = "python" if os.name == "nt" else f"python{sysconfig.get_python_version()}"
+    folders = (sys.exec_prefix, sys.base_exec_prefix)
+    path = os.pathsep.join(os.path.join(folder, part) for folder in folders for part in ("bin", ""))
+    if not (found := shutil.which(name, path=path)):
+        raise RuntimeError(
+            f"The prover runs in a second Python process, but sys.executable is not set and there "
+            f"is no {name} under {sys.exec_prefix}. Set sys.executable to an interpreter."
+        )
+    return found
+
+
 def _worker() -> Any:
     with contextlib.suppress(IndexError):
         while (worker := _idle.get(os.getpid(), []).pop()).poll() is not None:
             _stop(worker)
         return worker
     return subprocess.Popen(
-        [sys.executable, "-c", _START, *map(str, sys.path)],
+        [_interpreter(), "-c", _START, *map(str, sys.path)],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
@@ -126,6 +146,7 @@ def _failure(error: Exception) -> Interrupted:
 
 def serve() -> None:
     """The worker's loop."""
+    sys.stdout.flush()
     requests, replies, sys.stdout = sys.stdin.buffer, sys.stdout.buffer, sys.stderr
     sys.setrecursionlimit(5000)
     with contextlib.suppress(ImportError, ValueError, OSError):  # not every system has limits
@@ -141,5 +162,5 @@ def serve() -> None:
         except Exception as error:
             reply = pickle.dumps((_failure(error), None))
         faulthandler.cancel_dump_traceback_later()
-        replies.write(reply)
+        replies.write(_REPLY_MARK + reply)
         replies.flush()

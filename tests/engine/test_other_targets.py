@@ -7,20 +7,28 @@ from tests.processes import finish, run_code, start
 
 AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma"}
 GENERIC = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+NEON_LAYOUT = GENERIC | {"NUMBA_CPU_FEATURES": "+neon"}
 CHECKED = {"NUMBA_BOUNDSCHECK": "1"}
+LAYOUT = "from kernelnb.engine.host import *; print(REGISTER_BYTES, STRIP_REGISTERS)"
 SUITES = ["tests/engine/test_gram.py", "tests/solvers/test_svm.py"]
 SUITES += ["tests/linalg", "tests/solvers/test_neighbors.py"]
 
 
-@pytest.mark.parametrize(("target", "width"), [(AVX2, 32), (GENERIC, 16)], ids=["avx2", "generic"])
-def test_other_processors(target, width):
+@pytest.mark.parametrize(
+    ("target", "layout"),
+    [(AVX2, "32 2"), (GENERIC, "16 2"), (NEON_LAYOUT, "16 4")],
+    ids=["avx2", "generic", "neon"],
+)
+def test_other_processors(target, layout):
     if target is AVX2 and "+avx2" not in FEATURES:
         pytest.skip("this processor cannot run AVX2")
-    assert (
-        run_code("from kernelnb.engine.host import *; print(REGISTER_BYTES)", **target)
-        == f"{width}\n"
-    )
+    assert run_code(LAYOUT, **target).strip() == layout
     finish(start("-m", "pytest", "-qx", "tests/engine/test_elementary.py", *SUITES, **target))
+
+
+def test_apple_silicon_is_known_by_its_architecture():
+    apple = "import numba, platform; platform.machine = lambda: 'arm64'; "
+    assert run_code(apple + LAYOUT, **GENERIC).strip() == "16 4"
 
 
 def test_nothing_is_read_out_of_bounds():
