@@ -126,7 +126,7 @@ class KernelPCA(FeatureTransformer):
                 np.eye(len(self._primal.weights.T), len(signs)) * signs
             )
         self._is_single = self._output_type(data) is np.float32
-        for name in ("dual_coef_", "_inverse_kernel", "_inverse_rows"):
+        for name in ("dual_coef_", "_inverse_kernel", "_inverse_rows", "_inverse_primal"):
             self.__dict__.pop(name, None)
         if parameters["fit_inverse_transform"]:
             self._fit_inverse(kernel, data, parameters)
@@ -211,7 +211,7 @@ class KernelPCA(FeatureTransformer):
         ridge = KernelRidge(parameters["alpha"], kernel=kernel, rank=parameters["rank"])
         ridge.set_params(random_state=self.random_state, verbose=self.verbose)
         self.dual_coef_ = ridge.fit(self._training_scores(), data).dual_coef_
-        self._inverse_kernel = kernel
+        self._inverse_kernel, self._inverse_primal = kernel, ridge._primal
         self._inverse_rows = getattr(ridge, "landmark_indices_", None)
 
     @property
@@ -249,9 +249,9 @@ class KernelPCA(FeatureTransformer):
             raise ValueError(
                 f"X has {scores.shape[1]} columns, not the {len(self.eigenvalues_)} components."
             )
-        rows = Anchors(self._inverse_kernel, self.X_transformed_fit_).combine(
-            scores, self.dual_coef_
-        )
+        sources = Anchors(self._inverse_kernel, self.X_transformed_fit_)
+        primal = vars(self).get("_inverse_primal")
+        rows = expansions.values(sources, self.dual_coef_, primal, scores)
         return rows.astype(self._output_type(scores), copy=False)
 
     @property

@@ -86,6 +86,9 @@ def check_fitted(estimator: Any, state: dict[str, Any]) -> None:
     _check_relations(state, sizes)
     if state.get("_primal") is not None:
         check_primal(state["_primal"], state["_anchors"])
+    if state.get("_inverse_primal") is not None:
+        scores = np.zeros((1, sizes.get("components", 1)))
+        check_primal(state["_inverse_primal"], Anchors(state["kernel_"], scores))
 
 
 def check_primal(primal: Any, anchors: Anchors) -> None:

@@ -204,3 +204,17 @@ def test_arithmetic_on_fitted_functions_does_not_cancel():
     assert_allclose(f.norm(), float(weights @ weights) ** 0.5)
     assert_allclose(g.inner(f), 2 * float(weights[1]))
     assert_allclose((3 * f - g)(rows), 3 * exact.floats(F_all @ weights) - 2 * rows[:, 1])
+
+
+@pytest.mark.parametrize("kind", ["timestamps", "money", "sentinels"])
+@pytest.mark.parametrize(("degree", "rank"), [(None, None), (2, None), (2, 20)])
+def test_pre_images(kind, degree, rank, tmp_path):
+    X = awkward(kind, 48).X
+    model = kn.KernelPCA(2, kernel=KERNELS[degree], fit_inverse_transform=True, rank=rank)
+    scores = model.fit_transform(X)
+    F = exact.features(scores, degree)
+    expected = [exact.floats(F @ exact.ridge(F, column, None, 1, False)[0]) for column in X.T]
+    kn.save(model, tmp_path / "model.knb")
+    for each in model, kn.load(tmp_path / "model.knb"):
+        errors = each.inverse_transform(scores) - np.transpose(expected)
+        assert (np.abs(errors) <= 1e-6 * np.abs(X).max(axis=0)).all()

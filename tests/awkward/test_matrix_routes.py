@@ -91,3 +91,21 @@ def test_pca(kind, given):
     ours = kn.KernelPCA(3, kernel=kernel, **given).fit(table.X)
     assert_allclose(ours.eigenvalues_, theirs.singular_values_**2, 1e-6)
     assert_allclose(np.abs(ours.transform(table.X_new)), np.abs(theirs.transform(F_new)), atol=1e-5)
+
+
+@pytest.mark.parametrize("fit_intercept", [False, True])
+@pytest.mark.parametrize(("entry", "weight"), [(1, 1e15), (99999999, 1)])
+def test_leave_one_out_beside_a_huge_row(entry, weight, fit_intercept):
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(24, 2)), np.ones(24)
+    y = np.sin(2 * X[:, 0]) + X[:, 1]
+    X[5, 0], weights[5] = entry, weight
+    F = exact.features(np.c_[X, exact.gaussian_features(X, X[:0], 0.5)[0]], None)
+    kernel = kn.Linear() + kn.RBF(0.5)
+    model = kn.KernelRidgeCV(0.1, kernel=kernel, fit_intercept=fit_intercept, store_cv_results=True)
+    model.fit(X, y, weights)
+    held_out = exact.held_out_residuals(F, y, weights, 0.1, fit_intercept)
+    assert_allclose(model.cv_results_[:, 0] ** 0.5, np.abs(held_out), 1e-5, 1e-6)
+    x, _ = exact.ridge(F, y, weights, 0.1, fit_intercept)
+    expected = exact.floats(exact.with_ones(F, fit_intercept) @ x)
+    assert_allclose(model.predict(X[6:]), expected[6:], atol=1e-6)

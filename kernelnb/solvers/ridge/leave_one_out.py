@@ -124,6 +124,28 @@ def _by_reduction(
     return diagonals, solutions
 
 
+def _by_cholesky(
+    gram: Gram, b: np.ndarray, weights: np.ndarray, alphas: np.ndarray, report: Report
+) -> tuple[np.ndarray, np.ndarray]:
+    """A factorisation for each α. Unlike a rotation, it spreads no large row over the others."""
+    matrix = weighted_matrix(gram, weights, 3, "Leave-one-out")
+    diagonals, solutions = np.empty((len(alphas), len(b))), np.empty((len(alphas), *b.shape))
+    for number, alpha in enumerate(alphas):
+        root = matrix.copy()
+        np.einsum("ii->i", root)[:] += alpha
+        solutions[number] = dense.Cholesky.of(root).solve(b)
+
+        def invert(part: slice, root: np.ndarray = root) -> np.ndarray:
+            columns = np.eye(len(b) - part.start, part.stop - part.start)
+            triangular.solve_lower(root[part.start :, part.start :], columns)
+            return np.einsum("ij,ij->j", columns, columns)
+
+        parts = threads.spans(len(b), _COLUMNS_PER_TASK)
+        diagonals[number] = np.concatenate(threads.run(invert, parts))
+        report((number + 1) / len(alphas))
+    return diagonals, solutions
+
+
 def _by_spectrum(
     gram: Gram, b: np.ndarray, weights: np.ndarray, alphas: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -149,9 +171,12 @@ def leave_one_out(
     roots = np.sqrt(weights)[:, None]
     means = np.average(y, 0, weights) if fit_intercept else np.zeros(y.shape[1])
     b = roots * np.hstack([y - means, np.ones((len(y), 1))])
-    found = None
-    if alphas.min() > 100 * np.finfo(float).eps * (weights @ np.abs(gram.diag())):
-        with contextlib.suppress(np.linalg.LinAlgError), threads.serial_blas():
+    found, roundings = None, np.finfo(float).eps * weights * np.abs(gram.diag())
+    of_all, of_typical = roundings.sum(), len(y) * np.median(roundings)
+    with contextlib.suppress(np.linalg.LinAlgError), threads.serial_blas():
+        if of_all > max(100 * of_typical, 1e-6 * alphas.min()):
+            found = _by_cholesky(gram, b, weights, alphas, report)
+        elif alphas.min() > 100 * of_all:
             found = _by_reduction(gram, b, weights, alphas, report)
     diagonals, solutions = found or _by_spectrum(gram, b, weights, alphas)
     x, of_ones = solutions[:, :, :-1], solutions[:, :, -1:]
