@@ -11,17 +11,17 @@ import sys
 import threading
 from collections.abc import Iterable
 
-_shifts: list[threading.Lock] = []
+_busy_locks: list[threading.Lock] = []
 
 
-def add(shifts: Iterable[threading.Lock]) -> None:
+def add(busy_locks: Iterable[threading.Lock]) -> None:
     """Nobody waits any longer for the threads that hold these locks while they work."""
-    _shifts.extend(shifts)
+    _busy_locks.extend(busy_locks)
 
 
 def _wait() -> None:
-    for shift in _shifts.copy():
-        with shift:
+    for busy in _busy_locks.copy():
+        with busy:
             pass
 
 
@@ -31,7 +31,7 @@ def _before_exit() -> None:
     Python does the same after a KeyboardInterrupt that nobody caught. Only glibc tells an exit
     handler the status to leave with; elsewhere the calls must end first.
     """
-    if any(shift.locked() for shift in _shifts):
+    if any(busy.locked() for busy in _busy_locks):
         if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "on_exit"):
             libc.on_exit(libc._exit, None)
         else:
@@ -40,4 +40,4 @@ def _before_exit() -> None:
 
 atexit.register(_before_exit)
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_wait, after_in_child=_shifts.clear)
+    os.register_at_fork(before=_wait, after_in_child=_busy_locks.clear)

@@ -12,7 +12,7 @@ import numpy as np
 from kernelnb.engine.operators.gram import require_finite
 
 _EPSILON = np.finfo(np.float64).eps
-# A plain product is kept if cancellation leaves it this relative error.
+# A plain product is accepted if cancellation leaves it this relative error.
 _ACCEPTED_ERROR = 1e-9
 
 

@@ -78,7 +78,7 @@ def for_variant(
     return switch(variant, [functools.partial(case, *each) for each in VARIANTS])
 
 
-# The share of its row totals below which a distance has cancelled, by float width.
+# The fraction of its row totals below which a distance has cancelled, by float width.
 CANCELLATION = {32: 2.0**-4, 64: 2.0**-7}
 
 

@@ -45,7 +45,7 @@ class _Job:
         self.pending = list(enumerate(tasks))[::-1]
         self.results: list[Any] = [None] * len(tasks)
         self.errors: list[BaseException] = []
-        self.shifts: list[threading.Lock] = []
+        self.busy_locks: list[threading.Lock] = []
         self.blas_counts = blas_threads.own_counts() if blas_threads.is_serial() else []
 
     def work(self) -> None:
@@ -63,19 +63,19 @@ class _Job:
             _current_job.reset(token)
 
     def assist(self) -> None:
-        with (shift := threading.Lock()), blas_threads.adopt(self.blas_counts):
-            self.shifts.append(shift)
+        with (busy := threading.Lock()), blas_threads.adopt(self.blas_counts):
+            self.busy_locks.append(busy)
             self.work()
 
     def finish(self) -> list[Any]:
         try:
             self.work()
-            for shift in self.shifts:
-                with shift:
+            for busy in self.busy_locks:
+                with busy:
                     pass
         except BaseException as error:
             self.errors.append(error)
-            abandoned.add(self.shifts)
+            abandoned.add(self.busy_locks)
             raise
         if self.errors:
             raise self.errors[0]

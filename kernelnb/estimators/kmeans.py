@@ -107,7 +107,7 @@ class KernelKMeans(
         self, route: cluster_spaces.Route, weights: np.ndarray, draws: np.ndarray
     ) -> lloyd.Clustering:
         """The best run. Each starts from its own `draws`."""
-        parameters, (space, (pool, chances), among, _) = self._checked(), route
+        parameters, (space, (pool, probabilities), among, _) = self._checked(), route
         (runs, count, _), init = draws.shape, parameters["init"]
         size = lloyd.bytes_per_run(space, count)
         require_memory(2 * size, f"Finding {count:,} clusters", "Ask for fewer, or set rank=.")
@@ -116,7 +116,7 @@ class KernelKMeans(
         with progress(self.verbose, type(self).__name__, runs) as report, threads.serial_blas():
             for batch in threads.spans(runs, 1 + _BATCH_BYTES // size):
                 if isinstance(init, str):
-                    candidates = among, space.unique[pool], weights[pool] / chances
+                    candidates = among, space.unique[pool], weights[pool] / probabilities
                     seeds = pool[seeding.draw_seeds(*candidates, draws[batch], init == "k-means++")]
                 else:
                     seeds = init[None]

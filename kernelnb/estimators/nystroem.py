@@ -45,13 +45,13 @@ class FeatureTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kern
 
 def _pivoted_map(chosen: landmarks.Landmarks, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The landmarks and L⁻¹. If fewer span the data, others make up the number, with features 0."""
-    rows, root = chosen.rows, chosen.root
+    rows, lower = chosen.rows, chosen.lower
     rank, inverse = len(rows), np.zeros((count, count))
     np.fill_diagonal(inverse[:rank], 1.0)
 
     def invert(part: slice) -> None:
         rest = slice(part.start, rank)
-        triangular.solve_lower(root[rest, rest], inverse[rest, part])
+        triangular.solve_lower(lower[rest, rest], inverse[rest, part])
 
     threads.run(invert, threads.spans(rank, 128))
     spare = np.delete(np.arange(count), rows[rows < count])[: count - rank]
@@ -122,7 +122,7 @@ class Nystroem(FeatureTransformer):
             rows, self.normalization_, sizes = self._uniform(training, count)
         else:
             rows, self.normalization_ = _pivoted_map(chosen, count)
-            sizes = chosen.root.diagonal() ** 2
+            sizes = chosen.lower.diagonal() ** 2
         resolved = int(np.count_nonzero(sizes > _RESOLVED * sizes.max()))
         if basis := self._explicit_basis(data, rows, resolved, may_replace=chosen is not None):
             rows, vectors, self.normalization_ = basis

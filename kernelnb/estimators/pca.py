@@ -30,7 +30,7 @@ from kernelnb.linalg import triangular
 from kernelnb.progress import progress
 from kernelnb.solvers.eigen import davidson, full
 from kernelnb.solvers.eigen.on_features import principal_components
-from kernelnb.solvers.landmarks.passes import Block, moments
+from kernelnb.solvers.landmarks.passes import RowBlock, moments
 
 _MAX_PASSES = 1000
 # A scatter matrix adds up its rows in long runs, so it holds more rounding than a kernel matrix.
@@ -175,32 +175,32 @@ class KernelPCA(FeatureTransformer):
     ) -> tuple[full.Eigenpairs, np.ndarray | None, float]:
         """As `_on_all_rows`, from the scatter of the landmarks' features."""
         chosen = landmarks.choose_landmarks(self, training, parameters["rank"], random)
-        self._anchors, root, (data, _) = chosen.anchors, chosen.root, training
+        self._anchors, lower, (data, _) = chosen.anchors, chosen.lower, training
         space = FeatureSpace.of(self.kernel_, training)
-        if space and space.suits_landmarks(root, rank := parameters["rank"]):
+        if space and space.suits_landmarks(lower, rank := parameters["rank"]):
             pairs = self._on_features(
                 space, min(count, rank) if parameters["n_components"] is None else count, parameters
             )
             axes = cast(FeatureWeights, self._primal).weights
             axes = np.pad(axes, ((0, 0), (0, len(pairs.values) - axes.shape[1])))
             return pairs, space.on_rows(axes, chosen.rows) * np.sqrt(pairs.values), 0.0
-        size, count = training.size, count if parameters["n_components"] else len(root)
+        size, count = training.size, count if parameters["n_components"] else len(lower)
         require_memory(32 * size * count, f"Keeping {count:,} components", "Lower n_components.")
-        sums = np.zeros((len(root) + 1, len(root) + 1))
+        sums = np.zeros((len(lower) + 1, len(lower) + 1))
         with progress(self.verbose, type(self).__name__, size) as report, threads.serial_blas():
             for part, gram in landmarks.stream(self._anchors, data):
                 ones = np.ones(gram.shape[0])
-                sums += moments(Block(gram, ones, ones, part.start), len(root), root=root)
+                sums += moments(RowBlock(gram, ones, ones, part.start), len(lower), lower=lower)
                 report(part.stop)
         mean = sums[-1, :-1] / size
         values, axes = full.descending_eigh(sums[:-1, :-1] - size * np.outer(mean, mean))
-        spare = (0, max(count - len(root), 0))
+        spare = (0, max(count - len(lower), 0))
         values, axes = np.pad(values[:count], spare), np.pad(axes[:, :count], ((0, 0), spare))
         floor = _SUMMING_LOSS * full.rounding_level(sums.diagonal()[:-1], values)
-        diagonal = np.einsum("ij,ij->i", root, root)
+        diagonal = np.einsum("ij,ij->i", lower, lower)
         precision.check_components(self.kernel_, diagonal, values[: size - 1], floor)
         roots, means = np.sqrt(np.maximum(values, 0)), mean @ axes
-        triangular.solve_lower(root, axes := np.ascontiguousarray(axes), transposed=True)
+        triangular.solve_lower(lower, axes := np.ascontiguousarray(axes), transposed=True)
         scores = landmarks.combine(self._anchors, data, axes) - means
         vectors = np.divide(scores, roots, out=np.zeros_like(scores), where=values > floor)
         return full.Eigenpairs(values, vectors, means * roots), axes * roots, floor

@@ -25,7 +25,7 @@ from kernelnb.estimators.common.base import KernelEstimator, atomic
 from kernelnb.estimators.common.targets import read_labels
 from kernelnb.estimators.svc import SVC
 from kernelnb.estimators.svm.base import penalty
-from kernelnb.estimators.svm.c_path import Fold, SharedMachine
+from kernelnb.estimators.svm.c_path import Fold, SharedTrainer
 from kernelnb.kernels.base import Kernel
 from kernelnb.progress import progress
 
@@ -109,18 +109,18 @@ class SVCCV(ClassifierMixin, KernelEstimator):
         if not splits:
             raise ValueError("cv gave no splits. A generator of splits can be used only once.")
         uses = len(splits) + len(Cs)
-        shared = [SharedMachine(len(splits), uses, len(self.classes_)) for _ in settings]
+        shared = [SharedTrainer(len(splits), uses, len(self.classes_)) for _ in settings]
         tasks = list(itertools.product(zip(settings, shared, strict=True), splits))
 
         with progress(self.verbose, "SVCCV", len(tasks)) as report:
             finished = itertools.count(1)
 
             def evaluate(task: Any) -> list[dict[str, float]]:
-                (setting, machine), (train, test) = task
+                (setting, trainer), (train, test) = task
                 share = np.bincount(np.arange(len(y))[train], minlength=len(y))
                 test, started = np.arange(len(y))[test], time.perf_counter()
                 model = self._template().set_params(**copy.deepcopy(setting))
-                fold = Fold(model, X, data, share if weights is None else share * weights, machine)
+                fold = Fold(model, X, data, share if weights is None else share * weights, trainer)
                 X_test = data[test] if column_names(X) is None else _safe_indexing(X, test)
                 rows = []
                 models = fold.fit_path(y, Cs, X_test, test)

@@ -11,14 +11,14 @@ from kernelnb.progress import Report
 Operator = Callable[[np.ndarray], np.ndarray]
 
 
-class Solution(NamedTuple):
+class IterativeSolution(NamedTuple):
     x: np.ndarray
     iterations: int
     converged: bool = True
 
 
 def report_error(report: Report, error: float, tol: float) -> None:
-    """Progress as the share of the digits wanted that have been won."""
+    """Progress as the fraction of the digits wanted that have been won."""
     report(math.log(min(max(error, tol), 1.0)) / math.log(min(tol, 0.5)), error=error)
 
 
@@ -34,7 +34,7 @@ def conjugate_gradients(
     max_iter: int,
     report: Report,
     weights: np.ndarray | None = None,
-) -> Solution:
+) -> IterativeSolution:
     """Solve A x = b until each residual is `tol` of its start. Raises LinAlgError if A is not
     positive definite.
 
@@ -62,4 +62,4 @@ def conjugate_gradients(
             raise np.linalg.LinAlgError("The matrix is not positive definite.")
         x[:, active] += previous / curvature * direction
         residual -= previous / curvature * image
-    return Solution(x, iteration, not going.any())
+    return IterativeSolution(x, iteration, not going.any())

@@ -9,7 +9,10 @@ DOUBLE_ROUNDING, SINGLE_ROUNDING, CLEAR = 1e-9, 1e-5, 1e-3
 
 
 def curves_down(block: np.ndarray, tolerance: float) -> bool:
-    """Each row is measured on its own scale, so that a huge one hides nothing. Uses up `block`."""
+    """Whether an eigenvalue is below -`tolerance`. Overwrites `block`.
+
+    Each row is measured on its own scale, so that a huge one hides nothing.
+    """
     sizes = np.abs(block.diagonal())
     roots = np.sqrt(sizes / 2 + np.median(sizes) / 2 + np.finfo(float).tiny / tolerance)
     with np.errstate(all="ignore"):

@@ -40,8 +40,8 @@ class Cholesky:
                 # The first task also finishes its band, while the others are still at work.
                 tasks = range(step, len(bands) if step else 1)
                 threads.run(lambda row, step=step: self._advance(row, step), tasks)  # type: ignore[misc]
-                share = (step + 1) / len(bands)
-                report(share**2 * (3 - 2 * share))
+                fraction = (step + 1) / len(bands)
+                report(fraction**2 * (3 - 2 * fraction))
 
     @classmethod
     def of(cls, matrix: np.ndarray) -> Cholesky:
@@ -78,17 +78,17 @@ class Cholesky:
         return x
 
 
-def root_nearly(build: Callable[[], np.ndarray]) -> np.ndarray:
+def jittered_cholesky(build: Callable[[], np.ndarray]) -> np.ndarray:
     """The factor of a semidefinite matrix, whose diagonal is raised as little as rounding needs.
 
     `build` makes the matrix afresh for each attempt. Only the lower triangles count, of both.
     """
     for exponent in range(-15, 1):
-        diagonal = np.einsum("ii->i", root := build())
+        diagonal = np.einsum("ii->i", lower := build())
         diagonal[:] = np.where(diagonal > 0, diagonal, 1.0) * (1 + 10.0**exponent)
         with contextlib.suppress(np.linalg.LinAlgError):
-            Cholesky.of(root)
-            return root
+            Cholesky.of(lower)
+            return lower
     raise ValueError("Products of kernel values overflow on this data. Scale the data.")
 
 
@@ -129,10 +129,10 @@ def interruptible(function: Callable[..., Any], *arguments: Any) -> Any:
     if 0 < sum(sizes) <= _MOST_QUICK_ENTRIES:
         return function(*arguments)
     outcome: futures.Future[Any] = futures.Future()
-    shift, blas_counts = threading.Lock(), blas_threads.own_counts()
+    busy, blas_counts = threading.Lock(), blas_threads.own_counts()
 
     def call() -> None:
-        with shift, blas_threads.adopt(blas_counts):
+        with busy, blas_threads.adopt(blas_counts):
             if outcome.set_running_or_notify_cancel():
                 try:
                     outcome.set_result(function(*arguments))
@@ -146,6 +146,6 @@ def interruptible(function: Callable[..., Any], *arguments: Any) -> Any:
             threads.checkpoint()
     except BaseException:
         outcome.cancel()
-        abandoned.add([shift])
+        abandoned.add([busy])
         raise
     return outcome.result()

@@ -16,25 +16,25 @@ from kernelnb.linalg.pivots import draw, gains, most_novel
 from kernelnb.linalg.sampling import largest
 
 _FEWEST_CANDIDATES, _CANDIDATES = 10, 160
-_DRAWS_PER_PIVOT, _JUDGES_PER_PIVOT, _PIVOTS_PER_OUTLIER = 3, 4, 8
+_DRAWS_PER_PIVOT, _TEST_ROWS_PER_PIVOT, _PIVOTS_PER_OUTLIER = 3, 4, 8
 _FLOPS_PER_TASK, _FEWEST_ROWS, _MOST_ROWS, _PIVOTS_PER_TASK = 1 << 23, 384, 2048, 256
-# A row is explained once this share of its k(x, x) is left: the rest is rounding.
+# A row is explained once this fraction of its k(x, x) is left: the rest is rounding.
 EXPLAINED = 1e-12
-# Explaining a row by this share too much is more than rounding, even in float32.
+# Explaining a row by this fraction too much is more than rounding, even in float32.
 _INDEFINITE = 1e-3
 _WITNESSES = 96
-# Rows are remote if this share of their k(x, x) is left, and rare below this share of all weight.
+# Fractions: rows are remote if so much of their k(x, x) is left, and rare below so much weight.
 _REMOTE, _RARE = 0.95, 0.1
 
 
 def selection_passes(size: int, rank: int) -> float:
-    """The kernel values that a selective factor computes, in triangles of its whole matrix."""
-    judges = min(size, _JUDGES_PER_PIVOT * _round_size(rank))
-    return rank * (size + _DRAWS_PER_PIVOT * judges) / (size**2 / 2)
+    """How many kernel values selective pivoting computes, in units of size² / 2."""
+    test_rows = min(size, _TEST_ROWS_PER_PIVOT * _round_size(rank))
+    return rank * (size + _DRAWS_PER_PIVOT * test_rows) / (size**2 / 2)
 
 
 def _round_size(rank: int) -> int:
-    """A single selective round would spend every pivot on the largest clusters."""
+    """Pivots for each selective round. A single round would spend all on the largest clusters."""
     return min(max(4 + rank // 3, _FEWEST_CANDIDATES), _CANDIDATES)
 
 
@@ -47,7 +47,7 @@ class PivotedCholesky:
 
     Plain draws favour outliers, which explain little but themselves. Where the pivots must serve
     new rows, `selective` draws thrice as many and drops the half that explain least.
-    The rows of a sample had `chances` to be drawn, and their weights cover the rows that were not.
+    A sample's rows have inclusion `probabilities`, and weights that cover the rows left out.
     """
 
     def __init__(
@@ -56,11 +56,11 @@ class PivotedCholesky:
         random: np.random.Generator | np.random.RandomState,
         weights: np.ndarray | None = None,
         selective: bool = False,
-        chances: np.ndarray | float = 1.0,
+        probabilities: np.ndarray | float = 1.0,
     ) -> None:
         self.gram, self.random, self.selective = gram, random, selective
         self.weights = np.ones(gram.shape[0]) if weights is None else weights
-        self._own_weights = self.weights * chances
+        self._own_weights = self.weights * probabilities
         self.residual = np.maximum(diagonal := gram.diag(), 0.0)
         self.is_definite = bool(diagonal.min() >= -_INDEFINITE * diagonal.max())
         self.trace = self.trace_error
@@ -79,7 +79,7 @@ class PivotedCholesky:
         return self._columns[: self.rank].T
 
     @property
-    def root(self) -> np.ndarray:
+    def pivot_factor(self) -> np.ndarray:
         """The lower Cholesky factor L of the pivots' own matrix: F = K[:, pivots] L⁻ᵀ."""
         return np.ascontiguousarray(self.factor[self.pivots])
 
@@ -136,33 +136,38 @@ class PivotedCholesky:
                 self._eliminate(*self._most_novel(candidates, rank - self.rank))
 
     def _by_usefulness(
-        self, candidates: np.ndarray, judges: np.ndarray, scale: float
+        self, candidates: np.ndarray, test_rows: np.ndarray, scale: float
     ) -> np.ndarray:
-        """Each judge stands for `scale` rows."""
-        left, columns = self.gram.block(judges, candidates), self._columns[: self.rank]
+        """The candidates, by how much of the trace each would explain, most first.
+
+        That is estimated on `test_rows`, each of which stands for `scale` rows.
+        """
+        left, columns = self.gram.block(test_rows, candidates), self._columns[: self.rank]
         # Cut along the pivots, so that threads share the gathering too.
         for explained in threads.run(
-            lambda part: columns[part].take(judges, 1).T @ columns[part].take(candidates, 1),
+            lambda part: columns[part].take(test_rows, 1).T @ columns[part].take(candidates, 1),
             threads.spans(self.rank, _PIVOTS_PER_TASK),
         ):
             left -= explained
-        gain = gains(left, candidates, judges, self.weights, self.residual) * scale
+        gain = gains(left, candidates, test_rows, self.weights, self.residual) * scale
         gain += self._own_weights[candidates] * self.residual[candidates]
         return candidates[(-gain).argsort(kind="stable")]
 
     def _choose(self, most: int) -> tuple[np.ndarray, np.ndarray]:
         """The next pivots, and the Cholesky factor of their residual matrix."""
         wanted = min(most + 8, _round_size(most + self.rank) if self.selective else _CANDIDATES)
-        chances = self.random.random(wanted * (_DRAWS_PER_PIVOT if self.selective else 1))
-        candidates = draw(self.weights * self.residual, chances)
+        uniforms = self.random.random(wanted * (_DRAWS_PER_PIVOT if self.selective else 1))
+        candidates = draw(self.weights * self.residual, uniforms)
         if self.selective:  # draws might never hit a small cluster
             worst = largest(self._own_weights * self.residual, 1 + wanted // _PIVOTS_PER_OUTLIER)
             candidates = np.concatenate([candidates, worst[(worst[:, None] != candidates).all(1)]])
         if len(candidates) > wanted:
             size = len(self.residual)
-            judges = self.random.choice(size, min(_JUDGES_PER_PIVOT * wanted, size), replace=False)
-            candidates = self._by_usefulness(candidates, judges, size / len(judges))
-            candidates = candidates[: len(chances) // 2]
+            test_rows = self.random.choice(
+                size, min(_TEST_ROWS_PER_PIVOT * wanted, size), replace=False
+            )
+            candidates = self._by_usefulness(candidates, test_rows, size / len(test_rows))
+            candidates = candidates[: len(uniforms) // 2]
         return self._most_novel(candidates, min(most, wanted))
 
     def _most_novel(self, candidates: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:

@@ -4,24 +4,24 @@ import numpy as np
 
 from kernelnb.engine.jit import compiled
 
-# A candidate must keep this share of its residual, given the others of its round.
+# A candidate must keep this fraction of its residual, given the others of its round.
 _NOVELTY = 0.2
 # Always taking the most novel would favour outliers over the order that candidates come in.
 _NEAR_BEST = 0.7
 
 
 @compiled
-def _draw(shares: np.ndarray, chances: np.ndarray, is_drawn: np.ndarray, out: np.ndarray) -> int:
+def _draw(scores: np.ndarray, uniforms: np.ndarray, is_drawn: np.ndarray, out: np.ndarray) -> int:
     last = count = 0
-    for i in range(1, len(shares)):
-        last = i if shares[i] > 0 else last
-        shares[i] += shares[i - 1]
-    for chance in chances:
+    for i in range(1, len(scores)):
+        last = i if scores[i] > 0 else last
+        scores[i] += scores[i - 1]
+    for uniform in uniforms:
         low, high = 0, last
         while low < high:
             middle = (low + high) // 2
             low, high = (
-                (low, middle) if shares[middle] > chance * shares[last] else (middle + 1, high)
+                (low, middle) if scores[middle] > uniform * scores[last] else (middle + 1, high)
             )
         if not is_drawn[low]:
             is_drawn[low], out[count] = True, low
@@ -29,25 +29,25 @@ def _draw(shares: np.ndarray, chances: np.ndarray, is_drawn: np.ndarray, out: np
     return count
 
 
-def draw(shares: np.ndarray, chances: np.ndarray) -> np.ndarray:
-    """Distinct rows: one for each chance in [0, 1), in proportion to `shares`, which it uses up."""
-    rows = np.empty(len(chances), np.int64)
-    return rows[: _draw(shares, chances, np.zeros(len(shares), bool), rows)]
+def draw(scores: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+    """Distinct rows: one for each number in [0, 1), in proportion to `scores`, which it uses up."""
+    rows = np.empty(len(uniforms), np.int64)
+    return rows[: _draw(scores, uniforms, np.zeros(len(scores), bool), rows)]
 
 
 @compiled
 def _add_gains(
     left: np.ndarray,
     candidates: np.ndarray,
-    judges: np.ndarray,
+    test_rows: np.ndarray,
     weights: np.ndarray,
     residual: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    for j in range(len(judges)):
+    for j in range(len(test_rows)):
         for i in range(len(candidates)):
-            if candidates[i] != judges[j]:
-                out[i] += weights[judges[j]] * left[j, i] * left[j, i]
+            if candidates[i] != test_rows[j]:
+                out[i] += weights[test_rows[j]] * left[j, i] * left[j, i]
     for i in range(len(candidates)):
         out[i] /= residual[candidates[i]]
 
@@ -55,12 +55,12 @@ def _add_gains(
 def gains(
     left: np.ndarray,
     candidates: np.ndarray,
-    judges: np.ndarray,
+    test_rows: np.ndarray,
     weights: np.ndarray,
     residual: np.ndarray,
 ) -> np.ndarray:
-    """What each candidate would explain of the other judges. `left` is judges x candidates."""
-    _add_gains(left, candidates, judges, weights, residual, out := np.zeros(len(candidates)))
+    """What each candidate would explain of the other test rows, given their residual block."""
+    _add_gains(left, candidates, test_rows, weights, residual, out := np.zeros(len(candidates)))
     return out
 
 
@@ -94,7 +94,7 @@ def _factorise(
 def most_novel(block: np.ndarray, allowed: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
     """Allowed rows of a matrix that the others do not nearly explain, and their Cholesky factor.
 
-    Each step takes the first row that keeps nearly as large a share of its diagonal entry as any.
+    Each step takes the first row with nearly as large a fraction of its diagonal entry as any.
     """
     most = min(most, len(block))
     order, lower = np.empty(most, np.int64), np.zeros((most, most))

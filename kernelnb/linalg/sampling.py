@@ -1,6 +1,6 @@
 """Priority sampling (Duffield, Lund and Thorup, 2007): a few rows that stand for all.
 
-Unlike a uniform sample, it holds every row whose share is large.
+Unlike a uniform sample, it holds every row whose score is large.
 """
 
 from __future__ import annotations
@@ -15,19 +15,19 @@ _ROWS_AT_ONCE = 1 << 14
 
 
 class Sample(NamedTuple):
-    """Rows, and the chance that each had. Σ value / chance estimates a sum over all rows."""
+    """Rows, and their inclusion probabilities p. Σ value / p estimates a sum over all rows."""
 
     rows: np.ndarray
-    chances: np.ndarray
+    probabilities: np.ndarray
 
     @classmethod
     def certain(cls, rows: np.ndarray) -> Sample:
         return cls(rows, np.ones(len(rows)))
 
     def including(self, other: Sample) -> Sample:
-        """The sorted rows of both. One that is in both has its chance in `other`."""
+        """The sorted rows of both. One that is in both has its probability in `other`."""
         rows, firsts = np.unique(np.concatenate([other.rows, self.rows]), return_index=True)
-        return Sample(rows, np.concatenate([other.chances, self.chances])[firsts])
+        return Sample(rows, np.concatenate([other.probabilities, self.probabilities])[firsts])
 
 
 def largest(values: np.ndarray, count: int) -> np.ndarray:
@@ -41,25 +41,25 @@ def largest(values: np.ndarray, count: int) -> np.ndarray:
     return np.sort(best)
 
 
-def priority_sample(shares: np.ndarray, count: int, random: np.random.Generator) -> Sample:
-    """Up to `count` sorted rows, with chances in proportion to their shares but at most 1."""
-    if np.count_nonzero(shares) <= count:
-        return Sample.certain(np.flatnonzero(shares))
-    priorities = random.uniform(np.finfo(float).eps, 1, len(shares))
-    np.divide(shares, priorities, out=priorities)
+def priority_sample(scores: np.ndarray, count: int, random: np.random.Generator) -> Sample:
+    """Up to `count` sorted rows, each included with a probability in proportion to its score."""
+    if np.count_nonzero(scores) <= count:
+        return Sample.certain(np.flatnonzero(scores))
+    priorities = random.uniform(np.finfo(float).eps, 1, len(scores))
+    np.divide(scores, priorities, out=priorities)
     rows = largest(priorities, count + 1)
     threshold = priorities[rows[last := priorities[rows].argmin()]]
     rows = np.delete(rows, last)
-    chances = np.minimum(shares[rows] / threshold, 1)
-    # Calibrated, so that the sample gets the sum of the shares right. That takes out much noise.
-    if drawn := np.count_nonzero(chances < 1):
-        chances[chances < 1] *= drawn * threshold / shares.sum(where=shares < threshold)
-    return Sample(rows, chances)
+    probabilities = np.minimum(scores[rows] / threshold, 1)
+    # Calibrated, so that the sample gets the sum of the scores right. That takes out much noise.
+    if drawn := np.count_nonzero(probabilities < 1):
+        probabilities[probabilities < 1] *= drawn * threshold / scores.sum(where=scores < threshold)
+    return Sample(rows, probabilities)
 
 
 def in_proportion(values: np.ndarray, factors: np.ndarray | float = 1.0) -> np.ndarray:
-    """Non-negative products as shares of their sum, which need not be finite. Zeros stay zeros."""
-    shares = values * factors
-    shares /= shares.max() or 1.0
-    shares /= shares.sum() or 1.0
-    return shares
+    """`values * factors`, scaled to sum to 1 without overflow. All zeros stay zeros."""
+    scores = values * factors
+    scores /= scores.max() or 1.0
+    scores /= scores.sum() or 1.0
+    return scores

@@ -14,7 +14,7 @@ from kernelnb.linalg import skinny
 _FLOPS_PER_LINEAR_CYCLE = 1000.0
 _TILE_HEIGHT, _TILE_WIDTH = 256, 2048
 # A solver makes many products, but beyond this many bytes it spends memory only on a large gain.
-_ALWAYS_KEPT, _USES_COUNTED = 4e8, 2.7
+_ALWAYS_CACHED, _USES_COUNTED = 4e8, 2.7
 
 
 class SymmetricProduct:
@@ -23,15 +23,15 @@ class SymmetricProduct:
     def __init__(self, gram: Gram) -> None:
         self.gram = gram
         size = 4.0 * gram.shape[0] ** 2
-        pays = size <= _ALWAYS_KEPT or repays_keeping(gram, _USES_COUNTED)
-        self._keeps = pays and size <= room_to_keep(gram)
+        pays = size <= _ALWAYS_CACHED or repays_keeping(gram, _USES_COUNTED)
+        self._caches = pays and size <= room_to_keep(gram)
         self._tiles: dict[tuple[int, int], np.ndarray] = {}
 
     def flops(self, outputs: int) -> float:
         """The cost of one product after the first."""
         if isinstance(self.gram, LinearGram):
             return _FLOPS_PER_LINEAR_CYCLE * self.gram.shape[0] * self.gram.cost * outputs
-        evaluation = 0.0 if self._keeps else FLOPS_PER_CYCLE * self.gram.cost
+        evaluation = 0.0 if self._caches else FLOPS_PER_CYCLE * self.gram.cost
         return self.gram.shape[0] ** 2 / 2 * (evaluation + FLOPS_PER_READ + 4 * outputs)
 
     def _tile(self, rows: slice, columns: slice) -> np.ndarray:
@@ -39,7 +39,7 @@ class SymmetricProduct:
             return self.gram.matrix[rows, columns]
         if (tile := self._tiles.get(key := (rows.start, columns.start))) is None:
             tile = self.gram.block(rows, columns)
-            if self._keeps:
+            if self._caches:
                 self._tiles[key] = tile
         return tile
 

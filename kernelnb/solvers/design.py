@@ -122,7 +122,7 @@ class Design:
         return self.total(reduce, targets, self.weights).triangle()
 
     def model(self, x: np.ndarray) -> LinearModel:
-        """From a coefficient for each column of the design matrix."""
+        """The model whose coefficients on the columns of the design matrix are x."""
         weights, intercepts = x[self.is_penalised], x[~self.is_penalised].sum(axis=0)
         return LinearModel(weights if self._basis is None else self._basis @ weights, intercepts)
 

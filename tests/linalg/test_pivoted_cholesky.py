@@ -17,7 +17,7 @@ def test_factor_is_the_nystroem_approximation_on_its_pivots(rng):
     cholesky = factorisation(matrix, rng, weights).extend(50).extend(230)
     factor, pivots = cholesky.factor, cholesky.pivots
     assert len(set(pivots)) == 230
-    assert_allclose(factor @ cholesky.root.T, matrix[:, pivots], atol=1e-12)
+    assert_allclose(factor @ cholesky.pivot_factor.T, matrix[:, pivots], atol=1e-12)
     assert cholesky.trace_error == pytest.approx(weights @ np.diag(matrix - factor @ factor.T))
 
 
@@ -49,9 +49,9 @@ def test_rows_of_weight_zero_are_never_pivots(rng):
 
 
 @pytest.mark.parametrize("outputs", [1, 2, 9, 24, 27, 130])
-@pytest.mark.parametrize("values", ["computed", "kept", "given"])
+@pytest.mark.parametrize("values", ["computed", "cached", "given"])
 def test_symmetric_product(rng, monkeypatch, values, outputs):
-    monkeypatch.setattr(symmetric, "_ALWAYS_KEPT", 1e9 * (values == "kept"))
+    monkeypatch.setattr(symmetric, "_ALWAYS_CACHED", 1e9 * (values == "cached"))
     for size in (3, 2403):
         X, v, kernel = rng.normal(size=(size, 3)), rng.normal(size=(size, outputs)), kn.RBF(0.5)
         matrix = kernel(X)

@@ -7,9 +7,9 @@ from kernelnb.linalg import pivots
 
 
 def test_draws_follow_the_shares_in_order_and_never_repeat(rng):
-    shares, chances = rng.random(50) * (rng.random(50) < 0.6), rng.random(80)
-    expected = np.cumsum(shares).searchsorted(chances * shares.sum(), "right")
-    assert pivots.draw(shares, chances).tolist() == list(dict.fromkeys(expected))
+    scores, uniforms = rng.random(50) * (rng.random(50) < 0.6), rng.random(80)
+    expected = np.cumsum(scores).searchsorted(uniforms * scores.sum(), "right")
+    assert pivots.draw(scores, uniforms).tolist() == list(dict.fromkeys(expected))
 
 
 def test_extreme_chances_draw_no_row_without_a_share():
@@ -17,10 +17,12 @@ def test_extreme_chances_draw_no_row_without_a_share():
 
 
 def test_gains_leave_out_what_a_row_explains_of_itself(rng):
-    candidates, judges = np.array([4, 1, 7]), np.array([0, 7, 2, 4])
+    candidates, test_rows = np.array([4, 1, 7]), np.array([0, 7, 2, 4])
     left, weights, residual = rng.normal(size=(4, 3)), rng.random(8), rng.random(8)
-    expected = weights[judges] @ (left**2 * (judges[:, None] != candidates)) / residual[candidates]
-    assert_allclose(pivots.gains(left, candidates, judges, weights, residual), expected)
+    expected = (
+        weights[test_rows] @ (left**2 * (test_rows[:, None] != candidates)) / residual[candidates]
+    )
+    assert_allclose(pivots.gains(left, candidates, test_rows, weights, residual), expected)
 
 
 @pytest.mark.parametrize("most", [1, 5, 99])

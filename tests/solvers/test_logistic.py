@@ -53,9 +53,9 @@ def with_ones(features):
 @pytest.mark.parametrize(("size", "error"), [(30, 1e-12), (3000, 0.5)])
 def test_class_moments_are_exact_on_few_rows_and_near_on_many(rng, size, error):
     features, curvatures = rng.normal(size=(size, 40)), rng.random((size, 3)) * [1, 10, 100]
-    root = np.linalg.cholesky(np.cov(rng.normal(size=(40, 200))))
+    lower = np.linalg.cholesky(np.cov(rng.normal(size=(40, 200))))
     found, rows = (
-        hessians.class_moments(features @ root.T, curvatures, 0, root),
+        hessians.class_moments(features @ lower.T, curvatures, 0, lower),
         with_ones(features),
     )
     for own, h in zip(found, curvatures.T, strict=True):

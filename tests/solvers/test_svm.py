@@ -58,14 +58,14 @@ def test_working_sets_reach_the_objective_of_libsvm(shrinking, offset):
     assert gap <= 1e-3 and objective == pytest.approx(expected, rel=1e-5)
 
 
-def test_tol_of_1e_12_is_reached_when_float32_steers():
+def test_tol_of_1e_12_is_reached_in_mixed_precision():
     X, y, _ = noisy(2000, 4, 1)
     model = kn.SVC(gamma=0.5, tol=1e-12).fit(X, y)
     assert gap_and_objective(model, X, y, 1.0)[0] <= 1e-12
 
 
 @pytest.mark.parametrize("columns", [5, 300, 1500])
-def test_keeping_the_matrix_or_its_rows_changes_nothing(columns, rng):
+def test_caching_the_matrix_or_its_rows_changes_nothing(columns, rng):
     X, y = rng.normal(size=(700, columns)), np.arange(700) % 6
     X[:, :5] += y[:, None]
     a, b = (kn.SVC(tol=1e-9, cache_size=size).fit(X, y) for size in (200, 1))

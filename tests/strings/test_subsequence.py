@@ -177,7 +177,7 @@ def test_the_algorithm_is_chosen_by_cost(rng):
 def test_features_too_many_to_keep_are_built_in_slices_for_large_blocks(monkeypatch, rng):
     strings, kernel = random_strings(rng, "abcdefghijkl", [300] * 150), kn.Subsequence(3)
     expected, every = kernel(strings), np.arange(150)
-    monkeypatch.setattr(choice, "memory_limit", lambda: 5e5 / costs.FEATURE_MEMORY_SHARE)
+    monkeypatch.setattr(choice, "memory_limit", lambda: 5e5 / costs.FEATURE_MEMORY_FRACTION)
     scores = kernel._operator(strings, None).scores
     assert isinstance(scores.for_block(every, every, True), FeatureGram)
     assert isinstance(scores.for_block(every[:1], every, False), recursion.RecursionGram)

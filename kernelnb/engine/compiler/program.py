@@ -23,7 +23,7 @@ from kernelnb.engine.tiles.source_table import TILE_ROWS
 NEITHER, X, Z, PAIR = range(4)
 
 
-class Step(NamedTuple):
+class ProgramStep(NamedTuple):
     """An operation on earlier steps, or a "number", "parameter" or "leaf" with its `payload`."""
 
     name: str
@@ -36,18 +36,18 @@ class _Lowering:
     def __init__(self, dots: Collection[sympy.Expr] = ()) -> None:
         """A squared distance takes as its input the one of `dots` that is on the same view."""
         self.dots = dots
-        self.steps: list[Step] = []
-        self.numbers: dict[Step, int] = {}
+        self.steps: list[ProgramStep] = []
+        self.numbers: dict[ProgramStep, int] = {}
         self.lowered: dict[tuple[sympy.Expr, int], int] = {}
 
-    def emit(self, step: Step) -> int:
+    def emit(self, step: ProgramStep) -> int:
         if step not in self.numbers:
             self.numbers[step] = len(self.steps)
             self.steps.append(step)
         return self.numbers[step]
 
     def number(self, value: float) -> int:
-        return self.emit(Step("number", NEITHER, payload=value))
+        return self.emit(ProgramStep("number", NEITHER, payload=value))
 
     def apply(self, name: str, *inputs: int) -> int:
         if name in ("multiply", "divide") and self.steps[inputs[0]].needs == PAIR:
@@ -69,7 +69,7 @@ class _Lowering:
             if self.steps[product][:2] == ("multiply", PAIR):
                 name, inputs = "multiply_add", (*self.steps[product].inputs, other)
         needs = functools.reduce(operator.or_, (self.steps[n].needs for n in inputs))
-        return self.emit(Step(name, needs, inputs))
+        return self.emit(ProgramStep(name, needs, inputs))
 
     def lower(self, expression: sympy.Expr, rows: int) -> int:
         """The step for an expression at the pair (x, z), or at (x, x) or (z, z)."""
@@ -80,7 +80,9 @@ class _Lowering:
     def _lower(self, expression: sympy.Expr, rows: int) -> int:
         arguments = expression.args
         if expression.is_Symbol:
-            return self.emit(Step("parameter", NEITHER, (), symbols.parameter_number(expression)))
+            return self.emit(
+                ProgramStep("parameter", NEITHER, (), symbols.parameter_number(expression))
+            )
         if expression.is_Atom:
             return self.number(float(expression))
         if isinstance(expression, symbols.Leaf):
@@ -89,7 +91,7 @@ class _Lowering:
                 return self.number(0.0)
             dot = isinstance(expression, symbols.SquaredDistance) and symbols.Dot(*arguments)
             dots = (self.lower(dot, PAIR),) if dot in self.dots else ()
-            return self.emit(Step("leaf", rows, dots, expression))
+            return self.emit(ProgramStep("leaf", rows, dots, expression))
         if isinstance(expression, symbols.OnDiagonal):
             own_row = X if expression.row == "x" else Z
             return self.lower(arguments[0], own_row if rows == PAIR else rows)
@@ -114,7 +116,7 @@ class _Lowering:
         return functools.reduce(functools.partial(self.apply, name), inputs)
 
     def _power(self, base: int, exponent: sympy.Expr, rows: int) -> int:
-        if self.steps[base] == Step("number", NEITHER, payload=2.0):
+        if self.steps[base] == ProgramStep("number", NEITHER, payload=2.0):
             return self.apply("exp2", self.lower(exponent, rows))
         if not (exponent.is_Rational and exponent.q <= 2):
             return self.apply("power", base, self.lower(exponent, rows))
@@ -168,7 +170,9 @@ class Program:
         lowering = _Lowering({leaf for leaf in per_pair if isinstance(leaf, symbols.Dot)})
         self.result = lowering.lower(expression, PAIR)
         if lowering.steps[self.result].needs != PAIR:
-            self.result = lowering.emit(Step("add", PAIR, (self.result, lowering.number(0.0))))
+            self.result = lowering.emit(
+                ProgramStep("add", PAIR, (self.result, lowering.number(0.0)))
+            )
         self.diagonal = lowering.lower(expression, X)
         self.steps = lowering.steps
         self.leaves = list(dict.fromkeys(s.payload for s in self.steps if s.name == "leaf"))

@@ -49,7 +49,7 @@ class Gram(abc.ABC):
 
     @property
     def is_costly(self) -> bool:
-        """Whether keeping values beats computing them again."""
+        """Whether caching values beats computing them again."""
         return self.cost > 150
 
     def block(
@@ -84,8 +84,8 @@ class Gram(abc.ABC):
     @abc.abstractmethod
     def diag(self) -> np.ndarray: ...
 
-    def approximate(self) -> Gram:
-        """A quicker float32 operator to steer a solver with, or this one."""
+    def in_float32(self) -> Gram:
+        """The same matrix with float32 values, for mixed precision; or itself, if no quicker."""
         return self
 
     def _allocate(self, height: int, width: int) -> np.ndarray:

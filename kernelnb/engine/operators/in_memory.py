@@ -91,30 +91,37 @@ class MatrixGram(Gram):
         return out[columns] if is_whole else out
 
 
-class KeptGram(MatrixGram):
+class CachedGram(MatrixGram):
     """All values of a symmetric operator, for work that would compute each many times."""
 
     def __init__(self, gram: Gram) -> None:
         super().__init__(gram.square(), symmetric=True)
         self.gram = gram
 
-    def approximate(self) -> Gram:
-        # For narrow rows, computing a float32 block is quicker than gathering one.
-        return self if self.gram.cost > 20 else _RoughBlocks(self.gram.approximate(), self)
+    def in_float32(self) -> Gram:
+        # For rows of few columns, computing a float32 block is quicker than gathering one.
+        return self if self.gram.cost > 20 else _Float32Blocks(self.gram.in_float32(), self)
 
 
-class _RoughBlocks(Gram):
-    def __init__(self, rough: Gram, exact: Gram) -> None:
-        self.rough, self.exact, self.shape, self.dtype = rough, exact, rough.shape, rough.dtype
+class _Float32Blocks(Gram):
+    """Blocks are computed in float32, and products are read from the float64 cache."""
+
+    def __init__(self, float32: Gram, exact: Gram) -> None:
+        self.float32, self.exact, self.shape, self.dtype = (
+            float32,
+            exact,
+            float32.shape,
+            float32.dtype,
+        )
 
     def diag(self) -> np.ndarray:
         return self.exact.diag()
 
     def _fill(self, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
-        self.rough._fill(rows, columns, out)
+        self.float32._fill(rows, columns, out)
 
     def _fill_square(self, rows: np.ndarray, out: np.ndarray) -> None:
-        self.rough._fill_square(rows, out)
+        self.float32._fill_square(rows, out)
 
     def _multiply(self, v: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         return self.exact._multiply(v, rows, columns)

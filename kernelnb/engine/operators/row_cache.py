@@ -10,7 +10,7 @@ from kernelnb.engine.operators.in_memory import MatrixGram
 
 
 class RowCache(Gram):
-    """Keeps whole rows of a costly symmetric operator, and drops the least recently used.
+    """Caches whole rows of a costly symmetric operator, and drops the least recently used.
 
     A new row takes its values against cached rows from those rows, so while nothing has been
     dropped no pair is computed twice.

@@ -39,11 +39,11 @@ class TiledGram(Gram):
     def diag(self) -> np.ndarray:
         return self.x.diagonal()
 
-    def approximate(self) -> Gram:
-        return self if self.table.discrete or self.dtype == np.float32 else self._narrow
+    def in_float32(self) -> Gram:
+        return self if self.table.discrete or self.dtype == np.float32 else self._float32_copy
 
     @functools.cached_property
-    def _narrow(self) -> Gram:
+    def _float32_copy(self) -> Gram:
         return type(self)(self.x, self.z, np.float32)
 
     def _sweep(self, sources: np.ndarray, left: np.ndarray, right: np.ndarray, *to: Any) -> None:
@@ -166,7 +166,7 @@ class TiledGram(Gram):
 class LinearGram(TiledGram):
     """A bare dot product, whose products go through the weight vector: X (Zᵀ v)."""
 
-    def approximate(self) -> Gram:
+    def in_float32(self) -> Gram:
         return self
 
     def _multiply(self, v: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

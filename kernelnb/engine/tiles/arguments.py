@@ -53,7 +53,7 @@ class SourceTable:
         self._entries: list[tuple[Any, ...]] = []
         self.long_sparse_rows: tuple[Vectors, Vectors] | None = None
         self._work = program.cost + 4.0
-        # Narrowing is for data in float64, so an overflow here only ends the steering.
+        # A value that overflows in float32 only sends a mixed-precision solver back to float64.
         with np.errstate(all="ignore"):
             self.constants = np.array([x.values[n] for n in program.constants], dtype)
             for n in program.sources:
@@ -76,7 +76,7 @@ class SourceTable:
         entries = [(flipped.get(e[0], e[0]), *e[1:-2], e[-1], e[-2]) for e in self._entries]
         return np.array(entries, SOURCE)
 
-    def _keep(self, array: np.ndarray, dtype: Any = None) -> np.ndarray:
+    def _hold(self, array: np.ndarray, dtype: Any = None) -> np.ndarray:
         self._arrays.append(np.ascontiguousarray(array, dtype or self.dtype))
         return self._arrays[-1]
 
@@ -100,7 +100,7 @@ class SourceTable:
         self.slots_size += slots
 
     def _add_row_value(self, of_x: bool, values: np.ndarray) -> None:
-        entry = side(self._keep(values))
+        entry = side(self._hold(values))
         self._add(LEFT_VALUE if of_x else RIGHT_VALUE, 1, entry, entry)
 
     def _add_statistic(self, statistic: Statistic, x: Vectors, z: Vectors, has_dots: bool) -> None:
@@ -123,7 +123,7 @@ class SourceTable:
         variant = VARIANTS.index((statistic, x.weights is not None))
         both = [x] if x is z else [x, z]
         if packs:
-            sides = [side(self._keep(each.bits.view(self.dtype))) for each in both]
+            sides = [side(self._hold(each.bits.view(self.dtype))) for each in both]
         elif is_sparse:
             layout, sides = SPARSE, [self._sparse_side(statistic, each) for each in both]
             longest = max(int(each.row_lengths.max()) for each in both)
@@ -133,25 +133,25 @@ class SourceTable:
         else:
             sides, expands = self._dense_sides(statistic, variant, both, has_dots)
             terms = 4 if expands and has_dots else terms
-        weights = self._keep(np.ones(width, self.dtype) if x.weights is None else x.weights)
+        weights = self._hold(np.ones(width, self.dtype) if x.weights is None else x.weights)
         self._add(layout, width, sides[0], sides[-1], variant, weights, scratch)
         self._work += terms * statistic.cost
 
     def _sparse_side(self, statistic: Statistic, vectors: Vectors) -> Any:
         values, columns, starts = vectors.compressed
         return side(
-            self._keep(values),
-            self._keep(columns, np.int32),
-            self._keep(starts, np.int64),
-            self._keep(vectors.totals(statistic.power)),
+            self._hold(values),
+            self._hold(columns, np.int32),
+            self._hold(starts, np.int64),
+            self._hold(vectors.totals(statistic.power)),
         )
 
     def _dense_sides(
         self, statistic: Statistic, variant: int, both: list[Vectors], has_dots: bool
     ) -> tuple[list[Any], bool]:
         """The sides, and whether a squared distance will be tried through dot products."""
-        narrows = both[0].matrix.dtype.itemsize > self.dtype.itemsize and not has_dots
-        if narrows and statistic.is_distance and statistic is not CHI_SQUARED:
+        to_float32 = both[0].matrix.dtype.itemsize > self.dtype.itemsize and not has_dots
+        if to_float32 and statistic.is_distance and statistic is not CHI_SQUARED:
             # These distances ignore a shift, and centred rows lose less in float32.
             sample = both[0].sample
             centre = np.median(sample[:: 1 + len(sample) // 32], axis=0)  # no outlier moves it
@@ -164,7 +164,7 @@ class SourceTable:
             width >= 6 if has_dots else width >= 20 and _expansion_pays(both, self.dtype)
         )
         return [
-            side(self._keep(v.dense), None, None, self._keep(v.totals(2)) if expands else None)
+            side(self._hold(v.dense), None, None, self._hold(v.totals(2)) if expands else None)
             for v in both
         ], expands
 

@@ -79,13 +79,13 @@ def _fill_given(
 
 
 @traced
-def _copy_strip(registers: Memory, at: Lanes, out: Memory, to: Lanes, poison: Lanes) -> Lanes:
-    """Copy a strip, fetch the place of the next one, and let any infinity or NaN poison a sum."""
+def _copy_strip(registers: Memory, at: Lanes, out: Memory, to: Lanes, finite_check: Lanes) -> Lanes:
+    """Copy a strip and prefetch the next. `finite_check` stays 0 unless a value is inf or NaN."""
     values = registers.load(at, registers.strip)
     out.store(to, values)
     for line in range(0, out.strip, ALIGNMENT * 8 // values.bits):
         out.prefetch(to + out.strip + line)
-    return fma(values, 0, poison)
+    return fma(values, 0, finite_check)
 
 
 @traced
@@ -94,8 +94,8 @@ def _accumulate(sums: Memory, at: Lanes, total: Lanes) -> None:
 
 
 @traced
-def _is_clean(poison: Lanes) -> Lanes:
-    return ~(~poison.equals(0)).any()
+def _all_were_finite(finite_check: Lanes) -> Lanes:
+    return ~(~finite_check.equals(0)).any()
 
 
 @compiled
@@ -122,7 +122,7 @@ def sweep(
     combinations over the left rows are added to `sums`, laid out as [strip][factors' column][lane].
     `scratch` holds the registers, then the panels.
     """
-    lanes, poison, outputs = strip_lanes(scratch), splat_strip(scratch, 0), factors.shape[1]
+    lanes, finite_check, outputs = strip_lanes(scratch), splat_strip(scratch, 0), factors.shape[1]
     for n in range(len(constants)):
         store(scratch, n * lanes, splat_strip(scratch, constants[n]))
     result = code[len(code) - 1, 1] * lanes
@@ -160,7 +160,7 @@ def sweep(
             for row in range(0 if outputs else len(rows)):
                 at, to = result + row * lanes, (corner[0] + top + row) * out_stride + column
                 if width == lanes:
-                    poison = _copy_strip(scratch, at, out, to, poison)
+                    finite_check = _copy_strip(scratch, at, out, to, finite_check)
                     continue
                 for lane in range(width):
                     out[to + lane] = scratch[at + lane]
@@ -169,4 +169,4 @@ def sweep(
         if symmetric:
             bottom = corner[0] + len(left_rows)
             mirror_flat(out, out_stride, corner[0] + first, bottom, column, column + width)
-    return _is_clean(poison)
+    return _all_were_finite(finite_check)

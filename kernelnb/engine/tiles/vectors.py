@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-# Sparse loops pay off below this share of non-zeros, whichever format the user chose.
+# Sparse loops pay off below this fraction of non-zeros, whichever format the user chose.
 _SPARSE_DENSITY = 0.25
 _NARROWEST_SPARSE = 32
 # Beyond this width, columns that no row uses are dropped so that scratch space stays small.

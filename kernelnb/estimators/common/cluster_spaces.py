@@ -145,10 +145,10 @@ def on_landmarks(
         kernel = surrogates.AboutRow(apart := surrogates.Separation(estimator.kernel_), origin)
     chosen = landmarks.choose_landmarks(_with_kernel(estimator, kernel), training, rank, random)
     gram = expansions.gram_in_place(chosen.anchors, data)
-    space = lloyd.FiniteSpace(gram, *diagonal_and_unique(kernel, data), chosen.root)
-    wanted = max(_SEED_CANDIDATES, 2 * len(chosen.root), 4 * count)
+    space = lloyd.FiniteSpace(gram, *diagonal_and_unique(kernel, data), chosen.lower)
+    wanted = max(_SEED_CANDIDATES, 2 * len(chosen.lower), 4 * count)
     pool = chosen.with_rare_rows(or_ones(training.weights, training.size), wanted, random)
-    features = np.empty((len(pool.rows), len(chosen.root)))
+    features = np.empty((len(pool.rows), len(chosen.lower)))
     for part in threads.spans(len(pool.rows), 512):
         features[part] = space.features(gram.block(pool.rows[part]))
     anchors = chosen.anchors
@@ -156,7 +156,7 @@ def on_landmarks(
         depth = _sound_depth(features, space.diagonal[pool.rows])
         anchors, features = Anchors(kernel, anchors.points[:depth]), features[:, :depth].copy()
         space.gram = expansions.gram_in_place(anchors, data)
-        space.root = chosen.root[:depth, :depth].copy()
+        space.lower = chosen.lower[:depth, :depth].copy()
 
     def centres(best: lloyd.Clustering) -> Centres:
         coefficients = space.coefficients(best.sums) / best.masses

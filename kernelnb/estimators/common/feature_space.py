@@ -130,12 +130,12 @@ class FeatureSpace:
         # Without a penalty, the matrix's answer cannot be checked.
         return self._flops <= _CHEAP_FLOPS if penalty else self.is_worth_trying(diagonal)
 
-    def suits_landmarks(self, root: np.ndarray, rank: int) -> bool:
+    def suits_landmarks(self, lower: np.ndarray, rank: int) -> bool:
         """For a fit with `rank`, whose landmarks' matrix has this Cholesky factor."""
         if self.is_narrow(min(NARROW, rank * self.outputs)):
             return True
-        is_risky = precision.is_ill_conditioned(root, min(rank, self.width, self.rows.size))
-        return is_risky and self.is_worth_trying(np.einsum("ij,ij->i", root, root))
+        is_risky = precision.is_ill_conditioned(lower, min(rank, self.width, self.rows.size))
+        return is_risky and self.is_worth_trying(np.einsum("ij,ij->i", lower, lower))
 
     def design(self, fit_intercept: bool) -> Design:
         return Design(self.rows, self.weights, fit_intercept)

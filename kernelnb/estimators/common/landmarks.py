@@ -39,22 +39,22 @@ _FOR_REMOTE_ROWS = 0.06
 
 
 class Landmarks(NamedTuple):
-    """`root` is the lower Cholesky factor L of their matrix, so x has the features L⁻¹ k(x).
+    """`lower` is the lower Cholesky factor L of their matrix, so x has the features L⁻¹ k(x).
 
     There are fewer than were asked for if those already span the rows, but at least one.
     `trace_error` is the share of all rows' weighted trace that they leave unexplained.
-    `chances` are those that they had to be among the candidates.
+    `probabilities` are those that they had to be among the candidates.
     """
 
     rows: np.ndarray
     anchors: Anchors
-    root: np.ndarray
+    lower: np.ndarray
     trace_error: float
-    chances: np.ndarray
+    probabilities: np.ndarray
 
     @property
     def sample(self) -> Sample:
-        return Sample(self.rows, self.chances)
+        return Sample(self.rows, self.probabilities)
 
     def with_rare_rows(
         self, weights: np.ndarray, count: int, random: np.random.Generator
@@ -130,15 +130,15 @@ class Factorised(NamedTuple):
 
     def landmarks(self, kernel: Any, count: int | None = None) -> Landmarks:
         """The first pivots. If the kernel is 0, any one row serves."""
-        pivots, root = self.cholesky.pivots[:count], self.cholesky.root[:count, :count]
+        pivots, lower = self.cholesky.pivots[:count], self.cholesky.pivot_factor[:count, :count]
         if not len(pivots):
-            pivots, root = np.arange(1), np.eye(1)
+            pivots, lower = np.arange(1), np.eye(1)
         rows = self.sample.rows[pivots]
         anchors = Anchors.keep(
             kernel, self.data, rows if isinstance(kernel, Precomputed) else pivots
         )
         return Landmarks(
-            rows, anchors, np.ascontiguousarray(root), 0.0, self.sample.chances[pivots]
+            rows, anchors, np.ascontiguousarray(lower), 0.0, self.sample.probabilities[pivots]
         )
 
 
@@ -153,12 +153,12 @@ def _survey_rows(
     data: Data, start: int, columns: tuple[np.ndarray, ...], job: tuple[Anchors, np.ndarray, Any]
 ) -> list[np.ndarray]:
     """k(x, x) and `survey` of the training rows from `start` on. `columns` may hold their y."""
-    anchors, root, pilot = job
+    anchors, lower, pilot = job
     results = [np.empty(data.shape[0]) for _ in range(2 + len(columns))]
     for part in _spans(data):
         block, rows = rows_of(data, part), np.arange(start + part.start, start + part.stop)
         diagonal, y = _diagonal(anchors.kernel, block, rows), (each[part] for each in columns)
-        found = survey.survey(anchors.gram(block), diagonal, root, pilot, *y)
+        found = survey.survey(anchors.gram(block), diagonal, lower, pilot, *y)
         for result, values in zip(results, (diagonal, *found), strict=True):
             result[part] = values
     return results
@@ -232,11 +232,13 @@ class Selection:
         """An estimate from other rows, since landmarks explain their pool too well."""
         weights = self.weights.copy()
         weights[pool.rows] = 0
-        rows, chances = importance.worst_explained(weights, missed, _ROWS_FOR_ERROR, self.random)
+        rows, probabilities = importance.worst_explained(
+            weights, missed, _ROWS_FOR_ERROR, self.random
+        )
         block = rows_of(self.data, rows)
         diagonal = _diagonal(self.kernel, block, rows)
-        (left,) = survey.survey(chosen.anchors.gram(block), diagonal, chosen.root)
-        return (weights[rows] / chances) @ left
+        (left,) = survey.survey(chosen.anchors.gram(block), diagonal, chosen.lower)
+        return (weights[rows] / probabilities) @ left
 
     def _pilot(self) -> tuple[Landmarks, survey.Pilot | None]:
         """Few enough landmarks that their triangular solves cost about one pass, unless more would
@@ -270,7 +272,7 @@ class Selection:
         return bool(np.count_nonzero(cholesky.residual == 0) > 1.1 * cholesky.rank)
 
     def _survey(self, pilot: Landmarks, model: survey.Pilot | None) -> list[np.ndarray]:
-        job, columns = (pilot.anchors, pilot.root, model), () if self.y is None else (self.y,)
+        job, columns = (pilot.anchors, pilot.lower, model), () if self.y is None else (self.y,)
         if not isinstance(self.data, DaskData):
             return _survey_rows(self.data, 0, columns, job)
         partitions = partitioned.Partitions(self.data.array, *columns)
@@ -279,13 +281,15 @@ class Selection:
 
     def _start(self, sample: Sample, counts: np.ndarray, is_pilot: bool = False) -> Factorised:
         """An empty factor. `counts` says how much each training row counts."""
-        (rows, chances), data = sample, rows_of(self.data, sample.rows)
+        (rows, probabilities), data = sample, rows_of(self.data, sample.rows)
         table = data[:, rows] if isinstance(self.kernel, Precomputed) else data
         gram = self.estimator._training_gram(table)
         selective = self.rank < len(rows) and not is_pilot
         if not is_pilot and (uses := selection_passes(len(rows), self.rank)) > 1:
             gram = for_reuse(gram, uses)
-        cholesky = PivotedCholesky(gram, self.random, counts[rows] / chances, selective, chances)
+        cholesky = PivotedCholesky(
+            gram, self.random, counts[rows] / probabilities, selective, probabilities
+        )
         return Factorised(sample, data, cholesky)
 
     def _factorise(self, sample: Sample, counts: np.ndarray) -> Factorised:

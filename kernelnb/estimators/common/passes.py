@@ -20,7 +20,7 @@ from kernelnb.estimators.common.base import KernelEstimator, Training
 from kernelnb.estimators.common.targets import or_ones, read_weights
 from kernelnb.kernels import resolve
 from kernelnb.kernels.rkhs import Anchors
-from kernelnb.solvers.landmarks.passes import Block, Rows
+from kernelnb.solvers.landmarks.passes import RowBlock, Rows
 
 _ROWS_FOR_COST = 64
 
@@ -55,12 +55,12 @@ class LocalRows:
                 self.room -= size
             yield self._kept[-1] if keeps else (part, gram)
 
-    def total(self, function: Callable[[Block], np.ndarray]) -> np.ndarray:
+    def total(self, function: Callable[[RowBlock], np.ndarray]) -> np.ndarray:
         total: Any = None
         with threads.serial_blas():
             for part, gram in self._blocks():
                 term = function(
-                    Block(gram, self.y[part], self.weights[part], self.start + part.start)
+                    RowBlock(gram, self.y[part], self.weights[part], self.start + part.start)
                 )
                 total = term if total is None else operator.iadd(total, term)
         return total
@@ -80,7 +80,7 @@ class DaskRows:
         self.anchors, self.size = anchors, data.shape[0]
         self.partitions = partitioned.Partitions(data.array, y, weights)
 
-    def total(self, function: Callable[[Block], np.ndarray]) -> np.ndarray:
+    def total(self, function: Callable[[RowBlock], np.ndarray]) -> np.ndarray:
         return self.partitions.total(_total_of_partition, (self.anchors, function))
 
 

@@ -66,11 +66,11 @@ class PenalisedModel(KernelEstimator):
     ) -> FeatureSpace | None:
         """The explicit features, if the model should be fitted on those and not on landmarks."""
         space = FeatureSpace.of(self.kernel_, training, outputs)
-        if space and space.suits_landmarks(chosen.root, self.rank):
+        if space and space.suits_landmarks(chosen.lower, self.rank):
             self.trace_error_ = 0.0
             return space
         weight = or_ones(training.weights, training.size).sum()
-        precision.check_landmarks(chosen.root, min(self.rank, training.size), penalty / weight)
+        precision.check_landmarks(chosen.lower, min(self.rank, training.size), penalty / weight)
         return None
 
     def _keep_weights(self, space: FeatureSpace, model: LinearModel, fit: Fit) -> Fit:
@@ -85,7 +85,7 @@ class PenalisedModel(KernelEstimator):
     ) -> LandmarkProblem:
         data, weights = training.data, or_ones(training.weights, training.size)
         rows, cost = passes.rows_for(chosen.anchors, data, y, weights)
-        return LandmarkProblem(rows, chosen.root, cost, weights.sum(), fit_intercept)
+        return LandmarkProblem(rows, chosen.lower, cost, weights.sum(), fit_intercept)
 
     def _warn_indefinite(self) -> None:
         warnings.warn(

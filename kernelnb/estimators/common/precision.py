@@ -43,10 +43,10 @@ def is_large(diagonal: np.ndarray) -> bool:
     return bool(np.abs(diagonal).max() > _LARGE_VALUE)
 
 
-def is_ill_conditioned(root: np.ndarray, rank: int) -> bool:
+def is_ill_conditioned(lower: np.ndarray, rank: int) -> bool:
     """Whether a pivoted Cholesky factor ran into rounding before it reached this rank."""
-    largest = np.einsum("ij,ij->i", root, root).max()
-    return len(root) < rank or _EPSILON * largest > HARMLESS * root.diagonal().min() ** 2
+    largest = np.einsum("ij,ij->i", lower, lower).max()
+    return len(lower) < rank or _EPSILON * largest > HARMLESS * lower.diagonal().min() ** 2
 
 
 def _is_in_doubt(diagonal: np.ndarray, weights: Any, penalty: float, tolerance: float) -> bool:
@@ -95,12 +95,12 @@ def check_logistic(
         require(fit.converged and (_noise(diagonal, slopes / penalty) <= tolerance).all())
 
 
-def check_landmarks(root: np.ndarray, rank: int, penalty_per_row: float) -> None:
+def check_landmarks(lower: np.ndarray, rank: int, penalty_per_row: float) -> None:
     """Raise if landmarks with this Cholesky factor missed what the penalty would let through."""
-    diagonal = np.einsum("ij,ij->i", root, root)
+    diagonal = np.einsum("ij,ij->i", lower, lower)
     typical = np.median(diagonal, keepdims=True)
     is_hidden = _EPSILON * typical[0] > TOLERABLE * (penalty_per_row or 1.0)
-    if is_hidden and _EPSILON * typical[0] > HARMLESS and is_ill_conditioned(root, rank):
+    if is_hidden and _EPSILON * typical[0] > HARMLESS and is_ill_conditioned(lower, rank):
         raise PrecisionError
 
 

@@ -24,7 +24,7 @@ from kernelnb.kernels.vector import Linear
 from kernelnb.progress import progress
 from kernelnb.solvers.svm.problem import Problem, Solution, Status, Unbounded
 from kernelnb.solvers.svm.routes import Features
-from kernelnb.solvers.svm.training import Machine
+from kernelnb.solvers.svm.training import Trainer
 
 penalty = checks.number("a number above 0, or inf", lambda value: value > 0)
 
@@ -68,16 +68,16 @@ class SupportVectorMachine(KernelEstimator):
 
             yield show if self.verbose else lambda gap: None
 
-    def _machine(self, data: Data, *work: Any) -> Machine:
-        """`work` is what `Machine` takes after the parameters."""
+    def _trainer(self, data: Data, *work: Any) -> Trainer:
+        """`work` is what `Trainer` takes after the parameters."""
         gram, mapped = self._training_gram(data), finite_map(self.kernel_, data)
         features = (
             None if mapped is None else Features(mapped.width, lambda rows: mapped(data[rows]))
         )
-        return Machine(gram, features, self._checked(), *work)
+        return Trainer(gram, features, self._checked(), *work)
 
     def _solve(self, data: Data, problem: Problem) -> Solution:
-        solver = self._machine(data).solver()
+        solver = self._trainer(data).solver()
         previous = self._previous_by_row(data.shape[0])
         guess = None if previous is None else previous[problem.rows, 0]
         with self._gap_progress() as report:

@@ -11,7 +11,7 @@ from kernelnb.engine import threads
 from kernelnb.estimators.common.labels import Labelled
 from kernelnb.estimators.svm.base import explaining_unbounded
 from kernelnb.solvers.svm.problem import Problem, Solution
-from kernelnb.solvers.svm.training import Machine
+from kernelnb.solvers.svm.training import Trainer
 
 Pair = tuple[int, int]
 # Poses pairs whose rows lie end to end: from the rows, which are of a first class, their weights,
@@ -39,7 +39,7 @@ def _batches(sizes: Sequence[int]) -> list[list[Pair]]:
 
 
 def _solve_batch(
-    machine: Machine, labelled: Labelled, path: Sequence[Pose], pairs: list[Pair]
+    trainer: Trainer, labelled: Labelled, path: Sequence[Pose], pairs: list[Pair]
 ) -> dict[Pair, list[Solution]]:
     classes, sides = np.unique(pairs, return_inverse=True)
     rows = np.concatenate([labelled.members[each] for each in classes])
@@ -48,14 +48,14 @@ def _solve_batch(
     places = np.arange(ends[-1]) + np.repeat(sizes.cumsum()[sides] - ends, sizes[sides])
     first = np.repeat(np.arange(len(sides)) % 2 == 0, sizes[sides])
     starts, weights = np.append(0, ends[1::2]), labelled.weights[rows][places]
-    solved = machine.solve_each(
+    solved = trainer.solve_each(
         rows, [pose(places, first, weights, starts) for pose in path], starts
     )
     return {pair: own for pair, own in zip(pairs, solved, strict=True) if own}
 
 
 def solve_pairs(
-    machine: Machine,
+    trainer: Trainer,
     labelled: Labelled,
     path: Sequence[Pose],
     solve: Callable[[int, int], list[Solution]],
@@ -63,25 +63,25 @@ def solve_pairs(
 ) -> list[list[Solution]]:
     """For each pair, its solution to each problem on a `path` of growing bounds.
 
-    `solve` gives those of one pair. It takes what no batch settles, and all if the path is empty.
+    `solve` gives those of one pair. It takes what no batch solves, and all if the path is empty.
     """
     pairs = list(itertools.combinations(range(len(labelled.classes)), 2))
     found: dict[Pair, list[Solution]] = {}
 
     def in_batch(batch: list[Pair]) -> None:
-        found.update(_solve_batch(machine, labelled, path, batch))
+        found.update(_solve_batch(trainer, labelled, path, batch))
         report(len(found))
 
     def alone(pair: Pair) -> None:
         found[pair] = solve(*pair)
         report(len(found))
 
-    if path and len(pairs) > 1 and not machine.is_costly:
+    if path and len(pairs) > 1 and not trainer.is_costly:
         threads.run(in_batch, _batches(labelled.sizes.tolist()))
     left = [pair for pair in pairs if pair not in found]
     with explaining_unbounded("separate the classes"):
         # With many pairs, each gets a thread; with few, or a costly kernel, each gets them all.
-        if machine.is_costly or len(left) < 3 * threads.thread_count():
+        if trainer.is_costly or len(left) < 3 * threads.thread_count():
             for pair in left:
                 alone(pair)
         else:

@@ -75,21 +75,21 @@ class PairwiseClassifier(ClassifierMixin, SupportVectorMachine):
         if previous is not None and not np.array_equal(self.classes_, labelled.classes):
             previous = None
         count = len(labelled.classes)
-        machine = self._machine(data, 1.8 * (1 - 1 / count), count)
+        trainer = self._trainer(data, 1.8 * (1 - 1 / count), count)
 
         def solve(a: int, b: int, show: Callable[[float], None] = lambda gap: None) -> Any:
             rows, first, pair_weights = labelled.pair(a, b)
             guess = None if previous is None else previous[rows, np.where(first, b - 1, a)]
             problem = self._problem(rows, first, pair_weights)
-            return [machine.solver().solve(problem, report=show, guess=guess)]
+            return [trainer.solver().solve(problem, report=show, guess=guess)]
 
         path = [self._problems] if previous is None else []
         if count == 2:
             with self._gap_progress() as show:
-                solved = solve_pairs(machine, labelled, path, lambda a, b: solve(a, b, show))
+                solved = solve_pairs(trainer, labelled, path, lambda a, b: solve(a, b, show))
         else:
             with progress(self.verbose, type(self).__name__, count * (count - 1) / 2) as report:
-                solved = solve_pairs(machine, labelled, path, solve, report)
+                solved = solve_pairs(trainer, labelled, path, solve, report)
         self._adopt(data, labelled, [solution for (solution,) in solved])
         self._calibration = None
         if parameters["probability"] is True:

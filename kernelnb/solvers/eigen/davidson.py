@@ -20,15 +20,15 @@ from kernelnb.linalg.pivoted_cholesky import PivotedCholesky
 from kernelnb.linalg.symmetric import SymmetricProduct
 from kernelnb.solvers.eigen.full import Eigenpairs, descending_eigh, rounding_level
 
-_BLOCKS_HELD, _KEPT_SHARE = 10, 0.4
+_BLOCKS_HELD, _KEPT_FRACTION = 10, 0.4
 # A guess may miss a small cluster altogether; this much noise lets the iteration find it.
 _NOISE = 1e-3
 _ROWS_PER_PIVOT, _MOST_PIVOTS = 20, 640
-_PROBED_ROWS, _FLOPS_PER_QUICK_OUTPUT = 128, 1.7
+_PROBED_ROWS, _FLOPS_PER_FLOAT32_OUTPUT = 128, 1.7
 
 
 def block_size(count: int) -> int:
-    """Spare vectors widen the gap on which the last wanted pair's convergence depends."""
+    """Vectors to iterate on. Spare ones widen the gap that sets the last wanted pair's rate."""
     return count + 2 + count // 10
 
 
@@ -90,14 +90,14 @@ def _guess(gram: Gram, block: int, random: np.random.Generator) -> _Guess | None
 def _multiply(exact: SymmetricProduct, block: np.ndarray, tolerable_error: float) -> np.ndarray:
     """K times unit rows; in float32, if that is quicker and a probe shows it errs little enough."""
     gram, size, columns = exact.gram, block.shape[1], np.ascontiguousarray(block.T)
-    if tolerable_error and size > 8 * _PROBED_ROWS and (quick := gram.approximate()) is not gram:
-        flops = size**2 * (FLOPS_PER_CYCLE * quick.cost + _FLOPS_PER_QUICK_OUTPUT * len(block))
+    if tolerable_error and size > 8 * _PROBED_ROWS and (float32 := gram.in_float32()) is not gram:
+        flops = size**2 * (FLOPS_PER_CYCLE * float32.cost + _FLOPS_PER_FLOAT32_OUTPUT * len(block))
         rows = slice(None, None, size // _PROBED_ROWS)
         with contextlib.suppress(KernelOverflowError):  # float64 may still hold the values
             if flops < exact.flops(len(block)):
-                errors = quick.matvec(columns, rows) - gram.matvec(columns, rows)
+                errors = float32.matvec(columns, rows) - gram.matvec(columns, rows)
                 if np.sqrt(size * np.square(errors).mean(axis=0).max()) < tolerable_error:
-                    return quick.matvec(columns).T
+                    return float32.matvec(columns).T
     return exact(columns).T
 
 
@@ -152,7 +152,7 @@ def leading_eigenpairs(
         is_open[count:] &= is_open[count - 1]
         block = residuals[is_open]
         if held + len(block) > capacity:
-            kept = np.ascontiguousarray(rotation[:, : int(capacity * _KEPT_SHARE)].T)
+            kept = np.ascontiguousarray(rotation[:, : int(capacity * _KEPT_FRACTION)].T)
             old, held = held, len(kept)
             basis[:held], images[:held] = _product(kept, basis[:old]), _product(kept, images[:old])
             projection[:held, :held], means[:held] = np.diag(values[:held]), kept @ means[:old]

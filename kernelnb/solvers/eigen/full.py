@@ -58,7 +58,7 @@ def rounding_level(diagonal: np.ndarray, values: np.ndarray) -> float:
 
 
 def signs(vectors: np.ndarray) -> np.ndarray:
-    """What makes each column's largest entry positive; the first, of those that tie."""
+    """The ±1 that makes each column's largest entry positive; the first, of those that tie."""
     sizes = np.abs(vectors)
     largest = (sizes >= (1 - 10 * ACCURACY) * sizes.max(axis=0)).argmax(axis=0)
     return np.where(vectors[largest, np.arange(len(largest))] < 0, -1.0, 1.0)

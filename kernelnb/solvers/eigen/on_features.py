@@ -13,7 +13,7 @@ from kernelnb.linalg import householder
 from kernelnb.solvers.design import Design, LinearModel
 from kernelnb.solvers.results import PrecisionError
 
-# The usual SVD errs by a rounding of the largest value, which is fine for values above this share.
+# The usual SVD errs by a rounding of the largest value, which suits values above this fraction.
 _WELL_SCALED = 1e-6
 # How far the scores may be from uncorrelated and of the right variance, before and after mending.
 _NEGLIGIBLE_ERROR, _MOST_ERROR = 1e-7, 1e-2

@@ -48,7 +48,7 @@ class Space:
     def squared_norms(
         self, sums: np.ndarray, members: np.ndarray, weights: np.ndarray
     ) -> np.ndarray:
-        """Of one run's sums of feature vectors."""
+        """The squared norm of each cluster's weighted sum of feature vectors, for one run."""
         own = sums[members, np.arange(len(members))] * weights
         return _totals(members, own, len(sums))
 
@@ -60,24 +60,24 @@ class Space:
 
 
 class FiniteSpace(Space):
-    """A row k of the operator has the features `root⁻¹ k`. They are never all formed."""
+    """A row k of the operator has the features `lower⁻¹ k`. They are never all formed."""
 
     def __init__(
-        self, gram: Gram, diagonal: np.ndarray, unique: np.ndarray, root: np.ndarray
+        self, gram: Gram, diagonal: np.ndarray, unique: np.ndarray, lower: np.ndarray
     ) -> None:
         super().__init__(gram, diagonal, unique)
-        self.root = root
+        self.lower = lower
 
     def features(self, rows: np.ndarray) -> np.ndarray:
-        """Of rows of the operator, or of sums of them."""
+        """The feature vectors of some rows of the operator, or of sums of such rows."""
         features = rows.copy()
-        triangular.solve_lower(self.root, features.T)
+        triangular.solve_lower(self.lower, features.T)
         return features
 
     def coefficients(self, sums: np.ndarray) -> np.ndarray:
         """Columns that take a row of the operator to its inner products with the sums."""
         columns = self.features(sums).T.copy()
-        triangular.solve_lower(self.root, columns, transposed=True)
+        triangular.solve_lower(self.lower, columns, transposed=True)
         return columns
 
     def squared_norms(
@@ -209,7 +209,7 @@ def lloyd(
 ) -> list[Clustering]:
     """One clustering for each row of `seeds`, which holds distinct rows of positive weight.
 
-    A run ends when no row moves, or when a step lowers its inertia by at most the share `tol`.
+    A run ends when no row moves, or when a step lowers its inertia by at most the fraction `tol`.
     """
     (runs, count), size = seeds.shape, len(weights)
     sums = np.zeros((runs, count, space.gram.shape[1]))
@@ -226,7 +226,7 @@ def lloyd(
     rounding = 1e-14 * magnitudes[giants]
 
     def measure(run: int) -> np.ndarray:
-        """Returns the size of each sum."""
+        """Update a run's masses and norms, and return the squared norm of each cluster's sum."""
         masses[run] = _totals(members[run], weights, count)
         squared = space.squared_norms(sums[run], members[run], weights)
         own = _totals(members[run, loners], space.unique[loners] * weights[loners] ** 2, count)

@@ -34,7 +34,7 @@ def draw_seeds(
 ) -> np.ndarray:
     """Distinct rows for each run and cluster, from uniform `draws` of [run, cluster, trial].
 
-    A row's chance is its weight, times its squared distance from earlier seeds if `spread`.
+    A row's probability is its weight, times its squared distance from earlier seeds if `spread`.
     `unique` is as in `lloyd.Space`.
     """
     diagonal = gram.diag() + unique
@@ -47,8 +47,8 @@ def draw_seeds(
         trials = draws[:, cluster, : None if is_greedy else 1]
         picks = np.empty(trials.shape, np.int64)
         for run in each:
-            chances = unused[run] * squares[run] if is_greedy else unused[run]
-            ends = np.cumsum(chances if chances.any() else unused[run])
+            probabilities = unused[run] * squares[run] if is_greedy else unused[run]
+            ends = np.cumsum(probabilities if probabilities.any() else unused[run])
             picks[run] = ends.searchsorted(trials[run] * ends[-1], "right")
         best = np.zeros(runs, np.int64)
         if spread:

@@ -13,14 +13,17 @@ _CERTAIN = 8
 
 
 def prior_importance(weights: np.ndarray, rarities: np.ndarray | None) -> np.ndarray:
-    """From weights that add up to 1, and how rare each row's target is."""
+    """Each row's importance before the survey: its weight, raised if its target is rare.
+
+    `weights` add up to 1.
+    """
     return weights if rarities is None else weights + in_proportion(weights, rarities)
 
 
 def importance(
     prior: np.ndarray, weights: np.ndarray, errors: np.ndarray | None = None
 ) -> np.ndarray:
-    """After the survey. Landmarks lower a model's error most where that error is large."""
+    """Each row's importance after the survey: landmarks help most where the pilot errs most."""
     if errors is None:
         return prior
     counts = in_proportion(weights, errors)
@@ -36,9 +39,9 @@ def worst_explained(
 
     Being missed at all counts too, or a rare column of large values would hide one of small ones.
     """
-    shares = in_proportion(counts, missed)
-    worst = largest(shares, count // _CERTAIN)
-    shares += in_proportion(counts, missed > 0)
-    shares += in_proportion(counts)
-    shares[worst] = 0
-    return priority_sample(shares, count - len(worst), random).including(Sample.certain(worst))
+    scores = in_proportion(counts, missed)
+    worst = largest(scores, count // _CERTAIN)
+    scores += in_proportion(counts, missed > 0)
+    scores += in_proportion(counts)
+    scores[worst] = 0
+    return priority_sample(scores, count - len(worst), random).including(Sample.certain(worst))

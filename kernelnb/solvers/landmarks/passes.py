@@ -26,7 +26,7 @@ from kernelnb.solvers.logistic.hessians import class_moments
 _TILE_VALUES, _SKETCH_ROWS, _LEADING_ROWS = 1 << 18, 2048, 8192
 
 
-class Block(NamedTuple):
+class RowBlock(NamedTuple):
     """Some rows: their operator against the landmarks, and where they start among all rows."""
 
     gram: Gram
@@ -40,7 +40,7 @@ class Rows(Protocol):
 
     size: int
 
-    def total(self, function: Callable[[Block], np.ndarray]) -> np.ndarray:
+    def total(self, function: Callable[[RowBlock], np.ndarray]) -> np.ndarray:
         """The sum of a function over blocks that hold each row once."""
 
 
@@ -76,13 +76,13 @@ def tile_scores(tile: np.ndarray, x: np.ndarray) -> np.ndarray:
     return skinny.product(tile, x[:-1].astype(tile.dtype, copy=False)) + x[-1]
 
 
-def roughly(block: Block, function: Callable[[Block], np.ndarray]) -> np.ndarray:
+def with_float32_values(block: RowBlock, function: Callable[[RowBlock], np.ndarray]) -> np.ndarray:
     with contextlib.suppress(KernelOverflowError), np.errstate(all="ignore"):
-        return require_finite(function(block._replace(gram=block.gram.approximate())))
+        return require_finite(function(block._replace(gram=block.gram.in_float32())))
     return function(block)
 
 
-def loss_gradient(block: Block, loss: Loss, x: np.ndarray) -> np.ndarray:
+def loss_gradient(block: RowBlock, loss: Loss, x: np.ndarray) -> np.ndarray:
     """The gradient of the loss, flattened, and then its value. Each tile is evaluated once."""
 
     tiles = _Tiles(block.gram, len(x) - 1)
@@ -98,13 +98,13 @@ def loss_gradient(block: Block, loss: Loss, x: np.ndarray) -> np.ndarray:
 
 
 def moments(
-    block: Block,
+    block: RowBlock,
     rank: int,
     curvature: Callable[[np.ndarray, np.ndarray], np.ndarray] = lambda tile, weights: weights,
-    root: np.ndarray | None = None,
+    lower: np.ndarray | None = None,
     merged: int = 1,
 ) -> np.ndarray:
-    """The lower triangle of Σ h a aᵀ, for a = [k, 1] or, given the root L, a = [L⁻¹ k, 1].
+    """The lower triangle of Σ h a aᵀ, for a = [k, 1] or, if `lower` is L, a = [L⁻¹ k, 1].
 
     With `merged` above 1 it is an estimate, from a sketch with that many times fewer rows.
     """
@@ -120,22 +120,22 @@ def moments(
             tile = tiles.of(rows := rows[rows < chunk.stop])
             factors = signs[rows] * np.sqrt(curvature(tile, block.weights[rows]))
             sketches.add_rows(tile, factors, sketch[part][own])
-        if root is not None:
-            triangular.solve_lower(root, sketch[part, :-1].T)
+        if lower is not None:
+            triangular.solve_lower(lower, sketch[part, :-1].T)
 
     for chunk in threads.spans(size, _SKETCH_ROWS * merged):
         sketch = room[: -(-(chunk.stop - chunk.start) // merged)]
-        parts = threads.spans(len(sketch), tiles.height // (1 if root is not None else 2))
+        parts = threads.spans(len(sketch), tiles.height // (1 if lower is not None else 2))
         list(results_of(block.gram, functools.partial(fill, chunk=chunk, sketch=sketch), parts))
         dense.add_gram(out, sketch)
     return out
 
 
 def leading_moments(
-    block: Block,
+    block: RowBlock,
     x: np.ndarray,
     curvatures: Callable[[np.ndarray, np.ndarray], np.ndarray],
-    root: np.ndarray | None,
+    lower: np.ndarray | None,
     rank: int,
 ) -> np.ndarray:
     """As `moments` on the first `rank` landmarks, for each output's own h given the scores of x."""
@@ -149,5 +149,5 @@ def leading_moments(
     parts = threads.spans(size, tiles.height)
     for batch in threads.spans(len(parts), _LEADING_ROWS // tiles.height):
         features, h = zip(*results_of(block.gram, of_tile, parts[batch]), strict=True)
-        out += class_moments(np.vstack(features), np.vstack(h), block.start + batch.start, root)
+        out += class_moments(np.vstack(features), np.vstack(h), block.start + batch.start, lower)
     return out

@@ -15,14 +15,14 @@ from kernelnb.engine.operators.wrappers import FLOPS_PER_CYCLE, FLOPS_PER_READ
 from kernelnb.linalg import dense, triangular
 from kernelnb.linalg.cg import Operator
 from kernelnb.solvers.landmarks.passes import (
-    Block,
     Loss,
+    RowBlock,
     Rows,
     leading_moments,
     loss_gradient,
     moments,
-    roughly,
     tile_scores,
+    with_float32_values,
 )
 from kernelnb.solvers.logistic.hessians import InverseHessian, leading_rank
 
@@ -35,37 +35,37 @@ class LandmarkProblem:
     """Σ loss + ½ penalty ‖f‖², where ‖f‖ = ‖Lᵀ β‖ for the Cholesky factor L of the landmarks."""
 
     def __init__(
-        self, rows: Rows, root: np.ndarray, cost: float, weight: float, fit_intercept: bool
+        self, rows: Rows, lower: np.ndarray, cost: float, weight: float, fit_intercept: bool
     ) -> None:
         """`cost` is in cycles per kernel value, and `weight` is the rows' total."""
-        self.rows, self.root, self.fit_intercept = rows, root, fit_intercept
-        self.rank, self.cost, self.weight, self.is_rough = len(root), cost, weight, False
+        self.rows, self.lower, self.fit_intercept = rows, lower, fit_intercept
+        self.rank, self.cost, self.weight, self.is_rough = len(lower), cost, weight, False
         self.flops_per_value = FLOPS_PER_CYCLE * cost + FLOPS_PER_READ
         # The rounding error of Σ w k kᵀ, as the features L⁻¹ k would see it.
         probes = np.random.default_rng(0).standard_normal((self.rank, 4))
         with threads.serial_blas():
-            triangular.solve_lower(root, probes)
-        largest = np.einsum("ij,ij->i", root, root).max()
+            triangular.solve_lower(lower, probes)
+        largest = np.einsum("ij,ij->i", lower, lower).max()
         with np.errstate(over="ignore"):
             self.least_penalty = np.finfo(float).eps * weight * largest
             self.noise = self.least_penalty * largest * np.square(probes).sum() / 4
 
     def on_first(self, count: int) -> LandmarkProblem:
         """The problem on the first landmarks, which explain the most."""
-        root = self.root[:count, :count].copy()
-        return LandmarkProblem(self.rows, root, self.cost, self.weight, self.fit_intercept)
+        lower = self.lower[:count, :count].copy()
+        return LandmarkProblem(self.rows, lower, self.cost, self.weight, self.fit_intercept)
 
-    def _total(self, function: Callable[[Block], np.ndarray]) -> np.ndarray:
+    def _total(self, function: Callable[[RowBlock], np.ndarray]) -> np.ndarray:
         """While `is_rough` is set, passes use float32 kernel values where the operator has them."""
         return self.rows.total(
-            functools.partial(roughly, function=function) if self.is_rough else function
+            functools.partial(with_float32_values, function=function) if self.is_rough else function
         )
 
     @functools.cached_property
     def _landmark_matrix(self) -> np.ndarray:
-        out = np.zeros(self.root.shape)
+        out = np.zeros(self.lower.shape)
         for part in threads.spans(self.rank, 512):
-            dense.add_gram(out[part.start :, part.start :], self.root[part.start :, part].T)
+            dense.add_gram(out[part.start :, part.start :], self.lower[part.start :, part].T)
         return out
 
     def evaluate(
@@ -73,17 +73,17 @@ class LandmarkProblem:
     ) -> tuple[float, np.ndarray]:
         """The objective and its gradient, from one pass."""
         total = self._total(functools.partial(loss_gradient, loss=loss, x=x))
-        gradient, slopes = total[:-1].reshape(x.shape), dense.transposed_product(self.root, x[:-1])
-        gradient[:-1] += dense.product(self.root, penalty * slopes)
+        gradient, slopes = total[:-1].reshape(x.shape), dense.transposed_product(self.lower, x[:-1])
+        gradient[:-1] += dense.product(self.lower, penalty * slopes)
         gradient[-1] *= self.fit_intercept
         return total[-1] + (penalty * slopes * slopes).sum() / 2, gradient
 
     def hessian(self, loss: Loss, x: np.ndarray, whiten: bool, merged: int) -> np.ndarray:
         curvature = functools.partial(_curvature, loss=loss, x=x)
-        root = self.root if whiten else None
+        lower = self.lower if whiten else None
         return self._total(
             functools.partial(
-                moments, rank=self.rank, curvature=curvature, root=root, merged=merged
+                moments, rank=self.rank, curvature=curvature, lower=lower, merged=merged
             )
         )
 
@@ -93,9 +93,9 @@ class LandmarkProblem:
         """The loss's Hessian for each output alone, on the leading landmarks."""
         flops = self.rows.size * self.rank * (self.flops_per_value + 4 * x.shape[1])
         rank = leading_rank(self.rank, x.shape[1], flops)
-        root = self.root[:rank, :rank] if whiten else None
+        lower = self.lower[:rank, :rank] if whiten else None
         return self._total(
-            functools.partial(leading_moments, x=x, curvatures=curvatures, root=root, rank=rank)
+            functools.partial(leading_moments, x=x, curvatures=curvatures, lower=lower, rank=rank)
         )
 
     def inverse(
@@ -111,9 +111,9 @@ class LandmarkProblem:
 
         def solve(gradient: np.ndarray) -> np.ndarray:
             step = np.array(gradient, order="C")
-            triangular.solve_lower(self.root, step[:-1])
+            triangular.solve_lower(self.lower, step[:-1])
             step = inverse(step)
-            triangular.solve_lower(self.root, step[:-1], transposed=True)
+            triangular.solve_lower(self.lower, step[:-1], transposed=True)
             return step
 
         return solve if whitened else inverse

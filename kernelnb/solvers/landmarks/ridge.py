@@ -7,7 +7,7 @@ import contextlib
 import numpy as np
 
 from kernelnb.engine import threads
-from kernelnb.linalg.cg import Solution, conjugate_gradients
+from kernelnb.linalg.cg import IterativeSolution, conjugate_gradients
 from kernelnb.solvers.landmarks.problem import LandmarkProblem
 from kernelnb.solvers.results import Fit, Settings
 
@@ -36,7 +36,7 @@ def _iterate(
     alpha: float,
     b: np.ndarray,
     settings: Settings,
-) -> Solution | None:
+) -> IterativeSolution | None:
     """None if the iteration breaks down."""
     with contextlib.suppress(np.linalg.LinAlgError):
         return conjugate_gradients(
@@ -51,7 +51,10 @@ def _iterate(
 
 
 def _rows_to_merge(problem: LandmarkProblem, whiten: bool, tol: float) -> int:
-    """A sketch of s rows leaves √(m/s) of the error after a pass: fewer rows, more passes."""
+    """How many rows to add up in each row of the Hessian's sketch, for the least total work.
+
+    A sketch of s rows leaves √(m/s) of the error after a pass: fewer rows, more passes.
+    """
     size, rank = problem.rows.size, problem.rank
     merged = np.arange(2, min(size // (4 * rank), 64) + 1)
     passes = 2 * np.log(tol) / np.log(rank * merged / size)

@@ -17,7 +17,7 @@ from kernelnb.linalg.pivoted_cholesky import EXPLAINED
 from kernelnb.linalg.sampling import in_proportion
 
 _TILE_ROWS, _TARGETS_AT_ONCE = 256, 1 << 18
-# The pilot model's penalty, as a share of its mean eigenvalue.
+# The pilot model's penalty, as a fraction of its mean eigenvalue.
 _PILOT_PENALTY = 1e-4
 
 
@@ -52,7 +52,10 @@ class Targets:
             return np.clip((columns - self.means) / self.deviations, -1e100, 1e100)
 
     def rarities(self, y: np.ndarray) -> np.ndarray:
-        """Squared norms give all classes an equal share. For numbers, they would chase noise."""
+        """How unusual each row's target is: the norm of its standardised values.
+
+        For classes it is squared, which gives each the same total. For numbers that chases noise.
+        """
         squares = np.concatenate([_squares(self.standardised(y[part])) for part in self._parts(y)])
         return squares if y.ndim == 1 else np.sqrt(squares, out=squares)
 
@@ -86,7 +89,7 @@ class Pilot(NamedTuple):
 def survey(
     gram: Gram,
     diagonal: np.ndarray,
-    root: np.ndarray,
+    lower: np.ndarray,
     pilot: Pilot | None = None,
     y: np.ndarray | None = None,
 ) -> np.ndarray:
@@ -98,14 +101,14 @@ def survey(
 
     def fill(part: slice) -> None:
         features = gram.block(part)
-        triangular.solve_lower(root, features.T)
+        triangular.solve_lower(lower, features.T)
         # Explaining too much is a fault too: it shows a kernel that is not valid.
         missed = np.abs(diagonal[part] - _squares(features))
         out[0, part] = missed * (missed > EXPLAINED * diagonal[part])
         if pilot is not None and y is not None:
             out[1, part] = pilot.errors(features, y[part])
 
-    height = max(_TILE_ROWS, (1 << (20 if gram.is_costly else 16)) // len(root))
+    height = max(_TILE_ROWS, (1 << (20 if gram.is_costly else 16)) // len(lower))
     with threads.serial_blas():
         list(results_of(gram, fill, threads.even_spans(len(diagonal), height)))
     return out

@@ -45,17 +45,17 @@ class _Exact:
         # A refresh may cost a few products; small problems get the whole Hessian.
         rank = max(256, min(math.sqrt(3 * flops / self.size), memory_limit() / (32 * self.size)))
         self.cholesky = PivotedCholesky(gram, np.random.default_rng(0), weights).extend(int(rank))
-        self.root, rank = self.cholesky.root, self.cholesky.rank
+        self.lower, rank = self.cholesky.pivot_factor, self.cholesky.rank
         flops += 2 * FLOPS_PER_READ * self.size * rank
         self.refresh_cost = max(1.0, 2 * self.size * rank**2 / flops)
         self.leading = leading_rank(rank, outputs, flops)
         self.probe = np.random.default_rng(0).normal(0, self.size**-0.5, self.size)
         self.image = self.product(self.probe[:, None])[:, 0]
         # The error of a kernel value: rounding, or a precomputed matrix's slight asymmetry.
-        by_factor = self.root @ (self.probe @ self.cholesky.factor)
+        by_factor = self.lower @ (self.probe @ self.cholesky.factor)
         self.noise = np.abs(by_factor - self.image[self.cholesky.pivots]).max(initial=0.0)
 
-    def audit(self, x: np.ndarray, value: float) -> float:
+    def true_value(self, x: np.ndarray, value: float) -> float:
         """For the probe p, p·values is (K p)·coefficients unless the values have drifted."""
         values, coefficients = x[: self.size], x[self.size + 1 :]
         drift = np.abs(self.probe @ values - self.image @ coefficients).max()
@@ -96,7 +96,7 @@ class _Exact:
             on_pivots, coefficients = step[:-1] - outside * inside, outside * gradient[:-1]
             # A factor that spans K gives the values sooner, and with no rounding outside its span.
             values = None if outside else dense.product(factor, on_pivots)
-            triangular.solve_lower(self.root, on_pivots, transposed=True)
+            triangular.solve_lower(self.lower, on_pivots, transposed=True)
             coefficients[pivots] += on_pivots
             values = self.product(coefficients) if values is None else values
             return np.concatenate([values, step[-1:], coefficients])
@@ -121,7 +121,12 @@ def solve_logistic(
     with threads.serial_blas():
         objective = _Exact(gram, y, weights[rows], penalty, len(intercepts), fit_intercept)
         x, iterations, converged = minimise(
-            objective, x, settings.tol, settings.max_iter, settings.report, audit=objective.audit
+            objective,
+            x,
+            settings.tol,
+            settings.max_iter,
+            settings.report,
+            true_value=objective.true_value,
         )
     coefficients = np.zeros((len(weights), len(intercepts)))
     coefficients[rows] = x[size + 1 :]

@@ -34,11 +34,11 @@ def _for_each_class(function: Callable[[Any], None], classes: Sequence[Any], ran
 
 
 def class_moments(
-    features: np.ndarray, curvatures: np.ndarray, seed: int = 0, root: np.ndarray | None = None
+    features: np.ndarray, curvatures: np.ndarray, seed: int = 0, lower: np.ndarray | None = None
 ) -> np.ndarray:
     """For each column h of `curvatures`, an estimate of the lower triangle of Σ h a aᵀ.
 
-    a is [features, 1] or, given the root L, [L⁻¹ features, 1].
+    a is [features, 1] or, given the Cholesky factor L, [L⁻¹ features, 1].
     """
     features, (size, rank) = np.ascontiguousarray(features), features.shape
     out, signs = np.zeros((curvatures.shape[1], rank + 1, rank + 1)), sketches.signs(size, seed)
@@ -46,8 +46,8 @@ def class_moments(
     def add(output: int) -> None:
         sketch = np.zeros((min(size, _GROUPS_PER_FEATURE * (rank + 1)), rank + 1))
         sketches.add_rows(features, signs * np.sqrt(curvatures[:, output]), sketch)
-        if root is not None:
-            solve_lower(root, sketch[:, :-1].T)
+        if lower is not None:
+            solve_lower(lower, sketch[:, :-1].T)
         blas.add_square(out[output], sketch.T)
 
     _for_each_class(add, range(len(out)), rank)
@@ -70,7 +70,7 @@ class InverseHessian:
         metric: np.ndarray | None = None,
     ) -> None:
         def whole(loss: np.ndarray) -> np.ndarray:
-            """With the intercept first, so that it is among the leading unknowns."""
+            """The loss's Hessian plus the penalty's, with the intercept moved to the front."""
             rank, total = len(loss) - 1, np.empty(loss.shape)
             total[0] = 0.0
             total[:, 0] = np.append(loss[-1, -1], loss[-1, :-1]) * fit_intercept
@@ -82,26 +82,31 @@ class InverseHessian:
                 total[1:, 1:] += loss[:-1, :-1]
             return total
 
-        self.root, self.adjustments = dense.root_nearly(lambda: whole(shared)), by_class
+        self.lower, self.adjustments = dense.jittered_cholesky(lambda: whole(shared)), by_class
         if by_class is not None:
             leading = np.append(np.arange(by_class.shape[1] - 1), -1)
             floor = _SHARED_PART * shared[np.ix_(leading, leading)]
-            corner = np.tril(self.root[: len(leading), : len(leading)])
+            corner = np.tril(self.lower[: len(leading), : len(leading)])
 
             def adjust(own: np.ndarray) -> None:
-                """What turns the shared inverse into its own, between the two triangular solves."""
-                solve_lower(dense.root_nearly(lambda: whole(own + floor)), half := corner.copy())
+                """Overwrite a class's Hessian H with Lᵀ H⁻¹ L, for the shared factor L.
+
+                Applied between the solves with L and Lᵀ, that gives H⁻¹ on the leading features.
+                """
+                solve_lower(
+                    dense.jittered_cholesky(lambda: whole(own + floor)), half := corner.copy()
+                )
                 np.matmul(half.T, half, out=own)
 
             _for_each_class(adjust, list(by_class), len(leading))
 
     def __call__(self, gradient: np.ndarray) -> np.ndarray:
         step = np.concatenate([gradient[-1:], gradient[:-1]])
-        solve_lower(self.root, step)
+        solve_lower(self.lower, step)
         if self.adjustments is not None:
             leading = step[: self.adjustments.shape[1]]
             own = np.matmul(self.adjustments, leading.T[:, :, None].copy())[:, :, 0]
             # A shift of all scores changes no probability, so steps sum to 0 over the classes.
             leading[:] = (own - own.sum(axis=0) / len(own)).T
-        solve_lower(self.root, step, transposed=True)
+        solve_lower(self.lower, step, transposed=True)
         return np.concatenate([step[1:], step[:1]])

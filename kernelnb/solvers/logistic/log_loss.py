@@ -49,7 +49,7 @@ def _turn_into_slopes(
 
 
 def _log_odds(scores: np.ndarray) -> np.ndarray:
-    """Against each row's most probable class."""
+    """The scores less each row's largest, so that their exponentials cannot overflow."""
     _less_largest(np.ascontiguousarray(scores), logs := np.empty(scores.shape))
     return logs
 
@@ -75,6 +75,6 @@ class LogLoss:
         """The second derivative by each score, for changes that sum to 0 over many classes."""
         if (count := scores.shape[1]) == 1:
             return weights[:, None] * special.expit(scores) * special.expit(-scores)
-        shares = np.exp(_log_odds(scores))
-        shares /= np.einsum("ij->i", shares)[:, None]
-        return shares * (1 - shares) * (weights * count / (count - 1))[:, None]
+        probabilities = np.exp(_log_odds(scores))
+        probabilities /= np.einsum("ij->i", probabilities)[:, None]
+        return probabilities * (1 - probabilities) * (weights * count / (count - 1))[:, None]

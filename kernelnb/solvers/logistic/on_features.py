@@ -24,10 +24,10 @@ _VALUES_AT_ONCE = 1 << 20
 _LEAST_PROBABILITY = 1e-12
 # Newton's estimate of the gain is trusted once no log-probability falls by more than this.
 _TRUSTED_FALL = 0.5
-# By this share, the objective that the saved weights give may exceed the solver's.
+# By this fraction, the objective that the saved weights give may exceed the solver's.
 _MOST_EXCESS = 1e-3
 _SEARCH_STEPS, _MOST_STALLS = 80, 3
-# A descent that rounding stops has converged if it expects no more than this share.
+# A descent that rounding stops has converged if it expects no more than this fraction.
 _STALLED_GAIN = 1e-5
 # Relative to an ordinary row.
 _LARGE_ROW, _LARGEST_RESOLVED = 1e3, 1e11
@@ -70,9 +70,9 @@ def _reduce_roots(
     contrasts, parts = _contrasts(classes), []
     for k in range(classes):
         directions = probabilities @ (contrasts[k] - contrasts)
-        shares = np.where(y == k, np.maximum(probabilities[:, k], _LEAST_PROBABILITY), 1.0)
-        targets = (y == k) * np.sqrt(weights / shares)
-        directions *= np.sqrt(weights * np.where(y == k, shares, probabilities[:, k]))[:, None]
+        floored = np.where(y == k, np.maximum(probabilities[:, k], _LEAST_PROBABILITY), 1.0)
+        targets = (y == k) * np.sqrt(weights / floored)
+        directions *= np.sqrt(weights * np.where(y == k, floored, probabilities[:, k]))[:, None]
         block = (directions[:, :, None] * rows[:, None, :]).reshape(len(rows), -1)
         parts.append(Reduction.of(np.hstack([block, targets[:, None]]), scales))
     return sum(parts[1:], parts[0])
@@ -107,12 +107,12 @@ class _Objective:
         )
         scales = hessian.diagonal() ** -0.5
         hessian *= np.outer(scales, scales)
-        root, failed = lapack.dpotrf(hessian)
+        upper, failed = lapack.dpotrf(hessian)
         norm = np.abs(hessian).sum(axis=0).max()
-        if failed or not np.isfinite(norm) or lapack.dpocon(root, norm)[0] * _MOST_CONDITION < 1:
+        if failed or not np.isfinite(norm) or lapack.dpocon(upper, norm)[0] * _MOST_CONDITION < 1:
             return None
         gradient = design.total(_transposed_product, slopes) @ self.to_scores.T + self.penalties * x
-        step = scales * lapack.dpotrs(root, -scales * gradient.T.ravel())[0]
+        step = scales * lapack.dpotrs(upper, -scales * gradient.T.ravel())[0]
         return step.reshape(x.shape[::-1]).T
 
     def step_by_least_squares(self, x: np.ndarray, probabilities: np.ndarray) -> np.ndarray:

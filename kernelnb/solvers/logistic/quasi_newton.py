@@ -5,18 +5,18 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from kernelnb.linalg.cg import Operator, Solution, report_error
+from kernelnb.linalg.cg import IterativeSolution, Operator, report_error
 from kernelnb.progress import Report
 
 _MEMORY, _LINE_SEARCH_STEPS = 30, 40
 # Rounding has won after this many iterations that lower neither the objective nor the error.
 # Below the error `_ACCEPTABLE` that takes fewer, and it counts as convergence.
 _PATIENCE, _LATE_PATIENCE, _ACCEPTABLE = 50, 15, 1e-5
-# The Hessian counts as stale once the objective has fallen by this share.
+# The Hessian counts as stale once the objective has fallen by this fraction.
 _STALE_DROP, _SHARED_STALE_DROP = 0.003, 0.03
-# Below this share of the first value, as on separable data, errors are measured against it.
+# Below this fraction of the first value, as on separable data, errors are measured against it.
 _NEGLIGIBLE = 1e-3
-# Of points whose objectives agree to this share, the one of least error is the best.
+# Of points whose objectives agree to this fraction, the one of least error is the best.
 _SLACK = 1e-5
 
 
@@ -57,7 +57,7 @@ class _Corrections:
     def clear(self) -> None:
         self.count, self.scale = 0, 1.0
 
-    def _shares(self, gradient: np.ndarray) -> np.ndarray:
+    def _coefficients(self, gradient: np.ndarray) -> np.ndarray:
         held = slice(self.count)
         return self.inverse[held, held] @ (self.steps[held, : gradient.size] @ gradient.ravel())
 
@@ -68,13 +68,15 @@ class _Corrections:
             self.steps[new], self.changes[new] = step.ravel(), change.ravel()
             self.newton_changes[new], self.curvatures[new] = newton_change.ravel(), curvature
             self.inverse[new] = self.inverse[:, new] = 0.0
-            self.inverse[: self.count, new] = self._shares(change) / -curvature
+            self.inverse[: self.count, new] = self._coefficients(change) / -curvature
             self.inverse[new, new], self.scale = 1 / curvature, curvature / expected
 
     def apply(self, gradient: np.ndarray, newton: np.ndarray) -> np.ndarray:
-        held, shares = slice(self.count), self._shares(gradient)
-        direction = self.scale * (newton.ravel() - shares @ self.newton_changes[held])
-        misses = self.curvatures[held] * shares - self.changes[held] @ direction[: gradient.size]
+        held, coefficients = slice(self.count), self._coefficients(gradient)
+        direction = self.scale * (newton.ravel() - coefficients @ self.newton_changes[held])
+        misses = (
+            self.curvatures[held] * coefficients - self.changes[held] @ direction[: gradient.size]
+        )
         direction += misses @ self.inverse[held, held] @ self.steps[held]
         return direction.reshape(newton.shape)
 
@@ -109,12 +111,12 @@ def minimise(
     max_iter: int,
     report: Report,
     rough: Rough | None = None,
-    audit: Callable[[np.ndarray, float], float] = lambda x, value: value,
-) -> Solution:
+    true_value: Callable[[np.ndarray, float], float] = lambda x, value: value,
+) -> IterativeSolution:
     """Stops when the squared Newton decrement is `tol`² of the objective, which is positive.
 
     Past the optimum, the corrections can learn to fit the rounding in a point's carried values.
-    `audit` gives a point's true objective, and the result is the best point by that measure.
+    `true_value` gives a point's true objective, and the result is the best point by that measure.
     """
     value, gradient = objective.evaluate(x)
     age, value_at_refresh, least = np.inf, np.inf, _NEGLIGIBLE * value
@@ -154,7 +156,7 @@ def minimise(
         if value < (1 - 1e-6) * lowest_value or error < 0.9 * lowest_error:
             lowest_value, lowest_error = min(value, lowest_value), min(error, lowest_error)
             last_gain = iteration
-        actual = audit(x, value)
+        actual = true_value(x, value)
         slack = _SLACK * max(actual, least)
         if actual < best_value - slack or (actual <= best_value + slack and error <= best_error):
             best, best_value, best_error = x, actual, error
@@ -173,4 +175,4 @@ def minimise(
         else:
             break
     converged = best_error <= max(tol, _ACCEPTABLE * (iteration < max_iter))
-    return Solution(best, iteration, bool(converged))
+    return IterativeSolution(best, iteration, bool(converged))

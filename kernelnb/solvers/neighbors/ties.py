@@ -14,7 +14,7 @@ from kernelnb.engine.jit import compiled, subroutine
 from kernelnb.engine.operators.gram import Gram
 from kernelnb.engine.operators.wrappers import results_of
 
-# Squared distances that differ by a larger share than this are in their true order.
+# Squared distances that differ by a larger fraction than this are in their true order.
 _ROUNDING = 1e-11
 _BLOCK_VALUES = 1 << 21
 

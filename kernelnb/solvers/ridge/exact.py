@@ -15,7 +15,7 @@ from kernelnb.engine.operators.caching import for_reuse
 from kernelnb.engine.operators.gram import Gram
 from kernelnb.engine.operators.wrappers import FLOPS_PER_CYCLE, FLOPS_PER_READ, select
 from kernelnb.linalg import dense
-from kernelnb.linalg.cg import Operator, Solution, conjugate_gradients
+from kernelnb.linalg.cg import IterativeSolution, Operator, conjugate_gradients
 from kernelnb.linalg.pivoted_cholesky import PivotedCholesky
 from kernelnb.linalg.symmetric import SymmetricProduct
 from kernelnb.solvers.results import Fit, Settings
@@ -23,11 +23,11 @@ from kernelnb.solvers.ridge.singular import solve_singular
 
 # Up to this many rows, a float64 factorisation is quicker than anything cleverer.
 _FEW_ROWS = 1500
-# A float32 factor is a good preconditioner while the penalty is this share of the diagonal.
-_NARROW_PENALTY, _NARROW_ITERATIONS = 2e-5, 30
+# A float32 factor is a good preconditioner while the penalty is this fraction of the diagonal.
+_FLOAT32_PENALTY, _FLOAT32_ITERATIONS = 2e-5, 30
 _FIRST_RANK, _RANK_GROWTH = 128, 1.4
-# The share of a factorisation's cost that may go into finding out whether it can be avoided.
-_PROBING_SHARE = 0.12
+# The fraction of a factorisation's cost that may go into finding out whether it can be avoided.
+_PROBING_FRACTION = 0.12
 
 
 class _System:
@@ -38,11 +38,11 @@ class _System:
         self.size, self.product = len(weights), SymmetricProduct(gram)
         self.penalties = alpha / np.maximum(weights, alpha * 1e-300)
         self.diagonal = np.abs(gram.diag()) + self.penalties
-        self.narrows = (
-            self.size > _FEW_ROWS and (self.penalties / self.diagonal).min() > _NARROW_PENALTY
+        self.tries_float32 = (
+            self.size > _FEW_ROWS and (self.penalties / self.diagonal).min() > _FLOAT32_PENALTY
         )
 
-    def solve(self, b: np.ndarray) -> Solution:
+    def solve(self, b: np.ndarray) -> IterativeSolution:
         solver, max_iter = self.settings.solver, self.settings.max_iter
         if solver == "cholesky" or (solver == "auto" and self.size <= _FEW_ROWS):
             return self._solve_directly(b)
@@ -57,7 +57,7 @@ class _System:
         precondition = None  # frees the low-rank factor
         return self._solve_directly(b)
 
-    def _iterate(self, b: np.ndarray, precondition: Operator, max_iter: int) -> Solution:
+    def _iterate(self, b: np.ndarray, precondition: Operator, max_iter: int) -> IterativeSolution:
         return conjugate_gradients(
             lambda v: self.product(v) + self.penalties[:, None] * v,
             precondition,
@@ -69,21 +69,21 @@ class _System:
         )
 
     def _direct_flops(self, per_iteration: float) -> float:
-        if (2 if self.narrows else 4) * self.size**2 > memory_limit() / 2:
+        if (2 if self.tries_float32 else 4) * self.size**2 > memory_limit() / 2:
             return math.inf
         filling = self.size**2 / 2 * (FLOPS_PER_CYCLE * self.gram.cost + 2 * FLOPS_PER_READ)
         return filling + (
-            self.size**3 / 6 + 4 * per_iteration if self.narrows else self.size**3 / 3
+            self.size**3 / 6 + 4 * per_iteration if self.tries_float32 else self.size**3 / 3
         )
 
-    def _solve_directly(self, b: np.ndarray) -> Solution:
+    def _solve_directly(self, b: np.ndarray) -> IterativeSolution:
         # Refinement repeats its work for each output, so many outputs undo the gain.
-        if self.narrows and 100 * b.shape[1] < self.size:
+        if self.tries_float32 and 100 * b.shape[1] < self.size:
             with contextlib.suppress(LinAlgError):
-                solution = self._iterate(b, self._inverse(np.float32), _NARROW_ITERATIONS)
+                solution = self._iterate(b, self._inverse(np.float32), _FLOAT32_ITERATIONS)
                 if solution.converged:
                     return solution
-        return Solution(self._inverse(np.float64)(b), 1)
+        return IterativeSolution(self._inverse(np.float64)(b), 1)
 
     def _inverse(self, dtype: type[np.floating]) -> Operator:
         """By Cholesky on the lower triangle, scaled to a unit diagonal so that float32 holds it."""
@@ -117,8 +117,8 @@ class _System:
 
     def _low_rank_inverse(self, per_iteration: float, budget: float) -> Operator | None:
         """(F Fᵀ + α/w)⁻¹, for a rank that grows while that pays; None if factorising is cheaper."""
-        shares = 1 / self.penalties
-        cholesky = PivotedCholesky(self.gram, np.random.default_rng(0), shares)
+        precisions = 1 / self.penalties
+        cholesky = PivotedCholesky(self.gram, np.random.default_rng(0), precisions)
         highest = int(min(self.size, memory_limit() / (32 * self.size), 20_000))
         cholesky.reserve(min(highest, self.size // 8, 2048))
         rank, last_cost = _FIRST_RANK, math.inf
@@ -126,12 +126,12 @@ class _System:
             cholesky.extend(min(rank, highest), report=lambda r: self.settings.report(0, rank=r))
             # The newest columns are a sample of the eigenvalues that F leaves, relative to α.
             newest = cholesky.factor[:, -32:]
-            left = min(np.einsum("i,ij,ij", shares, newest, newest) / 32, cholesky.trace_error)
+            left = min(np.einsum("i,ij,ij", precisions, newest, newest) / 32, cholesky.trace_error)
             iterations = 4 + 9 * math.sqrt(left)
             cost = iterations * (per_iteration + 2 * FLOPS_PER_READ * self.size * rank)
             spent = 2.0 * self.size * rank**2
             gain = min(last_cost - cost, cost) / _RANK_GROWTH
-            if cost > budget - spent / 2 and spent > _PROBING_SHARE * budget:
+            if cost > budget - spent / 2 and spent > _PROBING_FRACTION * budget:
                 return None
             stalls = iterations < 30 and gain < 1.5 * (_RANK_GROWTH**2 - 1) * spent
             if left < 0.02 or rank >= highest or stalls or cost < 2 * spent:
@@ -139,8 +139,8 @@ class _System:
             rank, last_cost = int(rank * _RANK_GROWTH), cost
         if cost > budget:
             return None
-        factor, column = cholesky.factor, shares[:, None]
-        core = dense.Cholesky.of(dense.add_gram(np.eye(cholesky.rank), factor, shares))
+        factor, column = cholesky.factor, precisions[:, None]
+        core = dense.Cholesky.of(dense.add_gram(np.eye(cholesky.rank), factor, precisions))
 
         def solve(b: np.ndarray) -> np.ndarray:
             explained = core.solve(dense.transposed_product(factor, column * b))
@@ -151,14 +151,14 @@ class _System:
 
 def _solve(
     gram: Gram, b: np.ndarray, weights: np.ndarray, alpha: float, settings: Settings
-) -> tuple[Solution, np.ndarray]:
+) -> tuple[IterativeSolution, np.ndarray]:
     """The solution, and the part of b that a singular system cannot reach."""
     # The factor is scaled to a unit diagonal, so a few large rows do not harm it.
     if alpha > 4 * np.finfo(float).eps * len(b) * np.median(weights * np.abs(gram.diag())):
         with contextlib.suppress(LinAlgError), threads.serial_blas():
             return _System(gram, weights, alpha, settings).solve(b), np.zeros(b.shape)
     x, unreached = solve_singular(gram, b, weights, alpha, settings.report)
-    return Solution(x, 1), unreached
+    return IterativeSolution(x, 1), unreached
 
 
 def solve_ridge(

@@ -30,8 +30,8 @@ def _axes(between: np.ndarray, within: np.ndarray, noise: float) -> np.ndarray:
     totals, axes = np.linalg.eigh(within + between)
     kept = totals > 1e-10 * max(totals[-1], 0) + noise
     axes = axes[:, kept] / np.sqrt(totals[kept])
-    shares, rotation = np.linalg.eigh(axes.T @ within @ axes)
-    return axes @ rotation / np.sqrt(np.maximum(shares, _EPSILON))
+    within_ratios, rotation = np.linalg.eigh(axes.T @ within @ axes)
+    return axes @ rotation / np.sqrt(np.maximum(within_ratios, _EPSILON))
 
 
 def discriminants(

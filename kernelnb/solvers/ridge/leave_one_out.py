@@ -17,7 +17,7 @@ from kernelnb.progress import Report
 from kernelnb.solvers.ridge.singular import spectrum, weighted_matrix
 
 _BLOCK, _COLUMNS_PER_TASK = 48, 256
-_REDUCTION_SHARE = 0.45
+_REDUCTION_FRACTION = 0.45
 
 
 def _reflect_both_sides(matrix: np.ndarray, v: np.ndarray, t: np.ndarray) -> None:
@@ -42,7 +42,7 @@ def _reflect_both_sides(matrix: np.ndarray, v: np.ndarray, t: np.ndarray) -> Non
     )
 
 
-class _Reduction:
+class _BlockTridiagonal:
     """A = Q T Qᵀ. T has the blocks `diagonal`, and `below` to the left of each."""
 
     def __init__(self, matrix: np.ndarray, report: Report) -> None:
@@ -57,7 +57,7 @@ class _Reduction:
                 self.below.append(np.triu(packed[:count]))
                 self.reflectors.append((v, np.triu(t)))
                 _reflect_both_sides(matrix[block.stop :, block.stop :], *self.reflectors[-1])
-            report(_REDUCTION_SHARE * (1 - (1 - block.stop / self.size) ** 3))
+            report(_REDUCTION_FRACTION * (1 - (1 - block.stop / self.size) ** 3))
 
     def form_basis(self, out: np.ndarray) -> np.ndarray:
         """Qᵀ, written over a square matrix."""
@@ -106,7 +106,7 @@ def _by_reduction(
     gram: Gram, b: np.ndarray, weights: np.ndarray, alphas: np.ndarray, report: Report
 ) -> tuple[np.ndarray, np.ndarray]:
     matrix = weighted_matrix(gram, weights, 2, "Leave-one-out")
-    reduction = _Reduction(matrix, report)
+    reduction = _BlockTridiagonal(matrix, report)
     all_steps = [reduction.steps(alpha) for alpha in alphas]
     basis = reduction.form_basis(matrix)
     rotated = dense.product(basis, b)
@@ -115,9 +115,9 @@ def _by_reduction(
         halfway = reduction.substitute(steps, rotated)
 
         def invert(part: slice, number: int = number, halfway: np.ndarray = halfway) -> None:
-            root = reduction.substitute(all_steps[number], basis[:, part])
-            diagonals[number, part] = np.einsum("ij,ij->j", root, root)
-            solutions[number, part] = root.T @ halfway
+            whitened = reduction.substitute(all_steps[number], basis[:, part])
+            diagonals[number, part] = np.einsum("ij,ij->j", whitened, whitened)
+            solutions[number, part] = whitened.T @ halfway
 
         threads.run(invert, threads.spans(len(b), _COLUMNS_PER_TASK))
         report(0.75 + 0.25 * (number + 1) / len(alphas))

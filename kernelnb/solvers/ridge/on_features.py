@@ -13,7 +13,7 @@ from kernelnb.progress import Report
 from kernelnb.solvers.design import Design, LinearModel
 from kernelnb.solvers.results import PrecisionError
 
-# Shares of the targets' sum of squares. The rounding in a model's values may add the first to
+# Fractions of the targets' sum of squares. The rounding in a model's values may add the first to
 # its objective; above the second, the weights get more digits.
 _MOST_EXCESS, _NEGLIGIBLE_EXCESS = 1e-3, 1e-12
 # 1 - h cancels for a row whose leverage h is near 1. At most twice as many rows as columns pass.
@@ -43,7 +43,7 @@ def _least_coefficients(design: Design, triangle: Triangle, x: np.ndarray) -> np
 
 
 def _solve(design: Design, y: np.ndarray, alpha: float) -> FeatureFit:
-    """Each column of y has a largest entry near 1."""
+    """The fit for one α, where each column of y has a largest entry near 1."""
     triangle, roots = design.triangle(y), _roots(design, alpha)
     factor = triangle.penalised(roots)
     model = design.model(x := factor.solution())

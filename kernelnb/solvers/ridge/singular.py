@@ -59,7 +59,9 @@ def _by_pivots(
         image = gram.matvec(probe)
         if not np.abs(image - factor @ (probe @ factor)).max() <= 1e-8 * np.abs(image).max():
             return None
-    core = dense.root_nearly(dense.add_gram(alpha * np.eye(cholesky.rank), factor, weights).copy)
+    core = dense.jittered_cholesky(
+        dense.add_gram(alpha * np.eye(cholesky.rank), factor, weights).copy
+    )
     slopes, unreached = np.zeros((cholesky.rank, b.shape[1])), b
     for _ in range(3):  # the later rounds win back the digits that normal equations lose
         gradient = dense.transposed_product(factor, weights[:, None] * unreached) - alpha * slopes
@@ -67,7 +69,7 @@ def _by_pivots(
         triangular.solve_lower(core, gradient, transposed=True)
         slopes += gradient
         unreached = b - dense.product(factor, slopes)
-    triangular.solve_lower(cholesky.root, slopes, transposed=True)
+    triangular.solve_lower(cholesky.pivot_factor, slopes, transposed=True)
     x = np.zeros(b.shape)
     x[cholesky.pivots] = slopes
     return x, unreached

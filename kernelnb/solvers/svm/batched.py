@@ -1,4 +1,4 @@
-"""Dual problems that one run of SMO on a float64 block settles, singly or many at a call.
+"""Dual problems that one run of SMO on a float64 block solves, singly or many at a call.
 
 SMO's own residuals are then exact, so there is nothing to refine. A problem that needs more steps,
 or whose multipliers are so large that rounding counts, is left to `dual.py`.
@@ -18,12 +18,12 @@ from kernelnb.solvers.svm.optimality import find_offsets, violation
 from kernelnb.solvers.svm.problem import Problem, Solution
 
 _EPSILON = float(np.finfo(np.float64).eps)
-# What `_settle` reports of a problem. Each group's offset follows.
-_IS_SETTLED, _GAP, _OBJECTIVE, _STEPS, _CONCAVE, _OFFSETS = range(6)
+# What `_solve_block` reports of a problem. Each group's offset follows.
+_IS_SOLVED, _GAP, _OBJECTIVE, _STEPS, _CONCAVE, _OFFSETS = range(6)
 
 
 @compiled
-def _settle(
+def _solve_block(
     block: np.ndarray,
     variables: tuple[np.ndarray, ...],
     residual: np.ndarray,
@@ -58,13 +58,13 @@ def _settle(
         largest, mass = norm if norm > largest else largest, mass + abs(beta[n]) * norm
         objective -= beta[n] * (target[n] + residual[n]) / 2
     drift = _EPSILON * largest * mass * (1 + steps)
-    outcome[_IS_SETTLED], outcome[_GAP] = gap <= 0.95 * tol and drift <= 1e-3 * tol, gap
+    outcome[_IS_SOLVED], outcome[_GAP] = gap <= 0.95 * tol and drift <= 1e-3 * tol, gap
     outcome[_OBJECTIVE], outcome[_STEPS], outcome[_CONCAVE] = objective, max(steps, 0), concave
     find_offsets(beta, lower, upper, group, residual, outcome[_OFFSETS:])
 
 
 @compiled
-def _settle_each(
+def _solve_blocks(
     matrix: np.ndarray,
     rows: np.ndarray,
     starts: np.ndarray,
@@ -93,7 +93,7 @@ def _settle_each(
                 for j in range(count):
                     residual[j] -= start[i] * row[j]
         part = target[own], start, lower[own], upper[own], group[own]
-        _settle(block, part, residual, space, tol, most_steps, outcomes[number])
+        _solve_block(block, part, residual, space, tol, most_steps, outcomes[number])
 
 
 def _variables(problem: Problem) -> tuple[np.ndarray, ...]:
@@ -109,28 +109,28 @@ def _solution(beta: np.ndarray, residual: np.ndarray, outcome: Any) -> Solution:
     return Solution(beta, residual, np.array(offsets), gap, objective, int(steps), bool(concave))
 
 
-def settle(
+def solve_block(
     block: np.ndarray, problem: Problem, residual: np.ndarray, tol: float, most_steps: int
 ) -> tuple[Solution, bool]:
-    """Improve `problem.beta` and `residual` in place, and tell whether that has settled it."""
+    """Improve `problem.beta` and `residual` in place, and tell whether it is now solved."""
     outcome, space = np.empty(_OFFSETS + problem.groups), _space(problem, len(block))
-    _settle(block, _variables(problem), residual, space, tol, most_steps, outcome)
-    return _solution(problem.beta, residual, outcome.tolist()), bool(outcome[_IS_SETTLED])
+    _solve_block(block, _variables(problem), residual, space, tol, most_steps, outcome)
+    return _solution(problem.beta, residual, outcome.tolist()), bool(outcome[_IS_SOLVED])
 
 
-def settle_each(
+def solve_blocks(
     matrix: np.ndarray, problems: Problem, starts: np.ndarray, tol: float, most_steps: int
 ) -> list[Solution | None]:
     """For problems that lie end to end from `starts` on, and whose rows are those of `matrix`."""
     size = int(np.diff(starts).max()) + smo.PADDING
     outcomes = np.empty((len(starts) - 1, _OFFSETS + problems.groups))
     residuals, room = problems.target.copy(), aligned(size * size, np.float64)
-    _settle_each(
+    _solve_blocks(
         *(matrix, problems.rows, starts, _variables(problems), residuals),
         *(room, _space(problems, size), tol, most_steps, outcomes),
     )
     parts = map(slice, starts[:-1].tolist(), starts[1:].tolist())
     return [
-        _solution(problems.beta[own], residuals[own], outcome) if outcome[_IS_SETTLED] else None
+        _solution(problems.beta[own], residuals[own], outcome) if outcome[_IS_SOLVED] else None
         for own, outcome in zip(parts, outcomes.tolist(), strict=True)
     ]

@@ -1,6 +1,6 @@
 """The SVM solver on kernel values: iterative refinement around working-set descent.
 
-A descent may shrink the problem and steer by float32 kernel values. After each one, the residuals
+A descent may shrink the problem and use float32 kernel values. After each one, the residuals
 of all variables are brought up to date in float64, and only those decide that the work is done.
 """
 
@@ -20,7 +20,7 @@ from kernelnb.engine.operators.tiled import LinearGram
 from kernelnb.exceptions import KernelOverflowError
 from kernelnb.solvers.svm import batched
 from kernelnb.solvers.svm.problem import Problem, Solution, Status, Unbounded, allowed_gap
-from kernelnb.solvers.svm.working_set import LARGEST_SET, WHOLE_BLOCK, Blocks, Descent, Effort
+from kernelnb.solvers.svm.working_set import LARGEST_SET, WHOLE_BLOCK, BlockCache, Descent, Effort
 
 # Smaller problems gain too little from float32 to repay converting the data.
 _FEWEST_FOR_FLOAT32 = 400
@@ -31,7 +31,7 @@ _FIRST_CAP, _FIRST_LINEAR_CAP, _STAGE_RATIO = 1e4, 30.0, 10.0
 _EPSILON = float(np.finfo(np.float64).eps)
 
 
-class Settings(NamedTuple):
+class DualSettings(NamedTuple):
     tol: float
     max_iter: int
     shrinking: bool
@@ -57,18 +57,18 @@ class _Sizes(NamedTuple):
 class DualSolver:
     """Solves problems on one operator, whose diagonal is `diagonal`."""
 
-    def __init__(self, gram: Gram, diagonal: np.ndarray, settings: Settings) -> None:
+    def __init__(self, gram: Gram, diagonal: np.ndarray, settings: DualSettings) -> None:
         self.gram, self.diagonal, self.settings = gram, diagonal, settings
-        self.exact = Blocks(gram)
-        self.rough: Blocks | None = None
+        self.exact = BlockCache(gram)
+        self._float32: BlockCache | None = None
         self._latest_sizes: _Sizes | None = None
 
     def expect_many(self, rows: np.ndarray) -> None:
-        """Several problems on these rows follow, so their whole block is worth keeping."""
+        """Several problems on these rows follow, so their whole block is worth caching."""
         if self._has_room(rows):
             self.exact.pin(rows)
         elif len(rows) <= LARGEST_SET and 6 * len(rows) ** 2 <= self.settings.block_bytes:
-            blocks = self._steering(len(rows), np.abs(self.diagonal[rows]).max())
+            blocks = self._descent_blocks(len(rows), np.abs(self.diagonal[rows]).max())
             if blocks.gram.dtype == np.float32:
                 with contextlib.suppress(KernelOverflowError):  # a descent then turns to float64
                     blocks.pin(rows)
@@ -83,13 +83,13 @@ class DualSolver:
             self._latest_sizes = _Sizes(problem.rows, norms, float(norms.max()), mean)
         return self._latest_sizes
 
-    def _steering(self, size: int, largest: float) -> Blocks:
+    def _descent_blocks(self, size: int, largest: float) -> BlockCache:
         if size < _FEWEST_FOR_FLOAT32 or not 1e-12 < largest < 1e12:
             return self.exact
-        if self.rough is None:
-            approximate = self.gram.approximate()
-            self.rough = self.exact if approximate is self.gram else Blocks(approximate)
-        return self.rough
+        if self._float32 is None:
+            gram = self.gram.in_float32()
+            self._float32 = self.exact if gram is self.gram else BlockCache(gram)
+        return self._float32
 
     def solve(
         self,
@@ -225,17 +225,17 @@ class DualSolver:
             residual = problem.target - self.exact.product(problem, problem.beta)
         else:
             residual = problem.target.copy()
-        solution, is_settled = batched.settle(
+        solution, is_solved = batched.solve_block(
             block, problem, residual, tol, max(effort.steps_left, 0)
         )
         effort.spend(solution.iterations, solution.concave)
-        return solution if is_settled else None
+        return solution if is_solved else None
 
     def _by_descents(
         self, problem: Problem, residual: np.ndarray | None, tol: float, effort: Effort
     ) -> Solution:
         shrinking, beta, sizes = self.settings.shrinking, problem.beta, self._sizes(problem)
-        blocks = self._steering(len(problem), sizes.largest**2)
+        blocks = self._descent_blocks(len(problem), sizes.largest**2)
         # `residual` is exact at `known`; `accepted` is the best feasible point so far.
         known = np.zeros(len(problem)) if residual is None else beta.copy()
         residual = problem.target if residual is None else residual

@@ -40,7 +40,7 @@ class _Attempt(NamedTuple):
 _ATTEMPTS = _Attempt(0.0, 1e-20, 80), _Attempt(0.5, 1e-20, 160), _Attempt(0.0, 1e-26, 80)
 
 
-class Program(NamedTuple):
+class QuadraticProgram(NamedTuple):
     """The problem above, with rows whose typical entry is 1 and limits of at most 1."""
 
     rows: np.ndarray
@@ -65,7 +65,7 @@ class Point(NamedTuple):
 
 
 def _start(
-    program: Program, sizes: np.ndarray, power: float
+    program: QuadraticProgram, sizes: np.ndarray, power: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     rows, margins, limits, penalty, totals = program
     alpha = limits / (1 + sizes.max(axis=1) ** power)
@@ -86,13 +86,13 @@ class _Direction(NamedTuple):
     reach: float
 
 
-def iterates(program: Program) -> Iterator[Point]:
+def iterates(program: QuadraticProgram) -> Iterator[Point]:
     """Points that approach the optimum, in one attempt after another."""
     for attempt in _ATTEMPTS:
         yield from itertools.islice(_path(program, attempt), attempt.steps)
 
 
-def _path(program: Program, attempt: _Attempt) -> Iterator[Point]:
+def _path(program: QuadraticProgram, attempt: _Attempt) -> Iterator[Point]:
     rows, margins, limits, _, _ = program
     sizes = np.abs(rows)
     # `room` is each α's distance to its two bounds, and `force` their Lagrange multipliers.
@@ -109,7 +109,7 @@ def _path(program: Program, attempt: _Attempt) -> Iterator[Point]:
 
 
 def _direction(
-    program: Program, point: Point, room: np.ndarray, force: np.ndarray, damping: float
+    program: QuadraticProgram, point: Point, room: np.ndarray, force: np.ndarray, damping: float
 ) -> _Direction:
     rows, _, _, penalty, totals = program
     resistance = (force / room).sum(axis=0) + _ROW_DAMPING * point.noise / room.min(axis=0)

@@ -65,8 +65,8 @@ def _walk(
             used += 1
         direction = scale * blas.dtrsv(factor, pull, lower=True, trans=1) * moving
         for own in members:  # what rounding left of the group's sum
-            if (share := (own & moving) * scale**2).any():
-                direction -= share * (direction @ own / share.sum())
+            if (weights := (own & moving) * scale**2).any():
+                direction -= weights * (direction @ own / weights.sum())
         bound = np.where(direction > 0, part.upper, part.lower)
         reach = np.where(direction != 0, (bound - beta) / direction, np.inf)
         first = int(reach.argmin())

@@ -12,14 +12,14 @@ import numpy as np
 
 from kernelnb.engine import extended, threads
 from kernelnb.linalg.graded import GradedQR
-from kernelnb.solvers.svm.interior import Point, Program, iterates
+from kernelnb.solvers.svm.interior import Point, QuadraticProgram, iterates
 from kernelnb.solvers.svm.problem import Problem, Solution, Unbounded
 
 _EPSILON = float(np.finfo(np.float64).eps)
 _BACKWARD_ERROR = 256 * _EPSILON
 _EXTENDED_ERROR = 1e-9
 _USUAL_STEPS = 30
-# A row is on the margin if its slack is within this share of the typical one, or within its noise.
+# A row is on the margin if its slack is within this fraction of the typical one, or its noise.
 _ON_MARGIN, _NOISES = 1e-7, 16
 # A C of this many times 1/K, for the smallest feature, gives the hard margin if there is one.
 _HARD_CAP = 1e16
@@ -64,7 +64,7 @@ def _with_a_tube(problem: Problem, tol: float) -> Problem:
 
 def _solve(problem: Problem, features: np.ndarray, tol: float) -> Solution | None:
     with threads.serial_blas(), np.errstate(all="ignore"):
-        # The offsets absorb a shift of the features, apart from its share of Σβ.
+        # The offsets absorb a shift of the features, apart from its part in Σβ.
         origin = np.median(features, axis=0)
         total = problem.beta.sum() if (problem.upper > 0).all() else 0.0
         spanning = np.vstack([features - origin, total * origin])
@@ -78,7 +78,9 @@ def _solve(problem: Problem, features: np.ndarray, tol: float) -> Solution | Non
             net = np.bincount(problem.rows, beta)[problem.rows]
             beta = net.clip(problem.lower, problem.upper)
         weights = weights if basis is None else basis.rotate_back(weights)
-        solution = _audit(dataclasses.replace(problem, beta=beta), features, weights, tol)
+        solution = _checked_solution(
+            dataclasses.replace(problem, beta=beta), features, weights, tol
+        )
     return solution._replace(iterations=steps)
 
 
@@ -92,7 +94,7 @@ def _typical_sizes(features: np.ndarray) -> np.ndarray:
 def _with_any_bounds(
     problem: Problem, centred: np.ndarray, shift: np.ndarray, tol: float
 ) -> tuple[np.ndarray, np.ndarray, int] | None:
-    """A huge C is first lowered, which changes nothing if no multiplier then reaches it."""
+    """As `_optimum`. A huge C is first lowered, which is exact if no multiplier reaches it."""
     sizes, limits = _typical_sizes(centred), problem.upper - problem.lower
     C, cap = limits.max(), _HARD_CAP * np.abs(problem.target).max() / sizes.min() ** 2
     if problem.groups == 1 and 0 < cap < C:
@@ -118,7 +120,7 @@ def _optimum(
     """β, w and the steps taken, where w = centredᵀβ + shift."""
     signs, C = np.where(problem.upper > 0, 1.0, -1.0), limits.max()
     members = problem.group[:, None] == np.arange(problem.groups)
-    program = Program(
+    program = QuadraticProgram(
         rows=signs[:, None] * np.hstack([centred / sizes, members]),
         margins=signs * problem.target,
         limits=limits / C,
@@ -136,7 +138,7 @@ def _optimum(
 
 
 def _rounded(
-    program: Program, magnitudes: np.ndarray, point: Point, tol: float
+    program: QuadraticProgram, magnitudes: np.ndarray, point: Point, tol: float
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """α with the rows off the margin at their bounds, and z, if these two still agree."""
     rows, margins, limits, penalty, totals = program
@@ -161,8 +163,10 @@ def _rounded(
     return (alpha, z) if agree(alpha, z, 0.0) else None
 
 
-def _audit(problem: Problem, features: np.ndarray, weights: np.ndarray, tol: float) -> Solution:
-    """The gap of the decisions as a model will compute them, and no less than their rounding."""
+def _checked_solution(
+    problem: Problem, features: np.ndarray, weights: np.ndarray, tol: float
+) -> Solution:
+    """Measure the gap on the decisions as a model will compute them, rounding included."""
     noise = _EPSILON * (np.abs(features) @ np.abs(weights))
     tail = _tail(problem, features, weights, noise, tol)
     residual = problem.target - extended.product(features, weights, tail)

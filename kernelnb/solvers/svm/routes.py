@@ -15,7 +15,7 @@ from kernelnb.solvers.svm.dual import DualSolver
 from kernelnb.solvers.svm.problem import Problem, Solution, Status, Unbounded, allowed_gap
 from kernelnb.solvers.svm.working_set import WHOLE_BLOCK
 
-# A gap above this share of the problem's scale leaves the model in doubt.
+# A gap above this fraction of the problem's scale leaves the model in doubt.
 _DOUBTFUL = 1e-2
 _FEWEST_STEPS_PER_VARIABLE = 50
 
@@ -28,7 +28,7 @@ class Features(NamedTuple):
 
 
 class Solver:
-    """SMO, and then the interior-point method if there are features and SMO has not settled it.
+    """SMO, and then the interior-point method if there are features and SMO has not converged.
 
     SMO gets about as much time as the other would take, so neither can cost much if useless.
     """
@@ -55,9 +55,9 @@ class Solver:
         if self.features is None or math.isinf(cost):
             solution = by_smo(most)
         else:
-            share = int(cost / (200 + 2 * min(size, WHOLE_BLOCK)))
-            share = min(most, max(share, _FEWEST_STEPS_PER_VARIABLE * size))
-            solution = self._by_either(problem, self.features, by_smo, share, most)
+            smo_steps = int(cost / (200 + 2 * min(size, WHOLE_BLOCK)))
+            smo_steps = min(most, max(smo_steps, _FEWEST_STEPS_PER_VARIABLE * size))
+            solution = self._by_either(problem, self.features, by_smo, smo_steps, most)
         problem.beta = solution.beta
         return solution._replace(status=self._status(problem, solution))
 
@@ -66,19 +66,21 @@ class Solver:
         problem: Problem,
         features: Features,
         by_smo: Callable[[int], Solution],
-        share: int,
+        smo_steps: int,
         most: int,
     ) -> Solution:
         first = None
         with contextlib.suppress(Unbounded):  # rounding may be all that SMO has met
-            first = by_smo(share)
+            first = by_smo(smo_steps)
             if max(first.gap, first.rounding) <= allowed_gap(self.tol, problem.scale(first)):
                 return first
-            if first.status == Status.OUT_OF_STEPS and share == self.dual.settings.max_iter:
+            if first.status == Status.OUT_OF_STEPS and smo_steps == self.dual.settings.max_iter:
                 return first
         second = on_features.solve(problem, features.of(problem.rows), self.tol)
         if second is None or self._is_doubtful(problem, second):
-            is_cut_short = first is None or (first.status == Status.OUT_OF_STEPS and share < most)
+            is_cut_short = first is None or (
+                first.status == Status.OUT_OF_STEPS and smo_steps < most
+            )
             first = by_smo(most) if is_cut_short else first
         best = min((each for each in (second, first) if each), key=lambda each: each.gap)
         spent = sum(each.iterations for each in (second, first) if each)

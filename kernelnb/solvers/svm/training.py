@@ -1,4 +1,4 @@
-"""What all the dual problems of one fit share: the operator, its kept values, and the settings."""
+"""What all the dual problems of one fit share: the operator, its cached values, the settings."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,17 +7,17 @@ import numpy as np
 
 from kernelnb.engine.operators.caching import repays_keeping
 from kernelnb.engine.operators.gram import Gram
-from kernelnb.engine.operators.in_memory import KeptGram
+from kernelnb.engine.operators.in_memory import CachedGram
 from kernelnb.engine.operators.row_cache import RowCache
 from kernelnb.solvers.svm import batched
-from kernelnb.solvers.svm.dual import DualSolver, Settings
+from kernelnb.solvers.svm.dual import DualSettings, DualSolver
 from kernelnb.solvers.svm.problem import Problem, Solution, allowed_gap
 from kernelnb.solvers.svm.routes import Features, Solver
 
 _MEGABYTE = 2**20
 
 
-class Machine:
+class Trainer:
     """One fit's operator and settings, from which each subproblem gets a solver."""
 
     def __init__(
@@ -32,12 +32,12 @@ class Machine:
         memory = parameters["cache_size"] * _MEGABYTE
         self.gram, self.is_costly = gram, False
         if repays_keeping(gram, uses, gathers=classes > 3) and 8 * gram.shape[0] ** 2 <= memory:
-            self.gram = KeptGram(gram)
+            self.gram = CachedGram(gram)
         elif gram.is_costly:
             self.gram, self.is_costly = RowCache(gram, 0.9 * memory), True
         self.diagonal, self.features = gram.diag(), features
         block_bytes = memory / (10 if self.is_costly else 2)
-        self.settings = Settings(
+        self.settings = DualSettings(
             parameters["tol"], parameters["max_iter"], parameters["shrinking"], block_bytes
         )
 
@@ -49,14 +49,14 @@ class Machine:
     ) -> list[list[Solution] | None]:
         """Small problems among `rows`, laid end to end, at each stop on a path of growing bounds.
 
-        One that a run of SMO does not settle at every stop gets None, and needs a solver.
+        One that a run of SMO does not solve at every stop gets None, and needs a solver.
         """
         matrix, tol = self.gram.square(rows), self.settings.tol
         most_steps, stops = self.settings.most_steps(len(rows)), []
         for last, problems in zip([None, *path], path, strict=False):
             if last is not None:
                 problems.beta = last.beta.copy()
-            found = batched.settle_each(matrix, problems, starts, tol, most_steps)
+            found = batched.solve_blocks(matrix, problems, starts, tol, most_steps)
             if not problems.target.any():
                 found = [s if s and s.gap <= allowed_gap(tol, s.margin) else None for s in found]
             stops.append(found)

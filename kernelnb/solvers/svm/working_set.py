@@ -19,10 +19,10 @@ from kernelnb.solvers.svm.problem import Problem, Unbounded
 SMALLEST_SET, WHOLE_BLOCK, LARGEST_SET = 512, 1536, 4096
 # With many variables, choosing a set costs more, so fewer and larger ones are better.
 _LEAST_OF_MANY = 1536
-# A working set is optimised until its gap falls to this share of the whole problem's.
-_GAP_SHARE = 0.1
+# A working set is optimised until its gap falls to this fraction of the whole problem's.
+_GAP_FRACTION = 0.1
 # A block of all variables is optimised to the end; a large one only until it may be shrunk.
-_LARGE_BLOCK, _LARGE_BLOCK_SHARE = 2048, 0.03
+_LARGE_BLOCK, _LARGE_BLOCK_FRACTION = 2048, 0.03
 # A variable is set aside when it is this many gaps away from violating.
 _SHRINK_MARGIN = 0.1
 _MOST_NEWTON_VARIABLES = 3000
@@ -53,8 +53,8 @@ class Effort:
         self.concave |= concave
 
 
-class Blocks:
-    """Dense blocks of one operator. The last is kept, and so is one that has been pinned."""
+class BlockCache:
+    """Dense blocks of one operator. The last is cached, and so is one that has been pinned."""
 
     def __init__(self, gram: Gram) -> None:
         self.gram, self.rounding = gram, float(np.finfo(gram.dtype).eps)
@@ -91,7 +91,7 @@ class Descent:
     """Lowers the objective by changing `problem.beta` in place."""
 
     def __init__(
-        self, blocks: Blocks, problem: Problem, residual: np.ndarray, effort: Effort
+        self, blocks: BlockCache, problem: Problem, residual: np.ndarray, effort: Effort
     ) -> None:
         self.blocks, self.problem, self.effort = blocks, problem, effort
         self.positions = np.arange(len(problem))
@@ -170,12 +170,14 @@ class Descent:
         part = self.active if whole else self.active.subset(members)
         residual = self.residual if whole else self.residual[members]
         beta_before, residual_before = part.beta.copy(), residual.copy()
-        share = _GAP_SHARE
+        fraction = _GAP_FRACTION
         if whole:
-            share = (
-                _LARGE_BLOCK_SHARE if len(members) > _LARGE_BLOCK else 1000 * self.blocks.rounding
+            fraction = (
+                _LARGE_BLOCK_FRACTION
+                if len(members) > _LARGE_BLOCK
+                else 1000 * self.blocks.rounding
             )
-        goal = max(target, gap * share)
+        goal = max(target, gap * fraction)
         self._optimise(self.blocks.of(part.rows), part, residual, ends, gap, goal)
         change = part.beta - beta_before
         if not whole:

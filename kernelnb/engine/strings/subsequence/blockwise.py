@@ -1,4 +1,4 @@
-"""Features that are too many to keep, built for one block: in slices, or for short lengths."""
+"""Features that are too many to cache, built for one block: in slices, or for short lengths."""
 
 from __future__ import annotations
 

@@ -19,7 +19,7 @@ def pairwise(x: Sequences, z: Sequences, weights: Weights, seed: float) -> Pairw
 
 
 def room_for_features(rows_held: int) -> float:
-    return costs.FEATURE_MEMORY_SHARE * memory_limit() / (8 * rows_held)
+    return costs.FEATURE_MEMORY_FRACTION * memory_limit() / (8 * rows_held)
 
 
 def best_alphabet(
@@ -31,7 +31,7 @@ def best_alphabet(
 ) -> tuple[int, float]:
     """How many of the commonest symbols get explicit features, 0 if none should, and the cost.
 
-    `leftover[size]` is the cost of the pairs that an alphabet of that size does not settle.
+    `leftover[size]` is the cost of the pairs that an alphabet of that size does not cover.
     """
     room = room_for_features(rows_held)
     if not sliced:  # most of a vocabulary of words can be ruled out at once

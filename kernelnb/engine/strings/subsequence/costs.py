@@ -22,8 +22,8 @@ JOB_SYMBOLS = 1 << 16
 # A task outweighs handing it to a thread, and a compiled call ends soon enough for Ctrl-C.
 SHORTEST_TASK, LONGEST_CALL, TASKS_WANTED = 1e6, 2e8, 16
 
-# The share of the machine's memory that one side's explicit features may take.
-FEATURE_MEMORY_SHARE = 1 / 24
+# The fraction of the machine's memory that one side's explicit features may take.
+FEATURE_MEMORY_FRACTION = 1 / 24
 
 _PER_LEVEL, _PER_ENTRY = 1.1, 0.4  # for one register of cells
 _PER_TREE_NODE, _PER_NODE_LEVEL, _PER_LOOKUP = 8.0, 2.0, 2.0

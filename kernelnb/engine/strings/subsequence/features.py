@@ -80,7 +80,7 @@ def _read(reader: Any, digits: np.ndarray, features: np.ndarray) -> None:
     top, inverse_decay = len(factors) - 1, 1 / reader.decay
     for letter in digits:
         next_shrink = shrink * reader.decay
-        settles = next_shrink < _SMALLEST_SHRINK
+        rescales = next_shrink < _SMALLEST_SHRINK
         prefixes[0] = 1 / shrink
         for level in range(top, -1, -1):
             count, at, digit = levels[level, 0], levels[level, 1], np.int64(letter)
@@ -91,11 +91,11 @@ def _read(reader: Any, digits: np.ndarray, features: np.ndarray) -> None:
                 _add(features, to, prefixes, at, count, factors[level] * shrink)
             if digit >= 0 and level < top:
                 to = levels[level + 1, 1] + digit * count
-                _add(prefixes, to, prefixes, at, count, shrink if settles else inverse_decay)
-            if settles:
+                _add(prefixes, to, prefixes, at, count, shrink if rescales else inverse_decay)
+            if rescales:
                 for step in range(0, count, LANES):
                     scale_register(prefixes, at + step, next_shrink)
-        shrink = 1.0 if settles else next_shrink
+        shrink = 1.0 if rescales else next_shrink
     reader.shrink[0] = shrink
 
 

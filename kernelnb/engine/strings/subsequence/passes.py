@@ -27,7 +27,7 @@ from kernelnb.engine.strings.subsequence.costs import LEVELS_PER_PASS, ROWS_PER_
 # Symbols that match nothing. A separator ends a column string: its decay of 0 clears `across`.
 SEPARATOR, ROW_PADDING = -1, -2
 
-# A column's registers: its decay, its share of the score, then `down` for each level. If levels
+# A column's registers: its decay, its part of the score, then `down` for each level. If levels
 # take several passes, the last ROWS_PER_PASS hand `across` from one pass to the next.
 DECAY, SCORE, DOWN = range(3)
 

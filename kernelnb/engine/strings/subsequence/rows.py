@@ -84,7 +84,7 @@ class SubsequenceRows:
         return np.full(len(self.text), self.weights.decay ** self.weights.lengths[0] / self.seed)
 
     def _listed(self, alphabet: tuple[Hashable, ...]) -> _Listed:
-        """The latest result is kept, so that a model's features serve all of its queries."""
+        """The latest result is cached, so that a model's features serve all of its queries."""
         if (latest := self._latest) and latest.alphabet == alphabet:
             return latest
         text, size = self.text, len(alphabet)
@@ -124,7 +124,7 @@ class SubsequenceRows:
             self.weights.lengths, work, max(map(len, built)), leftover
         )
         slicing = SlicingGram(x, z, pairwise)
-        # Memory may cap the kept alphabet so low that most pairs have a rarer symbol.
+        # Memory may cap the cached alphabet so low that most pairs have a rarer symbol.
         if size and leftover[size] > cost / 2:
             _, sliced = slicing.plan(np.arange(len(x.text)), np.arange(len(z.text)), x is z)
             size = size if cost <= sliced else 0
