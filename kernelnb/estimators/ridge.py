@@ -248,10 +248,16 @@ def _search_matrix(
     )
     outputs = np.arange(y.shape[1])
 
-    def fit_with(best: np.ndarray) -> Fit:
+    def found(best: np.ndarray) -> Fit:
         return Fit(coefficients[best, :, outputs].T, intercepts[best, outputs], 1, True)
 
+    def fit_with(best: np.ndarray) -> Fit:
+        if alphas[best].min() > 1e4 * precision.rounding(gram.diag(), weights):
+            return found(best)
+        # The search divides what K cannot reach by α, and K's rounding would not cancel that.
+        return solve_ridge(gram, y, weights, alphas[best], fit_intercept)
+
     # Rounding harms the smallest α most.
-    weakest = fit_with(np.full(len(outputs), alphas.argmin()))
+    weakest = found(np.full(len(outputs), alphas.argmin()))
     precision.check_ridge(gram, y, weights, alphas.min(), weakest, tolerance)
     return residuals, fit_with

@@ -109,3 +109,12 @@ def test_leave_one_out_beside_a_huge_row(entry, weight, fit_intercept):
     x, _ = exact.ridge(F, y, weights, 0.1, fit_intercept)
     expected = exact.floats(exact.with_ones(F, fit_intercept) @ x)
     assert_allclose(model.predict(X[6:]), expected[6:], atol=1e-6)
+
+
+@pytest.mark.parametrize("alpha", [1e-12, 1e-20])
+def test_leave_one_out_with_a_penalty_lost_in_rounding(alpha):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 2))
+    truth = X[:, 0] * X[:, 1]
+    model = kn.KernelRidgeCV(alpha, kernel=kn.RBF(0.01)).fit(X, truth + 0.1 * rng.normal(size=300))
+    assert np.std(model.predict(X) - truth) < 0.05
