@@ -20,6 +20,10 @@ $(BIN)/python:
 	$(BIN)/pip install --quiet --editable ".[dev,bench]"
 	touch $@
 
+.venv/has-docs: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable ".[docs]"
+	touch $@
+
 demo: .venv/has-core
 	$(BIN)/python examples/demo.py
 
@@ -48,5 +52,7 @@ compare: .venv/has-dev
 report: .venv/has-dev
 	$(BIN)/python -m benchmarks.report $(RUN)
 
-docs: .venv/has-dev
-	$(BIN)/python docs/make_api.py
+# The site's front page is build/docs/index.html.
+docs: .venv/has-docs
+	rm -rf build/docs build/doctrees
+	$(BIN)/sphinx-build --quiet --fail-on-warning --doctree-dir build/doctrees docs build/docs

@@ -1,4 +1,7 @@
-"""Train an SVM on handwritten digits, beside scikit-learn's."""
+"""Handwritten digits.
+
+Train an SVM on digits, beside scikit-learn's. `make demo` runs this.
+"""
 
 import time
 

@@ -1,5 +1,9 @@
-"""One kernel over the numbers and the text of a frame, tuned by name."""
+"""Numbers and text together.
 
+One kernel reads both columns of a frame, and is tuned by name.
+"""
+
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
@@ -15,3 +19,7 @@ for kernel in (age + title, age * title):  # only the product lets the two inter
     search = kn.SVCCV(kernel=kernel, kernel_grid={"age__kernel__gamma": [0.001, 0.01]})
     print(f"{kernel!r}: accuracy {search.fit(frame, wanted).best_score_:.2f}")
 assert search.best_score_ > 0.95
+
+ordered = frame.sort_values(["title", "age"])
+kn.plot.GramDisplay.from_kernel(search.best_estimator_.kernel_, ordered, ordered.title)
+plt.show()

@@ -1,5 +1,9 @@
-"""Finding a motif in DNA when one of its letters may be pushed apart from the rest."""
+"""A motif in DNA.
 
+String kernels find a motif even when a stray letter may split it.
+"""
+
+import matplotlib.pyplot as plt
 import numpy as np
 from sklearn.model_selection import cross_val_score
 
@@ -20,3 +24,6 @@ for kernel in (kn.Spectrum(4), kn.Subsequence(5, decay=0.4)):
     accuracy = cross_val_score(kn.SVC(kernel=kernel), reads, labels).mean()
     print(f"{kernel!r}: accuracy {accuracy:.2f}")
     assert accuracy > 0.85
+
+kn.plot.GramDisplay.from_kernel(kn.Spectrum(4), reads[:60], labels[:60])
+plt.show()

@@ -1,20 +1,23 @@
-"""The manual's code runs, its links lead somewhere, and its reference is current."""
+"""The manual's code runs, and its links lead somewhere."""
 
 import re
 import runpy
 
-import matplotlib
+import matplotlib.pyplot as plt
 import pytest
 
 from tests.processes import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "verify" / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-matplotlib.use("Agg")
+plt.switch_backend("Agg")
 
 
 @pytest.fixture(autouse=True)
 def scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(plt, "show", lambda: None)
+    yield
+    plt.close("all")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
@@ -30,8 +33,3 @@ def test_page(page):
 def test_example(script, capsys):
     runpy.run_path(script, run_name="__main__")
     assert capsys.readouterr().out
-
-
-def test_the_reference_matches_the_docstrings():
-    maker = runpy.run_path(ROOT / "docs" / "make_api.py")
-    assert maker["PAGE"].read_text(encoding="utf-8") == maker["reference"](), "run `make docs`"
