@@ -167,7 +167,7 @@ def _on_matrix(
     tolerance: float,
 ) -> tuple[np.ndarray, Discriminants]:
     """The ridge functions' coefficients, and the discriminants in their span."""
-    gram = for_reuse(gram) if gram.is_costly else gram
+    gram = for_reuse(gram)
     targets = contrasts(np.bincount(codes, weights))[codes]
     fit = solve_ridge(gram, targets, weights, alpha, True, Settings(report=report))
     precision.check_ridge(gram, targets, weights, alpha, fit, tolerance)

@@ -3,18 +3,15 @@
 import numpy as np
 
 from kernelnb.engine import threads
-from kernelnb.engine.operators.caching import repays_keeping, room_to_keep
+from kernelnb.engine.operators.caching import caches_tiles
 from kernelnb.engine.operators.gram import Gram
 from kernelnb.engine.operators.in_memory import MatrixGram
-from kernelnb.engine.operators.tiled import LinearGram
 from kernelnb.engine.operators.wrappers import FLOPS_PER_CYCLE, FLOPS_PER_READ, results_of
 from kernelnb.linalg import skinny
 
 # A linear product reads each row twice, and is bound by memory.
 _FLOPS_PER_LINEAR_CYCLE = 1000.0
 _TILE_HEIGHT, _TILE_WIDTH = 256, 2048
-# A solver makes many products, but beyond this many bytes it spends memory only on a large gain.
-_ALWAYS_CACHED, _USES_COUNTED = 4e8, 2.7
 
 
 class SymmetricProduct:
@@ -22,14 +19,12 @@ class SymmetricProduct:
 
     def __init__(self, gram: Gram) -> None:
         self.gram = gram
-        size = 4.0 * gram.shape[0] ** 2
-        pays = size <= _ALWAYS_CACHED or repays_keeping(gram, _USES_COUNTED)
-        self._caches = pays and size <= room_to_keep(gram)
+        self._caches = caches_tiles(gram)
         self._tiles: dict[tuple[int, int], np.ndarray] = {}
 
     def flops(self, outputs: int) -> float:
         """The cost of one product after the first."""
-        if isinstance(self.gram, LinearGram):
+        if self.gram.is_linear:
             return _FLOPS_PER_LINEAR_CYCLE * self.gram.shape[0] * self.gram.cost * outputs
         evaluation = 0.0 if self._caches else FLOPS_PER_CYCLE * self.gram.cost
         return self.gram.shape[0] ** 2 / 2 * (evaluation + FLOPS_PER_READ + 4 * outputs)
@@ -44,7 +39,7 @@ class SymmetricProduct:
         return tile
 
     def __call__(self, v: np.ndarray) -> np.ndarray:
-        if isinstance(self.gram, LinearGram):
+        if self.gram.is_linear:
             return self.gram.matvec(v)
 
         outputs = v.shape[1]

@@ -51,7 +51,9 @@ def test_rows_of_weight_zero_are_never_pivots(rng):
 @pytest.mark.parametrize("outputs", [1, 2, 9, 24, 27, 130])
 @pytest.mark.parametrize("values", ["computed", "cached", "given"])
 def test_symmetric_product(rng, monkeypatch, values, outputs):
-    monkeypatch.setattr(symmetric, "_ALWAYS_CACHED", 1e9 * (values == "cached"))
+    monkeypatch.setattr(
+        "kernelnb.engine.operators.caching._ALWAYS_CACHED", 1e9 * (values == "cached")
+    )
     for size in (3, 2403):
         X, v, kernel = rng.normal(size=(size, 3)), rng.normal(size=(size, outputs)), kn.RBF(0.5)
         matrix = kernel(X)

@@ -46,6 +46,8 @@ class Gram(abc.ABC):
     shape: tuple[int, int]
     dtype: Any = np.dtype(np.float64)
     cost: float = 1.0
+    # Whether products go through a weight vector, X (Zᵀ v), and so compute no kernel values.
+    is_linear = False
 
     @property
     def is_costly(self) -> bool:

@@ -166,6 +166,8 @@ class TiledGram(Gram):
 class LinearGram(TiledGram):
     """A bare dot product, whose products go through the weight vector: X (Zᵀ v)."""
 
+    is_linear = True
+
     def in_float32(self) -> Gram:
         return self
 

@@ -27,9 +27,14 @@ class Selected(Gram):
     def __init__(self, gram: Gram, rows: np.ndarray) -> None:
         self.gram, self.rows = gram, rows
         self.shape, self.cost = (len(rows), len(rows)), gram.cost
+        self.dtype, self.is_linear = gram.dtype, gram.is_linear
 
     def diag(self) -> np.ndarray:
         return self.gram.diag()[self.rows]
+
+    def in_float32(self) -> Gram:
+        single = self.gram.in_float32()
+        return self if single is self.gram else Selected(single, self.rows)
 
     def _fill(self, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
         self.gram._fill(self.rows[rows], self.rows[columns], out)
@@ -42,5 +47,5 @@ class Selected(Gram):
 
 
 def select(gram: Gram, rows: np.ndarray) -> Gram:
-    """The operator on some sorted, distinct rows."""
-    return gram if len(rows) == gram.shape[0] else Selected(gram, rows)
+    """The operator on some rows, in the order given."""
+    return gram if np.array_equal(rows, np.arange(gram.shape[0])) else Selected(gram, rows)

@@ -6,9 +6,8 @@ import numpy as np
 
 from kernelnb.data.forms import Data
 from kernelnb.engine import threads
-from kernelnb.engine.operators.caching import room_under_rank
+from kernelnb.engine.operators.caching import for_landmark_reuse
 from kernelnb.engine.operators.gram import Gram
-from kernelnb.engine.operators.in_memory import MatrixGram
 from kernelnb.estimators.common import landmarks
 from kernelnb.kernels import surrogates
 from kernelnb.kernels.base import Kernel
@@ -97,5 +96,4 @@ def gram_in_place(anchors: Anchors, data: Data) -> Gram:
         gram: Gram = _BoundByBlock(anchors, data, cost)
     else:
         gram = anchors.gram(landmarks.rows_of(data, slice(None)))
-    fits = 8 * gram.shape[0] * gram.shape[1] <= room_under_rank(gram)
-    return MatrixGram(gram.block()) if gram.is_costly and fits else gram
+    return for_landmark_reuse(gram)

@@ -12,7 +12,7 @@ from kernelnb.data import partitioned
 from kernelnb.data.dask_data import DaskData
 from kernelnb.data.forms import Data, Reads, read
 from kernelnb.engine import threads
-from kernelnb.engine.operators.caching import room_under_rank
+from kernelnb.engine.operators.caching import cached_landmark_rows
 from kernelnb.engine.operators.gram import Gram
 from kernelnb.engine.operators.in_memory import MatrixGram
 from kernelnb.estimators.common import landmarks
@@ -28,7 +28,7 @@ _ROWS_FOR_COST = 64
 class LocalRows:
     """Rows in memory or in a memory map. `start` is their place among all training rows.
 
-    Their kernel values are kept between passes, up to `room` bytes.
+    Their kernel values are kept between passes, for up to `room` rows.
     """
 
     def __init__(
@@ -38,7 +38,7 @@ class LocalRows:
         y: np.ndarray,
         weights: np.ndarray,
         start: int = 0,
-        room: float = 0.0,
+        room: int = 0,
     ) -> None:
         self.anchors, self.data, self.y, self.weights = anchors, data, y, weights
         self.size, self.start, self.room = data.shape[0], start, room
@@ -49,7 +49,7 @@ class LocalRows:
         yield from self._kept
         keeps, first = True, self._kept[-1][0].stop if self._kept else 0
         for part, gram in landmarks.stream(self.anchors, self.data, first):
-            size = 8 * gram.shape[0] * gram.shape[1]
+            size = gram.shape[0]
             if keeps := keeps and size <= self.room:
                 self._kept.append((part, MatrixGram(gram.block())))
                 self.room -= size
@@ -123,7 +123,6 @@ def rows_for(
     sample = anchors.gram(landmarks.rows_of(data, slice(_ROWS_FOR_COST)))
     if isinstance(data, DaskData):
         return DaskRows(anchors, data, y, weights), sample.cost
-    room = room_under_rank(sample)
-    keeps_all = 8 * data.shape[0] * len(anchors) <= room
-    rows = LocalRows(anchors, data, y, weights, room=room if keeps_all or sample.is_costly else 0)
-    return rows, 0.0 if keeps_all else sample.cost
+    room = cached_landmark_rows(sample, data.shape[0])
+    rows = LocalRows(anchors, data, y, weights, room=room)
+    return rows, 0.0 if room == data.shape[0] else sample.cost

@@ -68,13 +68,22 @@ class SupportVectorMachine(KernelEstimator):
 
             yield show if self.verbose else lambda gap: None
 
-    def _trainer(self, data: Data, *work: Any) -> Trainer:
-        """`work` is what `Trainer` takes after the parameters."""
+    def _trainer(self, data: Data, uses: float = 1.0, classes: int = 2) -> Trainer:
         gram, mapped = self._training_gram(data), finite_map(self.kernel_, data)
         features = (
             None if mapped is None else Features(mapped.width, lambda rows: mapped(data[rows]))
         )
-        return Trainer(gram, features, self._checked(), *work)
+        given = self._checked()
+        return Trainer(
+            gram,
+            features,
+            uses,
+            classes,
+            cache_size=given["cache_size"],
+            tol=given["tol"],
+            max_iter=given["max_iter"],
+            shrinking=given["shrinking"],
+        )
 
     def _solve(self, data: Data, problem: Problem) -> Solution:
         solver = self._trainer(data).solver()

@@ -16,7 +16,6 @@ from typing import NamedTuple
 import numpy as np
 
 from kernelnb.engine.operators.gram import Gram
-from kernelnb.engine.operators.tiled import LinearGram
 from kernelnb.exceptions import KernelOverflowError
 from kernelnb.solvers.svm import batched
 from kernelnb.solvers.svm.problem import Problem, Solution, Status, Unbounded, allowed_gap
@@ -127,7 +126,7 @@ class DualSolver:
         )
 
     def _first_cap(self, problem: Problem) -> float:
-        first = _FIRST_LINEAR_CAP if isinstance(self.gram, LinearGram) else _FIRST_CAP
+        first = _FIRST_LINEAR_CAP if self.gram.is_linear else _FIRST_CAP
         size = self._sizes(problem).mean_square
         return first * float(np.abs(problem.target).max()) / max(size, 1e-300)
 

@@ -1,13 +1,11 @@
 """What all the dual problems of one fit share: the operator, its cached values, the settings."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from kernelnb.engine.operators.caching import repays_keeping
+from kernelnb.engine.operators.caching import within_cache_size
 from kernelnb.engine.operators.gram import Gram
-from kernelnb.engine.operators.in_memory import CachedGram
 from kernelnb.engine.operators.row_cache import RowCache
 from kernelnb.solvers.svm import batched
 from kernelnb.solvers.svm.dual import DualSettings, DualSolver
@@ -24,22 +22,21 @@ class Trainer:
         self,
         gram: Gram,
         features: Features | None,
-        parameters: dict[str, Any],
         uses: float = 1.0,
         classes: int = 2,
+        *,
+        cache_size: float,
+        tol: float,
+        max_iter: int,
+        shrinking: bool,
     ) -> None:
-        """`uses` estimates how often the fit would compute each kernel value."""
-        memory = parameters["cache_size"] * _MEGABYTE
-        self.gram, self.is_costly = gram, False
-        if repays_keeping(gram, uses, gathers=classes > 3) and 8 * gram.shape[0] ** 2 <= memory:
-            self.gram = CachedGram(gram)
-        elif gram.is_costly:
-            self.gram, self.is_costly = RowCache(gram, 0.9 * memory), True
+        """`uses` estimates how often the fit would compute each value. `cache_size` is in MiB."""
+        memory = cache_size * _MEGABYTE
+        self.gram = within_cache_size(gram, memory, uses, gathers=classes > 3)
+        self.is_costly = isinstance(self.gram, RowCache)
         self.diagonal, self.features = gram.diag(), features
         block_bytes = memory / (10 if self.is_costly else 2)
-        self.settings = DualSettings(
-            parameters["tol"], parameters["max_iter"], parameters["shrinking"], block_bytes
-        )
+        self.settings = DualSettings(tol, max_iter, shrinking, block_bytes)
 
     def solver(self) -> Solver:
         return Solver(DualSolver(self.gram, self.diagonal, self.settings), self.features)
