@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 
 import joblib
 
+from kernelnb import caller
 from kernelnb.engine import abandoned, blas_threads
 from kernelnb.engine.blas_threads import serial_blas as serial_blas
 
@@ -47,6 +48,7 @@ class _Job:
         self.errors: list[BaseException] = []
         self.busy_locks: list[threading.Lock] = []
         self.blas_counts = blas_threads.own_counts() if blas_threads.is_serial() else []
+        self.caller = caller.location()
 
     def work(self) -> None:
         token = _current_job.set(self)
@@ -63,6 +65,7 @@ class _Job:
             _current_job.reset(token)
 
     def assist(self) -> None:
+        caller.inherited.set(self.caller)
         with (busy := threading.Lock()), blas_threads.adopt(self.blas_counts):
             self.busy_locks.append(busy)
             self.work()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +10,7 @@ from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, Trans
 from sklearn.exceptions import ConvergenceWarning
 
 from kernelnb import checks
+from kernelnb.caller import warn
 from kernelnb.data.partitioned import row_wise
 from kernelnb.engine.operators.caching import for_reuse
 from kernelnb.engine.operators.gram import Gram
@@ -173,7 +173,7 @@ def _on_matrix(
     precision.check_ridge(gram, targets, weights, alpha, fit, tolerance)
     if not fit.converged:
         message = "The discriminants did not converge. Raise alpha, or scale the data."
-        warnings.warn(message, ConvergenceWarning, stacklevel=4)
+        warn(message, ConvergenceWarning)
     values = gram.matvec(fit.coefficients)
     penalties = alpha * fit.coefficients.T @ (values - np.average(values, 0, weights))
     noise = precision.rounding(gram.diag(), weights) / alpha

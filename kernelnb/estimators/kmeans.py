@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +9,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
 from sklearn.exceptions import ConvergenceWarning
 
 from kernelnb import checks
+from kernelnb.caller import warn
 from kernelnb.data.forms import Data
 from kernelnb.data.partitioned import row_wise
 from kernelnb.engine import threads
@@ -144,11 +144,10 @@ class KernelKMeans(
         if len(rows := np.flatnonzero((space.unique > 0) & has_others[best.labels])):
             self.labels_[rows] = self._scores(data[rows]).argmin(axis=1)
         if (found := np.count_nonzero(np.bincount(best.labels, weights))) < count:
-            warnings.warn(
+            warn(
                 f"Found {found} distinct clusters, not n_clusters = {count}. The kernel may see "
                 "too few distinct points in X.",
                 ConvergenceWarning,
-                stacklevel=4,
             )
 
     def _scores(self, data: Data) -> np.ndarray:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +10,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_random_state
 
 from kernelnb import checks
+from kernelnb.caller import warn
 from kernelnb.data.forms import Data
 from kernelnb.data.partitioned import row_wise
 from kernelnb.engine import threads
@@ -112,7 +112,7 @@ class Nystroem(FeatureTransformer):
         data, count = training.data, min(parameters["n_components"], training.size)
         if count < parameters["n_components"]:
             message = f"n_components > n_samples, so it was set to n_samples = {count}."
-            warnings.warn(message, stacklevel=4)
+            warn(message)
         require_memory(40 * count**2, f"A map of {count:,} components", "Lower n_components.")
         chosen = factor = None
         if parameters["landmarks"] == "pivoted":

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any, Self, cast
 
 import numpy as np
@@ -11,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from kernelnb import checks
+from kernelnb.caller import warn
 from kernelnb.data.forms import Data, as_matrix
 from kernelnb.data.partitioned import row_wise
 from kernelnb.engine import threads
@@ -153,7 +153,7 @@ class KernelPCA(FeatureTransformer):
             precision.check_components(self.kernel_, diagonal, least, floor)
         if not pairs.converged:
             message = "KernelPCA's eigenvectors did not converge. Raise max_iter or tol."
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+            warn(message, ConvergenceWarning)
         return pairs, None, floor
 
     def _on_features(

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from kernelnb import checks
+from kernelnb.caller import warn
 from kernelnb.data.forms import Data
 from kernelnb.estimators.common.labels import Labelled
 from kernelnb.estimators.svm.base import penalty
@@ -111,11 +111,10 @@ class NuSVC(PairwiseClassifier):
                 f"{weighted.min():.4g}."
             )
         if self.nu > weighted.min():
-            warnings.warn(
+            warn(
                 f"nu={self.nu} is infeasible for {(self.nu > weighted).sum()} of {len(weighted)} "
                 "pairs of classes, which will favour their larger class. All pairs allow "
                 f"nu={weighted.min():.4g}.",
-                stacklevel=2,
             )
 
     def _review(self, data: Data, solutions: Sequence[Solution]) -> None:

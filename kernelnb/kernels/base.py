@@ -240,7 +240,15 @@ class Kernel(Parameterised, abc.ABC):
         return to_latex(self.trace())
 
 
+def refuse_class(name: str, value: Any) -> None:
+    """A kernel's class is callable, so it would otherwise pass for a function of two matrices."""
+    if isinstance(value, type) and issubclass(value, Kernel):
+        hint = f"Add brackets: {value.__name__}()."
+        raise ValueError(f"{name} must be a kernel object; got the class {value.__name__}. {hint}")
+
+
 def check_kernel(name: str, value: Any) -> Kernel:
+    refuse_class(name, value)
     if not isinstance(value, Kernel):
         raise checks.refuse(name, value, "a kernel object")
     return value

@@ -14,7 +14,7 @@ from kernelnb.data.forms import Data, Reads
 from kernelnb.engine import threads
 from kernelnb.engine.symbols import ChiSquared
 from kernelnb.kernels import vector
-from kernelnb.kernels.base import Kernel
+from kernelnb.kernels.base import Kernel, refuse_class
 from kernelnb.kernels.external import CallableKernel, Precomputed
 from kernelnb.kernels.formula import Formula
 from kernelnb.kernels.parameters import defaults
@@ -55,6 +55,7 @@ def reads_of(kernel: Any) -> Reads:
     """The kind of input that a `kernel=` argument takes."""
     if isinstance(kernel, Kernel):
         return kernel.reads
+    refuse_class("kernel", kernel)
     if callable(kernel):
         return CallableKernel.reads
     if not isinstance(kernel, str) or kernel not in _NAMED:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -12,6 +11,7 @@ from scipy.linalg import lapack
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from kernelnb.caller import warn
 from kernelnb.checks import Check
 from kernelnb.data.forms import Data, Frame, Reads, align, column_names, read
 from kernelnb.engine.operators.gram import Gram
@@ -115,7 +115,7 @@ class KernelEstimator(BaseEstimator):
                 "curvature. verify.prove can show where it fails."
             )
         if self._is_unproven():
-            warnings.warn(message, InvalidKernelWarning, stacklevel=2)
+            warn(message, InvalidKernelWarning)
 
     def _read(self, X: Any) -> Data:
         """Read new data, and check it against the training data's columns."""

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from kernelnb.caller import warn
 from kernelnb.data.forms import Data
 from kernelnb.estimators.common import expansions, landmarks, passes, precision
 from kernelnb.estimators.common.base import KernelEstimator, Training
@@ -88,11 +88,10 @@ class PenalisedModel(KernelEstimator):
         return LandmarkProblem(rows, chosen.lower, cost, weights.sum(), fit_intercept)
 
     def _warn_indefinite(self) -> None:
-        warnings.warn(
+        warn(
             f"{self.kernel_!r} is not positive semidefinite on this data, so the model rests on "
             "only the few rows on which it is. Use a valid kernel.",
             InvalidKernelWarning,
-            stacklevel=2,
         )
 
     def _adopt(self, fit: Fit, is_flat: bool = False) -> None:
@@ -101,11 +100,10 @@ class PenalisedModel(KernelEstimator):
         if not fit.is_definite:
             self._warn_indefinite()
         if not fit.converged:
-            warnings.warn(
+            warn(
                 f"{type(self).__name__} stopped short of tol after {fit.iterations} iterations. "
                 "Raise max_iter or the penalty, scale the data, or check that the kernel is valid.",
                 ConvergenceWarning,
-                stacklevel=4,
             )
         coefficients = fit.coefficients[:, 0] if is_flat else fit.coefficients
         self.dual_coef_ = np.array(coefficients, order="C")

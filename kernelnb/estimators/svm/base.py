@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import math
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -14,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from kernelnb import checks
+from kernelnb.caller import warn
 from kernelnb.data.forms import Data, Frame
 from kernelnb.estimators.common import expansions
 from kernelnb.estimators.common.base import KernelEstimator
@@ -116,7 +116,7 @@ class SupportVectorMachine(KernelEstimator):
         remedy = (
             ". Raise max_iter" if status == Status.OUT_OF_STEPS else ", for rounding. Raise tol"
         )
-        warnings.warn(f"{stop}{remedy}, scale {scale}", ConvergenceWarning, stacklevel=2)
+        warn(f"{stop}{remedy}, scale {scale}", ConvergenceWarning)
 
     def _largest_column(self, data: Data) -> str:
         """A sentence on the column with the largest numbers, if they are large."""
