@@ -10,6 +10,7 @@ from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, Trans
 from sklearn.exceptions import ConvergenceWarning
 
 from kernelnb import checks
+from kernelnb.aliases import Gamma, KernelLike, Numbers, Rows, Targets, Weights
 from kernelnb.caller import warn
 from kernelnb.data.partitioned import row_wise
 from kernelnb.engine.operators.caching import for_reuse
@@ -43,24 +44,33 @@ class KernelDiscriminantAnalysis(
         "alpha": checks.positive,
         "priors": checks.optional(checks.each(checks.positive)),
     }
-    verbose: bool
+    dual_coef_: np.ndarray
+    explained_variance_ratio_: np.ndarray
+    priors_: np.ndarray
 
     def __init__(
         self,
         n_components: int | None = None,
         *,
         alpha: float = 1.0,
-        kernel: Any = "rbf",
-        gamma: float | str = "scale",
-        degree: int = 3,
+        kernel: KernelLike = "rbf",
+        gamma: Gamma = "scale",
+        degree: float = 3,
         coef0: float = 0.0,
-        priors: Any = None,
-        verbose: bool = False,
+        priors: Numbers | None = None,
+        verbose: bool | int = False,
     ) -> None:
-        self._remember(locals())
+        self.n_components = n_components
+        self.alpha = alpha
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.priors = priors
+        self.verbose = verbose
 
     @atomic
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Rows, y: Targets, sample_weight: Weights = None) -> Self:
         """Fit the model. A weight of 2 is the same as repeating a row, and 0 as dropping it."""
         parameters = self._checked()
         wanted, priors = parameters["n_components"], parameters["priors"]
@@ -127,27 +137,27 @@ class KernelDiscriminantAnalysis(
         return products - np.square(self.centroids_).sum(axis=1) / 2 + np.log(self.priors_)
 
     @row_wise
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: Rows) -> np.ndarray:
         """The discriminants' values, which have mean 0 on the training data."""
         return self._project(X)[:, : self._n_features_out]
 
     @row_wise
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: Rows) -> np.ndarray:
         """The log-odds of the second of two classes, or a column of scores for each of more."""
         scores = self._scores(X)
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
     @row_wise
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Rows) -> np.ndarray:
         best = self._scores(X).argmax(axis=1)
         return self.classes_[best]
 
     @row_wise
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Rows) -> np.ndarray:
         return special.softmax(self._scores(X), axis=1)
 
     @row_wise
-    def predict_log_proba(self, X: Any) -> np.ndarray:
+    def predict_log_proba(self, X: Rows) -> np.ndarray:
         return special.log_softmax(self._scores(X), axis=1)
 
     @property

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from kernelnb import checks
+from kernelnb.aliases import Gamma, KernelLike, Rows, Seed, Targets, Weights
 from kernelnb.caller import warn
 from kernelnb.data.forms import Data
 from kernelnb.data.partitioned import row_wise
@@ -54,29 +56,40 @@ class KernelKMeans(
         "tol": checks.nonnegative,
         "rank": checks.optional(checks.whole(1)),
     }
-    random_state: Any
-    verbose: bool
+    labels_: np.ndarray
+    dual_coef_: np.ndarray
 
     def __init__(
         self,
         n_clusters: int = 8,
         *,
-        kernel: Any = "rbf",
-        gamma: float | str = "scale",
-        degree: int = 3,
+        kernel: KernelLike = "rbf",
+        gamma: Gamma = "scale",
+        degree: float = 3,
         coef0: float = 0.0,
-        init: Any = "k-means++",
+        init: Literal["k-means++", "random"] | Sequence[int] | np.ndarray = "k-means++",
         n_init: int = 10,
         max_iter: int = 300,
         tol: float = 0.0,
         rank: int | None = None,
-        random_state: Any = None,
-        verbose: bool = False,
+        random_state: Seed = None,
+        verbose: bool | int = False,
     ) -> None:
-        self._remember(locals())
+        self.n_clusters = n_clusters
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.rank = rank
+        self.random_state = random_state
+        self.verbose = verbose
 
     @atomic
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Rows, y: Targets | None = None, sample_weight: Weights = None) -> Self:
         """Fit the model. A row of weight 0 gets a label, and has no other effect."""
         parameters = self._checked()
         count, init, rank = parameters["n_clusters"], parameters["init"], parameters["rank"]
@@ -166,7 +179,7 @@ class KernelKMeans(
         return np.maximum(self._scores(data) + own[:, None], 0)
 
     @row_wise
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Rows) -> np.ndarray:
         """The nearest centre."""
         data = landmarks.read_in_place(self, X)
         parts = threads.spans(data.shape[0], 1 << 15)
@@ -174,11 +187,11 @@ class KernelKMeans(
         return np.concatenate(labels, dtype=np.int32)
 
     @row_wise
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: Rows) -> np.ndarray:
         """The distance to each centre, in feature space."""
         return np.sqrt(self._squared_distances(X))
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+    def score(self, X: Rows, y: Targets | None = None, sample_weight: Weights = None) -> float:
         """Minus the inertia of X about the fitted centres."""
         squares = self._squared_distances(X).min(axis=1)
         return -float(or_ones(read_weights(sample_weight, len(squares)), len(squares)) @ squares)

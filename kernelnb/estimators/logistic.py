@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import special
 from sklearn.base import ClassifierMixin
 
 from kernelnb import checks
+from kernelnb.aliases import ClassWeight, Gamma, KernelLike, Rows, Seed, Targets, Weights
 from kernelnb.data.partitioned import gathered, row_wise
 from kernelnb.estimators.common import precision
 from kernelnb.estimators.common.base import Training, atomic
@@ -58,29 +59,39 @@ class KernelLogisticRegression(ClassifierMixin, PenalisedModel):
         "tol": checks.optional(checks.positive),
         "max_iter": checks.whole(1),
     }
-    class_weight: Any
-    verbose: bool
+    intercept_: np.ndarray
 
     def __init__(
         self,
         C: float = 1.0,
         *,
-        kernel: Any = "rbf",
-        gamma: float | str | None = "scale",
+        kernel: KernelLike = "rbf",
+        gamma: Gamma = "scale",
         degree: float = 3,
         coef0: float = 0.0,
         fit_intercept: bool = True,
-        class_weight: Any = None,
+        class_weight: ClassWeight = None,
         rank: int | None = None,
         tol: float | None = None,
         max_iter: int = 1000,
-        random_state: Any = None,
-        verbose: bool = False,
+        random_state: Seed = None,
+        verbose: bool | int = False,
     ) -> None:
-        self._remember(locals())
+        self.C = C
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.rank = rank
+        self.tol = tol
+        self.max_iter = max_iter
+        self.random_state = random_state
+        self.verbose = verbose
 
     @atomic
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Rows, y: Targets, sample_weight: Weights = None) -> Self:
         """y has one label for each row."""
         given = self._checked()
         rank, fit_intercept, penalty = given["rank"], given["fit_intercept"], 1 / given["C"]
@@ -121,23 +132,23 @@ class KernelLogisticRegression(ClassifierMixin, PenalisedModel):
         return self
 
     @row_wise
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: Rows) -> np.ndarray:
         """The log-odds of the second of two classes, or a column of scores for each of more."""
         scores = self._scores(X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     @row_wise
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Rows) -> np.ndarray:
         """The most probable class of each row."""
         best = with_reference(self._scores(X)).argmax(axis=1)
         return self.classes_[best]
 
     @row_wise
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Rows) -> np.ndarray:
         """A column of probabilities for each of `classes_`."""
         return special.softmax(with_reference(self._scores(X)), axis=1)
 
     @row_wise
-    def predict_log_proba(self, X: Any) -> np.ndarray:
+    def predict_log_proba(self, X: Rows) -> np.ndarray:
         """The logarithm of `predict_proba`, finite even where that rounds to 0."""
         return special.log_softmax(with_reference(self._scores(X)), axis=1)

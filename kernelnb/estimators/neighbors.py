@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Any, Literal, Self, overload
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from kernelnb import checks
+from kernelnb.aliases import Gamma, KernelLike, Rows, Targets
 from kernelnb.data.forms import Data
 from kernelnb.data.partitioned import row_wise
 from kernelnb.estimators.common import ranking
@@ -27,21 +30,28 @@ def _check_weights(name: str, value: Any) -> Any:
 
 class _KernelNeighbors(KernelEstimator):
     _checks = {"n_neighbors": checks.whole(1), "weights": _check_weights}
-    n_neighbors: int
-    verbose: bool
+    n_samples_fit_: int
 
     def __init__(
         self,
         n_neighbors: int = 5,
         *,
-        weights: Any = "uniform",
-        kernel: Any = "rbf",
-        gamma: float | str = "scale",
-        degree: int = 3,
+        weights: Literal["uniform", "distance"]
+        | Callable[[np.ndarray], ArrayLike]
+        | None = "uniform",
+        kernel: KernelLike = "rbf",
+        gamma: Gamma = "scale",
+        degree: float = 3,
         coef0: float = 0.0,
-        verbose: bool = False,
+        verbose: bool | int = False,
     ) -> None:
-        self._remember(locals())
+        self.n_neighbors = n_neighbors
+        self.weights = weights
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.verbose = verbose
 
     def _keep_rows(self, X: Any) -> int:
         """Keep the training rows, and return their number."""
@@ -65,8 +75,30 @@ class _KernelNeighbors(KernelEstimator):
             raise ValueError("A precomputed training matrix is not kept. Pass it as X.")
         return self._anchors.points
 
+    @overload
     def kneighbors(
-        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+        self,
+        X: Rows | None = None,
+        n_neighbors: int | None = None,
+        return_distance: Literal[True] = True,
+    ) -> tuple[np.ndarray, np.ndarray]: ...
+
+    @overload
+    def kneighbors(
+        self,
+        X: Rows | None = None,
+        n_neighbors: int | None = None,
+        *,
+        return_distance: Literal[False],
+    ) -> np.ndarray: ...
+
+    @overload
+    def kneighbors(
+        self, X: Rows | None = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any: ...
+
+    def kneighbors(
+        self, X: Rows | None = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> Any:
         """The distances to each row's nearest training rows, and their indices, nearest first.
 
@@ -96,7 +128,10 @@ class _KernelNeighbors(KernelEstimator):
         return ranking.distances(kernel, keys + (own + floor)[:, None]), rows
 
     def kneighbors_graph(
-        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
+        self,
+        X: Rows | None = None,
+        n_neighbors: int | None = None,
+        mode: Literal["connectivity", "distance"] = "connectivity",
     ) -> sparse.csr_array:
         """`kneighbors` as a sparse matrix of ones or, if `mode="distance"`, of distances."""
         if checks.one_of("connectivity", "distance")("mode", mode) == "distance":
@@ -140,19 +175,19 @@ class KernelNeighborsClassifier(ClassifierMixin, _KernelNeighbors):
     """
 
     @atomic
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Rows, y: Targets) -> Self:
         self.classes_, self._codes = read_labels(y, self._keep_rows(X), fewest_classes=1)
         return self
 
     @row_wise
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Rows) -> np.ndarray:
         votes, rows = self._votes(X)
         shape = len(rows), len(self.classes_)
         cells = np.arange(shape[0])[:, None] * shape[1] + self._codes[rows]
         return np.bincount(cells.ravel(), votes.ravel(), shape[0] * shape[1]).reshape(shape)
 
     @row_wise
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Rows) -> np.ndarray:
         winners = self.predict_proba(X).argmax(axis=1)
         return self.classes_[winners]
 
@@ -164,12 +199,12 @@ class KernelNeighborsRegressor(RegressorMixin, _KernelNeighbors):
     """
 
     @atomic
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Rows, y: Targets) -> Self:
         self._targets = read_targets(y, self._keep_rows(X), multi_output=True).copy()
         return self
 
     @row_wise
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Rows) -> np.ndarray:
         return self._graph(*self._votes(X)) @ self._targets
 
     def __sklearn_tags__(self) -> Any:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_random_state
 
 from kernelnb import checks
+from kernelnb.aliases import Gamma, KernelLike, Rows, Seed, Targets
 from kernelnb.caller import warn
 from kernelnb.data.forms import Data
 from kernelnb.data.partitioned import row_wise
@@ -69,32 +70,40 @@ class Nystroem(FeatureTransformer):
 
     _callables_take_rows = True
     _checks = {"n_components": checks.whole(1), "landmarks": checks.one_of("pivoted", "uniform")}
-    random_state: Any
 
     def __init__(
         self,
-        kernel: Any = "rbf",
+        kernel: KernelLike = "rbf",
         n_components: int = 100,
         *,
-        gamma: float | str | None = None,
+        gamma: Gamma = None,
         coef0: float | None = None,
         degree: float | None = None,
         kernel_params: dict[str, Any] | None = None,
-        landmarks: str = "pivoted",
-        random_state: Any = None,
+        landmarks: Literal["pivoted", "uniform"] = "pivoted",
+        random_state: Seed = None,
         n_jobs: int | None = None,
-        verbose: bool = False,
+        verbose: bool | int = False,
     ) -> None:
-        self._remember(locals())
+        self.kernel = kernel
+        self.n_components = n_components
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.degree = degree
+        self.kernel_params = kernel_params
+        self.landmarks = landmarks
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
 
     @atomic
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Rows, y: Targets | None = None) -> Self:
         data, _, error = self._fit_map(X)
         self.trace_error_ = self._trace_error(data) if error is None else error
         return self
 
     @atomic
-    def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
+    def fit_transform(self, X: Rows, y: Targets | None = None) -> np.ndarray:
         """As `fit` and then `transform`, but the two share their work."""
         data, factor, error = self._fit_map(X)
         if factor is None:
@@ -221,7 +230,7 @@ class Nystroem(FeatureTransformer):
         return features
 
     @row_wise
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: Rows) -> np.ndarray:
         data = landmarks.read_in_place(self, X)
         return self._features(data, self._output_type(data))
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from sklearn.base import OutlierMixin
 
 from kernelnb import checks
+from kernelnb.aliases import Gamma, KernelLike, Rows, Targets, Weights
 from kernelnb.data.forms import Data
 from kernelnb.data.partitioned import row_wise
 from kernelnb.estimators.common.base import atomic
@@ -28,26 +29,37 @@ class OneClassSVM(OutlierMixin, SupportVectorMachine):
     """
 
     _checks = {**SupportVectorMachine._checks, "nu": checks.fraction}
+    n_iter_: int
 
     def __init__(
         self,
         *,
-        kernel: Any = "rbf",
-        degree: int = 3,
-        gamma: float | str = "scale",
+        kernel: KernelLike = "rbf",
+        degree: float = 3,
+        gamma: Gamma = "scale",
         coef0: float = 0.0,
         tol: float = 1e-3,
         nu: float = 0.5,
         shrinking: bool = True,
         cache_size: float = 200,
-        verbose: bool = False,
+        verbose: bool | int = False,
         max_iter: int = -1,
         warm_start: bool = False,
     ) -> None:
-        self._remember(locals())
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.tol = tol
+        self.nu = nu
+        self.shrinking = shrinking
+        self.cache_size = cache_size
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.warm_start = warm_start
 
     @atomic
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Rows, y: Targets | None = None, sample_weight: Weights = None) -> Self:
         """Fit the model. `y` is ignored."""
         parameters = self._checked()
         data, weights = self._start_fit(X, sample_weight)
@@ -75,17 +87,17 @@ class OneClassSVM(OutlierMixin, SupportVectorMachine):
         return max(offset, -self._values(nearest)[:, 0].min()) + slack
 
     @row_wise
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: Rows) -> np.ndarray:
         """The signed distance to the boundary: positive inside."""
         values, width = self._expansion(X), vars(self).get("_boundary_width", _VERSION_1_WIDTH)
         return np.where(np.abs(values) > width * abs(self.intercept_[0]), values, 0.0)
 
     @row_wise
-    def score_samples(self, X: Any) -> np.ndarray:
+    def score_samples(self, X: Rows) -> np.ndarray:
         """The decision function without its offset."""
         return self.decision_function(X) + self.offset_
 
     @row_wise
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Rows) -> np.ndarray:
         """1 inside the boundary or on it, and -1 outside."""
         return np.where(self.decision_function(X) >= 0, 1, -1)

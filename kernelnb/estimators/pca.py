@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Self, cast
+from typing import Any, Literal, Self, cast
 
 import numpy as np
 from scipy import sparse
@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from kernelnb import checks
+from kernelnb.aliases import Gamma, KernelLike, Rows, Seed, Targets
 from kernelnb.caller import warn
 from kernelnb.data.forms import Data, as_matrix
 from kernelnb.data.partitioned import row_wise
@@ -63,36 +64,52 @@ class KernelPCA(FeatureTransformer):
         "remove_zero_eig": checks.boolean,
         "rank": checks.optional(checks.whole(1)),
     }
-    gamma: Any
-    random_state: Any
-    verbose: bool
+    eigenvalues_: np.ndarray
+    eigenvectors_: np.ndarray
 
     def __init__(
         self,
         n_components: int | None = None,
         *,
-        kernel: Any = "linear",
-        gamma: float | str | None = None,
+        kernel: KernelLike = "linear",
+        gamma: Gamma = None,
         degree: float = 3,
         coef0: float = 1,
         kernel_params: dict[str, Any] | None = None,
         alpha: float = 1.0,
         fit_inverse_transform: bool = False,
-        eigen_solver: str = "auto",
+        eigen_solver: Literal["auto", "dense", "arpack", "randomized"] = "auto",
         tol: float = 0,
         max_iter: int | None = None,
-        iterated_power: int | str = "auto",
+        iterated_power: int | Literal["auto"] = "auto",
         remove_zero_eig: bool = False,
-        random_state: Any = None,
+        random_state: Seed = None,
         copy_X: bool = True,
         n_jobs: int | None = None,
         rank: int | None = None,
-        verbose: bool = False,
+        verbose: bool | int = False,
     ) -> None:
-        self._remember(locals())
+        self.n_components = n_components
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.kernel_params = kernel_params
+        self.alpha = alpha
+        self.fit_inverse_transform = fit_inverse_transform
+        self.eigen_solver = eigen_solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.iterated_power = iterated_power
+        self.remove_zero_eig = remove_zero_eig
+        self.random_state = random_state
+        self.copy_X = copy_X
+        self.n_jobs = n_jobs
+        self.rank = rank
+        self.verbose = verbose
 
     @atomic
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Rows, y: Targets | None = None) -> Self:
         parameters = self._checked()
         start = landmarks.start_fit_in_place if parameters["rank"] else KernelEstimator._start_fit
         training = start(self, X)
@@ -227,19 +244,19 @@ class KernelPCA(FeatureTransformer):
     def _training_scores(self) -> np.ndarray:
         return self.eigenvectors_ * np.sqrt(self.eigenvalues_)
 
-    def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
+    def fit_transform(self, X: Rows, y: Targets | None = None) -> np.ndarray:
         """Fit, and return the training rows' components, which the fit has already found."""
         scores = self.fit(X)._training_scores()
         return scores.astype(np.float32) if self._is_single else scores
 
     @row_wise
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: Rows) -> np.ndarray:
         data = landmarks.read_in_place(self, X)
         scores = expansions.values(self._anchors, self._coefficients, self._primal, data)
         return (scores - self._means * self._scales).astype(self._output_type(data), copy=False)
 
     @row_wise
-    def inverse_transform(self, X: Any) -> np.ndarray:
+    def inverse_transform(self, X: Rows) -> np.ndarray:
         """Pre-images, by ridge regression from the training rows' components to those rows."""
         check_is_fitted(self)
         if "dual_coef_" not in vars(self):

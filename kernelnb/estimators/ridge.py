@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from kernelnb import checks
+from kernelnb.aliases import Gamma, KernelLike, Numbers, Rows, Seed, Targets, Weights
 from kernelnb.data.partitioned import gathered, row_wise
 from kernelnb.engine.operators.gram import Gram
 from kernelnb.engine.operators.wrappers import select
@@ -32,7 +33,7 @@ _Search = tuple[np.ndarray, Callable[[np.ndarray], Fit]]
 
 class _Ridge(MultiOutputMixin, RegressorMixin, PenalisedModel):
     @row_wise
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Rows) -> np.ndarray:
         """One value for each row, or a column for each output if y had columns."""
         return self._scores(X)
 
@@ -75,29 +76,40 @@ class KernelRidge(_Ridge):
         "tol": checks.optional(checks.positive),
         "max_iter": checks.whole(1),
     }
-    verbose: bool
 
     def __init__(
         self,
-        alpha: Any = 1,
+        alpha: float | Numbers = 1,
         *,
-        kernel: Any = "linear",
-        gamma: float | str | None = None,
+        kernel: KernelLike = "linear",
+        gamma: Gamma = None,
         degree: float = 3,
         coef0: float = 1,
         kernel_params: dict[str, Any] | None = None,
         fit_intercept: bool = False,
         rank: int | None = None,
-        solver: str = "auto",
+        solver: Literal["auto", "cholesky", "cg"] = "auto",
         tol: float | None = None,
         max_iter: int = 1000,
-        random_state: Any = None,
-        verbose: bool = False,
+        random_state: Seed = None,
+        verbose: bool | int = False,
     ) -> None:
-        self._remember(locals())
+        self.alpha = alpha
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.kernel_params = kernel_params
+        self.fit_intercept = fit_intercept
+        self.rank = rank
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.random_state = random_state
+        self.verbose = verbose
 
     @atomic
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Rows, y: Targets, sample_weight: Weights = None) -> Self:
         """y is a vector, or has a column for each output."""
         given = self._checked()
         rank, fit_intercept = given["rank"], given["fit_intercept"]
@@ -160,25 +172,36 @@ class KernelRidgeCV(_Ridge):
         "alpha_per_target": checks.boolean,
         "store_cv_results": checks.boolean,
     }
-    verbose: bool
+    # An array with `alpha_per_target`, and otherwise a float.
+    alpha_: float | Any
+    best_score_: float | Any
+    cv_errors_: np.ndarray
 
     def __init__(
         self,
-        alphas: Any = (0.1, 1.0, 10.0),
+        alphas: float | Numbers = (0.1, 1.0, 10.0),
         *,
-        kernel: Any = "rbf",
-        gamma: float | str | None = "scale",
+        kernel: KernelLike = "rbf",
+        gamma: Gamma = "scale",
         degree: float = 3,
         coef0: float = 0.0,
         fit_intercept: bool = False,
         alpha_per_target: bool = False,
         store_cv_results: bool = False,
-        verbose: bool = False,
+        verbose: bool | int = False,
     ) -> None:
-        self._remember(locals())
+        self.alphas = alphas
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.fit_intercept = fit_intercept
+        self.alpha_per_target = alpha_per_target
+        self.store_cv_results = store_cv_results
+        self.verbose = verbose
 
     @atomic
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Rows, y: Targets, sample_weight: Weights = None) -> Self:
         """y is a vector, or has a column for each output."""
         given = self._checked()
         alphas = np.atleast_1d(given["alphas"])

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
 from kernelnb import checks
+from kernelnb.aliases import ClassWeight, Gamma, KernelLike, Seed
 from kernelnb.caller import warn
 from kernelnb.data.forms import Data
 from kernelnb.estimators.common.labels import Labelled
@@ -32,29 +33,43 @@ class SVC(PairwiseClassifier):
     """
 
     _checks = {**PairwiseClassifier._checks, "C": penalty}
-    C: float
 
     def __init__(
         self,
         *,
         C: float = 1.0,
-        kernel: Any = "rbf",
-        degree: int = 3,
-        gamma: float | str = "scale",
+        kernel: KernelLike = "rbf",
+        degree: float = 3,
+        gamma: Gamma = "scale",
         coef0: float = 0.0,
         shrinking: bool = True,
         probability: bool = False,
         tol: float = 1e-3,
         cache_size: float = 200,
-        class_weight: Any = None,
-        verbose: bool = False,
+        class_weight: ClassWeight = None,
+        verbose: bool | int = False,
         max_iter: int = -1,
-        decision_function_shape: str = "ovr",
+        decision_function_shape: Literal["ovr", "ovo"] = "ovr",
         break_ties: bool = False,
-        random_state: Any = None,
+        random_state: Seed = None,
         warm_start: bool = False,
     ) -> None:
-        self._remember(locals())
+        self.C = C
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.shrinking = shrinking
+        self.probability = probability
+        self.tol = tol
+        self.cache_size = cache_size
+        self.class_weight = class_weight
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.random_state = random_state
+        self.warm_start = warm_start
 
     def _problem(self, rows: np.ndarray, first: np.ndarray, weights: np.ndarray) -> Problem:
         return formulations.classification(rows, first, self.C * weights)
@@ -77,29 +92,43 @@ class NuSVC(PairwiseClassifier):
     """
 
     _checks = {**PairwiseClassifier._checks, "nu": checks.fraction}
-    nu: float
 
     def __init__(
         self,
         *,
         nu: float = 0.5,
-        kernel: Any = "rbf",
-        degree: int = 3,
-        gamma: float | str = "scale",
+        kernel: KernelLike = "rbf",
+        degree: float = 3,
+        gamma: Gamma = "scale",
         coef0: float = 0.0,
         shrinking: bool = True,
         probability: bool = False,
         tol: float = 1e-3,
         cache_size: float = 200,
-        class_weight: Any = None,
-        verbose: bool = False,
+        class_weight: ClassWeight = None,
+        verbose: bool | int = False,
         max_iter: int = -1,
-        decision_function_shape: str = "ovr",
+        decision_function_shape: Literal["ovr", "ovo"] = "ovr",
         break_ties: bool = False,
-        random_state: Any = None,
+        random_state: Seed = None,
         warm_start: bool = False,
     ) -> None:
-        self._remember(locals())
+        self.nu = nu
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.shrinking = shrinking
+        self.probability = probability
+        self.tol = tol
+        self.cache_size = cache_size
+        self.class_weight = class_weight
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.random_state = random_state
+        self.warm_start = warm_start
 
     def _check_classes(self, labelled: Labelled) -> None:
         """ν cannot exceed twice the smaller class's share of a pair."""

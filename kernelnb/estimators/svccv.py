@@ -6,8 +6,8 @@ import copy
 import inspect
 import itertools
 import time
-from collections.abc import Callable, Mapping
-from typing import Any, Self
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Protocol, Self
 
 import numpy as np
 from scipy.stats import rankdata
@@ -18,6 +18,7 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
 from kernelnb import checks
+from kernelnb.aliases import ClassWeight, KernelLike, Rows, Targets, Weights
 from kernelnb.data.forms import column_names
 from kernelnb.data.partitioned import row_wise
 from kernelnb.engine import threads
@@ -32,6 +33,11 @@ from kernelnb.progress import progress
 _PASSED_ON = ("kernel", "degree", "coef0", "tol", "cache_size", "class_weight", "max_iter")
 
 
+class Splitter(Protocol):
+    @property
+    def split(self) -> Callable[..., Iterable[Any]]: ...
+
+
 class SVCCV(ClassifierMixin, KernelEstimator):
     """`SVC` with C and the kernel's parameters chosen by cross-validation.
 
@@ -42,33 +48,42 @@ class SVCCV(ClassifierMixin, KernelEstimator):
     """
 
     _checks = {"Cs": checks.each(penalty)}
-    Cs: Any
-    gammas: Any
-    cv: Any
-    kernel_grid: Any
-    scoring: Any
-    refit: Any
-    verbose: bool
+    classes_: np.ndarray
+    best_params_: dict[str, Any]
+    best_estimator_: SVC
 
     def __init__(
         self,
-        Cs: Any = (0.1, 1.0, 10.0, 100.0),
-        gammas: Any = None,
-        cv: Any = None,
+        Cs: Sequence[float] | np.ndarray = (0.1, 1.0, 10.0, 100.0),
+        gammas: Iterable[Any] | None = None,
+        cv: int | Iterable[Any] | Splitter | None = None,
         *,
-        kernel: Any = "rbf",
+        kernel: KernelLike = "rbf",
         kernel_grid: Mapping[str, Any] | None = None,
-        scoring: Any = None,
-        refit: Any = True,
-        degree: int = 3,
+        scoring: str | Iterable[str] | Callable[..., Any] | None = None,
+        refit: bool | str | Callable[[dict[str, Any]], Any] = True,
+        degree: float = 3,
         coef0: float = 0.0,
         tol: float = 1e-3,
         cache_size: float = 200,
-        class_weight: Any = None,
+        class_weight: ClassWeight = None,
         max_iter: int = -1,
-        verbose: bool = False,
+        verbose: bool | int = False,
     ) -> None:
-        self._remember(locals())
+        self.Cs = Cs
+        self.gammas = gammas
+        self.cv = cv
+        self.kernel = kernel
+        self.kernel_grid = kernel_grid
+        self.scoring = scoring
+        self.refit = refit
+        self.degree = degree
+        self.coef0 = coef0
+        self.tol = tol
+        self.cache_size = cache_size
+        self.class_weight = class_weight
+        self.max_iter = max_iter
+        self.verbose = verbose
 
     def _template(self) -> SVC:
         return SVC(**{name: copy.deepcopy(getattr(self, name)) for name in _PASSED_ON})
@@ -91,7 +106,7 @@ class SVCCV(ClassifierMixin, KernelEstimator):
         accepted = inspect.signature(scorer).parameters.values()
         weighs = any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in accepted)
 
-        def score(model: SVC, X: Any, y: Any, weights: np.ndarray | None) -> dict[str, float]:
+        def score(model: SVC, X: Rows, y: Targets, weights: np.ndarray | None) -> dict[str, float]:
             extra = {"sample_weight": weights} if weighs and weights is not None else {}
             result = scorer(model, X, y, **extra)
             return result if isinstance(result, dict) else {"score": result}
@@ -99,7 +114,9 @@ class SVCCV(ClassifierMixin, KernelEstimator):
         return score
 
     @atomic
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self, X: Rows, y: Targets, sample_weight: Weights = None, groups: Targets | None = None
+    ) -> Self:
         """Score every setting on every split, then refit the best on all rows."""
         Cs, settings, score = self._checked()["Cs"], self._kernel_settings(), self._scorer()
         data, weights = self._start_fit(X, sample_weight)
@@ -190,16 +207,16 @@ class SVCCV(ClassifierMixin, KernelEstimator):
         return self.best_estimator_
 
     @row_wise
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Rows) -> np.ndarray:
         """The best model's predictions."""
         return self._best().predict(X)
 
     @row_wise
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: Rows) -> np.ndarray:
         """The best model's decision function."""
         return self._best().decision_function(X)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Rows, y: Targets, sample_weight: Weights = None) -> float:
         """The best model's score under `scoring`."""
         scores = self._scorer()(self._best(), X, y, sample_weight)
         return scores["score" if "score" in scores else str(self.refit)]

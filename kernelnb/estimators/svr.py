@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
 
 from kernelnb import checks
+from kernelnb.aliases import Gamma, KernelLike, Rows, Targets, Weights
 from kernelnb.data.partitioned import row_wise
 from kernelnb.estimators.common.base import atomic
 from kernelnb.estimators.common.targets import counted, read_targets
@@ -17,11 +18,13 @@ from kernelnb.solvers.svm.problem import Problem
 
 
 class _Regressor(RegressorMixin, SupportVectorMachine):
+    n_iter_: int
+
     def _problem(self, rows: np.ndarray, y: np.ndarray, limits: np.ndarray) -> Problem:
         raise NotImplementedError
 
     @atomic
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Rows, y: Targets, sample_weight: Weights = None) -> Self:
         """Fit the model. A weight multiplies C for its row."""
         parameters = self._checked()
         data, weights = self._start_fit(X, sample_weight)
@@ -35,7 +38,7 @@ class _Regressor(RegressorMixin, SupportVectorMachine):
         return self
 
     @row_wise
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Rows) -> np.ndarray:
         """The predicted target of each row."""
         return self._expansion(X)
 
@@ -51,20 +54,31 @@ class SVR(_Regressor):
     def __init__(
         self,
         *,
-        kernel: Any = "rbf",
-        degree: int = 3,
-        gamma: float | str = "scale",
+        kernel: KernelLike = "rbf",
+        degree: float = 3,
+        gamma: Gamma = "scale",
         coef0: float = 0.0,
         tol: float = 1e-3,
         C: float = 1.0,
         epsilon: float = 0.1,
         shrinking: bool = True,
         cache_size: float = 200,
-        verbose: bool = False,
+        verbose: bool | int = False,
         max_iter: int = -1,
         warm_start: bool = False,
     ) -> None:
-        self._remember(locals())
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.tol = tol
+        self.C = C
+        self.epsilon = epsilon
+        self.shrinking = shrinking
+        self.cache_size = cache_size
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.warm_start = warm_start
 
     def _problem(self, rows: np.ndarray, y: np.ndarray, limits: np.ndarray) -> Problem:
         return formulations.regression(rows, y, limits, self._checked()["epsilon"])
@@ -83,18 +97,29 @@ class NuSVR(_Regressor):
         *,
         nu: float = 0.5,
         C: float = 1.0,
-        kernel: Any = "rbf",
-        degree: int = 3,
-        gamma: float | str = "scale",
+        kernel: KernelLike = "rbf",
+        degree: float = 3,
+        gamma: Gamma = "scale",
         coef0: float = 0.0,
         shrinking: bool = True,
         tol: float = 1e-3,
         cache_size: float = 200,
-        verbose: bool = False,
+        verbose: bool | int = False,
         max_iter: int = -1,
         warm_start: bool = False,
     ) -> None:
-        self._remember(locals())
+        self.nu = nu
+        self.C = C
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.shrinking = shrinking
+        self.tol = tol
+        self.cache_size = cache_size
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.warm_start = warm_start
 
     def _problem(self, rows: np.ndarray, y: np.ndarray, limits: np.ndarray) -> Problem:
         return formulations.nu_regression(rows, y, limits, self._checked()["nu"])

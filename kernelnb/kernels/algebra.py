@@ -9,6 +9,7 @@ from typing import Any
 import sympy
 
 from kernelnb import checks
+from kernelnb.aliases import Numbers
 from kernelnb.data.forms import Reads
 from kernelnb.engine.extrema import Max
 from kernelnb.engine.symbols import (
@@ -149,7 +150,7 @@ class PolynomialOf(Unary):
     checks = {**Unary.checks, "coefficients": checks.each(keeps_validity)}
     method = "polynomial"
 
-    def __init__(self, kernel: Kernel, coefficients: Sequence[float]) -> None:
+    def __init__(self, kernel: Kernel, coefficients: Numbers) -> None:
         self._store(kernel=kernel, coefficients=coefficients)
 
     def _arguments(self, trace: Trace, view: View, **parameters: Any) -> Sequence[Any]:

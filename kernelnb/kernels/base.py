@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import abc
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from numbers import Real
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from kernelnb import checks
+from kernelnb.aliases import Columns, DomainName, Numbers, Rows
 from kernelnb.data.forms import Data, Reads, align, column_names, read, take
 from kernelnb.data.partitioned import is_dask, lazy_gram
 from kernelnb.engine.compiler.bound import Bound
@@ -56,7 +58,7 @@ class Kernel(Parameterised, abc.ABC):
         return Trace(self)
 
     @property
-    def domain(self) -> str:
+    def domain(self) -> DomainName:
         """`"real"`, or `"nonnegative"` if some part refuses negative input in its columns."""
         trace = self.trace()
         for leaf in trace.leaves:
@@ -94,7 +96,7 @@ class Kernel(Parameterised, abc.ABC):
             raise ValueError(f"{name} has the columns {column_names(X)}; expected {names}.")
         return read(X, self.reads, name)
 
-    def __call__(self, X: Any, Z: Any = None) -> np.ndarray:
+    def __call__(self, X: Rows, Z: Rows | None = None) -> np.ndarray:
         """The matrix of k(x, z) for the rows x of X and z of Z. Without Z it is X against itself.
 
         The result is float32 if all input is, and float64 otherwise.
@@ -112,12 +114,12 @@ class Kernel(Parameterised, abc.ABC):
         np.fill_diagonal(matrix, gram.diag())
         return matrix
 
-    def diag(self, X: Any) -> np.ndarray:
+    def diag(self, X: Rows) -> np.ndarray:
         """k(x, x) for each row."""
         x = self.trace().bind(read(X, self.reads))
         return x.diagonal().astype(x.dtype)
 
-    def matvec(self, X: Any, Z: Any, v: Any) -> np.ndarray:
+    def matvec(self, X: Rows, Z: Rows, v: ArrayLike) -> np.ndarray:
         """`k(X, Z) @ v` without forming the matrix. v may have columns."""
         v = np.asarray(v)
         if v.ndim not in (1, 2) or v.dtype.kind not in "biuf" or not np.isfinite(v).all():
@@ -127,13 +129,26 @@ class Kernel(Parameterised, abc.ABC):
         gram = self._operator(X, Z)
         return gram.matvec(v).astype(np.promote_types(gram.dtype, v.dtype), copy=False)
 
-    def distance(self, X: Any, Z: Any = None) -> np.ndarray:
+    def distance(self, X: Rows, Z: Rows | None = None) -> np.ndarray:
         """‖φ(x) - φ(z)‖, the distance in feature space, for each pair of rows."""
         from kernelnb.kernels.algebra import FeatureDistance
 
         return FeatureDistance(self)(X, Z)
 
-    def feature_map(self, X: Any, order: int | None = None, *, return_names: bool = False) -> Any:
+    @overload
+    def feature_map(
+        self, X: Rows, order: int | None = None, *, return_names: Literal[False] = False
+    ) -> np.ndarray | Any: ...
+
+    @overload
+    def feature_map(
+        self, X: Rows, order: int | None = None, *, return_names: Literal[True]
+    ) -> tuple[np.ndarray | Any, list[str]]: ...
+
+    @overload
+    def feature_map(self, X: Rows, order: int | None = None, *, return_names: bool) -> Any: ...
+
+    def feature_map(self, X: Rows, order: int | None = None, *, return_names: bool = False) -> Any:
         """Rows φ(x) with φ(x)·φ(z) = k(x, z). An infinite series is cut after the power `order`.
 
         With `return_names`, the result is the pair of the features and their names. It is a float64
@@ -192,7 +207,7 @@ class Kernel(Parameterised, abc.ABC):
 
         return Exponential(self)
 
-    def polynomial(self, coefficients: Sequence[float]) -> Kernel:
+    def polynomial(self, coefficients: Numbers) -> Kernel:
         """c₀ + c₁ k + c₂ k² + ..., for coefficients of at least 0."""
         from kernelnb.kernels.algebra import PolynomialOf
 
@@ -210,7 +225,7 @@ class Kernel(Parameterised, abc.ABC):
 
         return Composed(self, phi)
 
-    def on(self, columns: Any) -> Kernel:
+    def on(self, columns: Columns) -> Kernel:
         """The kernel on some columns, chosen by position, slice, mask or name."""
         from kernelnb.kernels.algebra import OnColumns
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse, special
 
 from kernelnb import checks
+from kernelnb.aliases import Rows
 from kernelnb.data.forms import Data, as_matrix
 from kernelnb.engine.memory import require_memory
 from kernelnb.kernels.algebra import MAX_DEGREE
@@ -22,7 +23,7 @@ from kernelnb.kernels.vector import Matern
 class Basis(Parameterised, abc.ABC):
     """Call it on rows for a matrix with one column per basis function."""
 
-    def __call__(self, X: Any) -> np.ndarray:
+    def __call__(self, X: Rows) -> np.ndarray:
         return self._evaluate(as_matrix(X).astype(np.float64, copy=False), **self.checked())
 
     @abc.abstractmethod
@@ -33,6 +34,7 @@ class MonomialBasis(Basis):
     """Each monomial of the columns up to `degree`, once and unweighted: 1, x₀, x₁, x₀², x₀x₁, …"""
 
     checks = {"degree": checks.whole(0, MAX_DEGREE)}
+    degree: int
 
     def __init__(self, degree: int = 2) -> None:
         self._store(degree=degree)
@@ -53,6 +55,8 @@ class CenteredBasis(Basis):
     """`centers` has one point per row; a flat list is points on the line. `scale` is above 0."""
 
     checks = {"centers": _check_centers, "scale": checks.positive}
+    centers: ArrayLike
+    scale: float
 
     def __init__(self, centers: ArrayLike, scale: float = 1) -> None:
         self._store(centers=centers, scale=scale)

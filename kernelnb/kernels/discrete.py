@@ -104,6 +104,9 @@ class Subsequence(DiscreteKernel):
 
     checks = {"length": _check_lengths, "decay": checks.fraction, "normalize": checks.boolean}
     is_inner_product = True
+    length: int | Sequence[int]
+    decay: float
+    normalize: bool
 
     def __init__(
         self, length: int | Sequence[int] = 3, decay: float = 0.5, normalize: bool = True
@@ -131,6 +134,9 @@ class Spectrum(DiscreteKernel):
         "reverse_complement": _check_reverse_complement,
     }
     is_inner_product = True
+    length: int | Sequence[int]
+    normalize: bool
+    reverse_complement: bool
 
     def __init__(
         self,

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from kernelnb.aliases import Rows
 from kernelnb.engine.memory import require_memory
 from kernelnb.linalg.dense import Cholesky, bands_of, interruptible
 
@@ -136,7 +137,7 @@ def _decompose(K: np.ndarray, rounding: float) -> tuple[GramCheck, np.ndarray]:
     return _VALID, features * np.sign(largest)
 
 
-def check_gram(K: Any) -> GramCheck:
+def check_gram(K: Rows) -> GramCheck:
     """Whether K could be a kernel's matrix; if not, the cause and a witness vector.
 
     One good matrix does not make a kernel valid: `verify.prove` decides that.
@@ -147,7 +148,7 @@ def check_gram(K: Any) -> GramCheck:
     return _VALID if _factorises(K, rounding) else _decompose(K, rounding)[0]
 
 
-def mercer_features(K: Any) -> np.ndarray:
+def mercer_features(K: Rows) -> np.ndarray:
     """The rows of V√Λ, where K = VΛVᵀ, so that their dot products are K.
 
     There is a column for each eigenvalue above rounding, largest first.

@@ -8,8 +8,10 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
+from kernelnb.aliases import Rows
 from kernelnb.data.forms import Data, Frame, align, column_names, read, take
 from kernelnb.engine.operators.gram import Gram
 from kernelnb.kernels.base import Kernel, check_kernel
@@ -80,12 +82,12 @@ class RKHSFunction:
     # The same function in feature space, if it came from a fit there.
     _primal: FeatureWeights | None = None
 
-    def __init__(self, kernel: Kernel, points: Any, coefficients: Any) -> None:
+    def __init__(self, kernel: Kernel, points: Rows, coefficients: ArrayLike) -> None:
         check_kernel("kernel", kernel)
         self.coefficients = np.array(coefficients, np.float64)
         self.names = column_names(points)
         is_empty = self.coefficients.size == 0 and getattr(points, "shape", [1])[0] == 0
-        data = points if is_empty else read(points, kernel.reads, "points")
+        data: Data = points if is_empty else read(points, kernel.reads, "points")
         if self.coefficients.shape != data.shape[:1] or not np.isfinite(self.coefficients).all():
             raise ValueError(
                 f"Expected one finite coefficient for each of the {data.shape[0]} points; "
@@ -101,7 +103,7 @@ class RKHSFunction:
     def points(self) -> Data:
         return self._anchors.points
 
-    def __call__(self, X: Any) -> np.ndarray:
+    def __call__(self, X: Rows) -> np.ndarray:
         data = self.kernel._read_like(X, self.names, "X")
         if self._primal is not None:
             return self._primal.evaluate(data)

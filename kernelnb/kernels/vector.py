@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import sympy
 from numpy.typing import ArrayLike
 
 from kernelnb import checks
+from kernelnb.aliases import Numbers
 from kernelnb.data.forms import Reads
 from kernelnb.engine.symbols import (
     AtX,
@@ -92,6 +93,9 @@ class Polynomial(VectorKernel):
         "gamma": checks.nonnegative,
         "coef0": checks.finite,
     }
+    degree: int
+    gamma: float
+    coef0: float
 
     def __init__(self, degree: int = 3, gamma: float = 1, coef0: float = 1) -> None:
         self._store(degree=degree, gamma=gamma, coef0=coef0)
@@ -109,8 +113,9 @@ class RBF(VectorKernel):
 
     checks = {"gamma": checks.one_or_each(checks.nonnegative)}
     scale = ("gamma", 1)
+    gamma: float | Numbers
 
-    def __init__(self, gamma: ArrayLike = 1) -> None:
+    def __init__(self, gamma: float | Numbers = 1) -> None:
         self._store(gamma=gamma)
 
     @staticmethod
@@ -129,13 +134,15 @@ class Laplacian(VectorKernel):
     """
 
     checks = {"gamma": RBF.checks["gamma"], "norm": checks.one_of("l2", "l1")}
+    gamma: float | Numbers
+    norm: Literal["l2", "l1"]
 
-    def __init__(self, gamma: ArrayLike = 1, norm: str = "l2") -> None:
+    def __init__(self, gamma: float | Numbers = 1, norm: Literal["l2", "l1"] = "l2") -> None:
         self._store(gamma=gamma, norm=norm)
 
     @property
     def scale(self) -> tuple[str, int]:  # type: ignore[override]
-        return "gamma", 2 if vars(self)["norm"] == "l2" else 1
+        return "gamma", 2 if self.norm == "l2" else 1
 
     @staticmethod
     def formula(view: int, gamma: Any, norm: str) -> sympy.Expr:
@@ -147,6 +154,8 @@ class Sigmoid(VectorKernel):
     """tanh(γ x·z + coef0), for γ ≥ 0. In common use, but not a valid kernel on any domain here."""
 
     checks = {"gamma": checks.nonnegative, "coef0": checks.finite}
+    gamma: float
+    coef0: float
 
     def __init__(self, gamma: float = 1, coef0: float = 0) -> None:
         self._store(gamma=gamma, coef0=coef0)
@@ -168,8 +177,10 @@ class Matern(VectorKernel):
         "nu": lambda name, value: str(checks.one_of(0.5, 1.5, 2.5, math.inf)(name, value)),
     }
     scale = ("length_scale", -2)
+    length_scale: float | Numbers
+    nu: float
 
-    def __init__(self, length_scale: ArrayLike = 1, nu: float = 1.5) -> None:
+    def __init__(self, length_scale: float | Numbers = 1, nu: float = 1.5) -> None:
         self._store(length_scale=length_scale, nu=nu)
 
     @staticmethod
@@ -192,8 +203,10 @@ class RationalQuadratic(VectorKernel):
 
     checks = {"length_scale": _scale, "alpha": checks.positive}
     scale = ("length_scale", -2)
+    length_scale: float | Numbers
+    alpha: float
 
-    def __init__(self, length_scale: ArrayLike = 1, alpha: float = 1) -> None:
+    def __init__(self, length_scale: float | Numbers = 1, alpha: float = 1) -> None:
         self._store(length_scale=length_scale, alpha=alpha)
 
     @staticmethod
@@ -211,8 +224,10 @@ class Periodic(VectorKernel):
 
     checks = {"length_scale": _scale, "period": _scale}
     scale = ("length_scale", -2)
+    length_scale: float | Numbers
+    period: float | Numbers
 
-    def __init__(self, length_scale: ArrayLike = 1, period: ArrayLike = 1) -> None:
+    def __init__(self, length_scale: float | Numbers = 1, period: float | Numbers = 1) -> None:
         self._store(length_scale=length_scale, period=period)
 
     def _view(self, view: View, parameters: dict[str, Any]) -> View:
@@ -246,8 +261,9 @@ class Chi2(VectorKernel):
     """
 
     checks, scale = RBF.checks, RBF.scale
+    gamma: float | Numbers
 
-    def __init__(self, gamma: ArrayLike = 1) -> None:
+    def __init__(self, gamma: float | Numbers = 1) -> None:
         self._store(gamma=gamma)
 
     @staticmethod
@@ -290,6 +306,7 @@ class Bilinear(VectorKernel):
 
     checks = {"matrix": _check_semidefinite}
     formula = Dot
+    matrix: ArrayLike
 
     def __init__(self, matrix: ArrayLike) -> None:
         self._store(matrix=matrix)
@@ -303,6 +320,7 @@ class Constant(Kernel):
 
     checks = {"value": keeps_validity}
     reads = Reads.ANYTHING
+    value: float
 
     def __init__(self, value: float = 1) -> None:
         self._store(value=value)

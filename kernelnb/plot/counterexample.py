@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from kernelnb.plot.display import BLUE, RED, Display, heat_map, short, write_values
+
+if TYPE_CHECKING:
+    from kernelnb.verify.verdict import Verdict
 
 _MOST_LABELS = 12
 
@@ -28,7 +31,7 @@ class CounterexampleDisplay(Display):
     _panels = 2
 
     @classmethod
-    def from_verdict(cls, verdict: Any, *, ax: Any = None) -> Self:
+    def from_verdict(cls, verdict: Verdict, *, ax: Any = None) -> Self:
         """`verdict` is an invalid one from `verify.prove`."""
         witness = getattr(verdict, "counterexample", None)
         if witness is None or verdict.problem is None:

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from kernelnb import checks
+from kernelnb.aliases import Rows, Targets
 from kernelnb.data.forms import read
 from kernelnb.kernels.base import Kernel, check_kernel
 from kernelnb.linalg.dense import interruptible
@@ -28,12 +30,18 @@ class GramDisplay(Display):
 
     @classmethod
     def from_kernel(
-        cls, kernel: Kernel, X: Any, y: Any = None, *, max_rows: int = 1000, ax: Any = None
+        cls,
+        kernel: Kernel,
+        X: Rows,
+        y: Targets | None = None,
+        *,
+        max_rows: int = 1000,
+        ax: Any = None,
     ) -> Self:
         """Rows are grouped by their labels `y`, and thinned evenly to at most `max_rows`."""
         data = read(X, check_kernel("kernel", kernel).reads)
         size = data.shape[0]
-        if y is not None and np.shape(y) != (size,):
+        if y is not None and np.asarray(y).shape != (size,):
             raise ValueError(f"y must hold one label for each of the {size} rows.")
         rows = np.arange(size) if y is None else np.argsort(np.asarray(y), kind="stable")
         count = min(size, checks.whole(1)("max_rows", max_rows))
@@ -81,7 +89,7 @@ class ProfileDisplay(Display):
     def from_kernel(
         cls,
         kernels: Kernel | Sequence[Kernel],
-        z: Any = 1.0,
+        z: ArrayLike = 1.0,
         *,
         column: int = 0,
         limits: tuple[float, float] | None = None,

@@ -10,6 +10,7 @@ from sklearn.base import is_classifier, is_outlier_detector
 from sklearn.utils.validation import check_is_fitted
 
 from kernelnb import checks
+from kernelnb.aliases import Rows, Targets
 from kernelnb.data.forms import as_matrix, column_names
 from kernelnb.plot.display import COLOURS, Display, heat_map, pyplot, write_values
 
@@ -35,7 +36,13 @@ class MarginDisplay(Display):
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, X: Any, y: Any = None, *, grid_resolution: int = 300, ax: Any = None
+        cls,
+        estimator: Any,
+        X: Rows,
+        y: Targets | None = None,
+        *,
+        grid_resolution: int = 300,
+        ax: Any = None,
     ) -> Self:
         """X is the training data, of two columns. Without y, its colours are the predictions.
 
@@ -57,7 +64,8 @@ class MarginDisplay(Display):
             *np.linspace(points.min(0) - border, points.max(0) + border, count).T
         )
         grid = np.column_stack([xx0.ravel(), xx1.ravel()])
-        grid = type(X)(dict(zip(names, grid.T, strict=True))) if names else grid
+        table: Any = type(X)
+        grid = table(dict(zip(names, grid.T, strict=True))) if names else grid
 
         classes, decisions = getattr(estimator, "classes_", np.array([-1, 1])), None
         if len(classes) == 2 and hasattr(estimator, "decision_function"):

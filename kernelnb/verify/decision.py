@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from kernelnb import checks
+from kernelnb.aliases import DomainName
 from kernelnb.kernels.base import Kernel
 from kernelnb.verify.budget import Fault, Interrupted, OutOfTime, call, timed
 from kernelnb.verify.reading import read, subject, title
@@ -33,7 +34,7 @@ _STAGES = (
 def prove(
     kernel_or_text: Kernel | str,
     dim: int | None = None,
-    domain: str | None = None,
+    domain: DomainName | None = None,
     *,
     budget: float = 10.0,
 ) -> Verdict:

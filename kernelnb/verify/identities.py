@@ -10,6 +10,7 @@ import numpy as np
 import sympy
 
 from kernelnb import checks
+from kernelnb.aliases import DomainName
 from kernelnb.kernels.base import Kernel
 from kernelnb.verify.budget import Fault, Interrupted, call
 from kernelnb.verify.coordinates import Writer, exact
@@ -54,7 +55,7 @@ def feature_map(
     kernel_or_text: Kernel | str,
     phi: Callable[[Sequence[sympy.Symbol]], Any],
     dim: int,
-    domain: str | None = None,
+    domain: DomainName | None = None,
     *,
     parameters: Mapping[str, Any] | None = None,
     budget: float = 10.0,

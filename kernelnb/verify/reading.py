@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from kernelnb import checks
+from kernelnb.aliases import DomainName
 from kernelnb.engine import symbols
 from kernelnb.kernels import views
 from kernelnb.kernels.base import Kernel
@@ -35,7 +36,9 @@ _STATISTICS = (
 _EXTRA_DIMENSIONS = (0, 1, 2, 3, 7, 31)
 
 
-def subject(kernel_or_text: Kernel | str, domain: str | None, asker: str) -> tuple[Kernel, str]:
+def subject(
+    kernel_or_text: Kernel | str, domain: str | None, asker: str
+) -> tuple[Kernel, DomainName]:
     """The kernel that a question is about, and its domain: by default, the kernel's own."""
     kernel = Formula(kernel_or_text) if isinstance(kernel_or_text, str) else kernel_or_text
     if not isinstance(kernel, Kernel):

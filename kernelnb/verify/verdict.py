@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from kernelnb.verify.problem import Problem, Statement
 from kernelnb.verify.trusted.counterexample import Counterexample
@@ -33,7 +33,7 @@ class Verdict:
         Whether an unknown verdict ran out of time, so that a larger budget may decide it.
     """
 
-    status: str
+    status: Literal["valid", "invalid", "unknown"]
     kernel: str
     dim: int | None
     domain: str

@@ -9,8 +9,10 @@ from typing import Any, NamedTuple, TypeVar, cast
 import numpy as np
 from scipy.linalg import lapack
 from sklearn.base import BaseEstimator
+from sklearn.utils import metaestimators
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from kernelnb.aliases import KernelLike
 from kernelnb.caller import warn
 from kernelnb.checks import Check
 from kernelnb.data.forms import Data, Frame, Reads, align, column_names, read
@@ -43,6 +45,11 @@ def atomic(fit: Method) -> Method:
     return cast(Method, all_or_nothing)
 
 
+def available_if(check: Callable[[Any], bool]) -> Callable[[Method], Method]:
+    """scikit-learn's decorator, typed so that the method keeps its signature."""
+    return cast(Callable[[Method], Method], metaestimators.available_if(check))
+
+
 class Training(NamedTuple):
     data: Data
     weights: np.ndarray | None
@@ -57,14 +64,12 @@ class KernelEstimator(BaseEstimator):
 
     _checks: dict[str, Check] = {}
     _callables_take_rows = False
-    kernel: Any
+    kernel: KernelLike
     kernel_: Kernel
+    n_features_in_: int
+    feature_names_in_: np.ndarray
     # The model in feature space, if it was fitted there. It then predicts from this.
     _primal: FeatureWeights | None = None
-
-    def _remember(self, arguments: dict[str, Any]) -> None:
-        """Store a constructor's `locals()`, so that its parameters are listed only once."""
-        self.__dict__.update((name, value) for name, value in arguments.items() if name != "self")
 
     def _checked(self) -> dict[str, Any]:
         """The parameters named in `_checks`, in plain form."""

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from kernelnb.aliases import Seed
 from kernelnb.caller import warn
 from kernelnb.data.forms import Data
 from kernelnb.estimators.common import expansions, landmarks, passes, precision
@@ -26,7 +27,9 @@ class PenalisedModel(KernelEstimator):
 
     dual_coef_: np.ndarray
     intercept_: Any
-    random_state: Any
+    landmark_indices_: np.ndarray
+    trace_error_: float
+    random_state: Seed
     rank: Any
     _anchors: Anchors
 

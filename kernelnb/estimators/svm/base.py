@@ -51,7 +51,7 @@ class SupportVectorMachine(KernelEstimator):
         "warm_start": checks.boolean,
     }
     tol: float
-    verbose: bool
+    verbose: bool | int
     warm_start: bool
     max_iter: int
 
@@ -93,7 +93,7 @@ class SupportVectorMachine(KernelEstimator):
             solution = solver.solve(problem, report=report, guess=guess)
         self._review(data, [solution])
         self.n_iter_: Any = solution.iterations
-        self.dual_objective_: Any = solution.objective
+        self.dual_objective_: float = solution.objective
         return solution
 
     def _review(self, data: Data, solutions: Sequence[Solution]) -> None:

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from kernelnb import checks
+from kernelnb.aliases import ClassWeight, Rows, Targets, Weights
 from kernelnb.data.forms import Data
 from kernelnb.data.partitioned import row_wise
 from kernelnb.engine import extended, threads
-from kernelnb.estimators.common.base import atomic
+from kernelnb.estimators.common.base import atomic, available_if
 from kernelnb.estimators.common.labels import Labelled
 from kernelnb.estimators.svm import calibration
 from kernelnb.estimators.svm.base import SupportVectorMachine
@@ -43,9 +43,11 @@ class PairwiseClassifier(ClassifierMixin, SupportVectorMachine):
         "decision_function_shape": checks.one_of("ovr", "ovo"),
         "break_ties": checks.boolean,
     }
-    class_weight: Any
-    decision_function_shape: str
+    class_weight: ClassWeight
+    decision_function_shape: Literal["ovr", "ovo"]
     break_ties: bool
+    classes_: np.ndarray
+    n_iter_: np.ndarray
 
     def _problem(self, rows: np.ndarray, first: np.ndarray, weights: np.ndarray) -> Problem:
         raise NotImplementedError
@@ -65,7 +67,7 @@ class PairwiseClassifier(ClassifierMixin, SupportVectorMachine):
         return 1.0, solution.offsets[0]
 
     @atomic
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Rows, y: Targets, sample_weight: Weights = None) -> Self:
         """Fit the model. A weight of 2 is the same as repeating a row, and 0 as dropping it."""
         parameters = self._checked()
         data, weights = self._start_fit(X, sample_weight)
@@ -172,12 +174,12 @@ class PairwiseClassifier(ClassifierMixin, SupportVectorMachine):
         return self._decide(X, one_vs_one.class_scores if per_class else lambda values, _: values)
 
     @row_wise
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: Rows) -> np.ndarray:
         """One value per row for two classes; otherwise one per class or, with "ovo", per pair."""
         return self._scores(X, self.decision_function_shape == "ovr")
 
     @row_wise
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Rows) -> np.ndarray:
         """The class that wins the most pairs."""
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
@@ -187,7 +189,7 @@ class PairwiseClassifier(ClassifierMixin, SupportVectorMachine):
 
     @available_if(_has_probability)
     @row_wise
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Rows) -> np.ndarray:
         """Class probabilities, from sigmoids fitted to cross-validated decisions."""
         scores = self._scores(X, per_class=True)
         if self._calibration is None:
@@ -196,6 +198,6 @@ class PairwiseClassifier(ClassifierMixin, SupportVectorMachine):
 
     @available_if(_has_probability)
     @row_wise
-    def predict_log_proba(self, X: Any) -> np.ndarray:
+    def predict_log_proba(self, X: Rows) -> np.ndarray:
         """The logarithm of `predict_proba`."""
         return np.log(self.predict_proba(X))
