@@ -14,6 +14,7 @@ from tests.awkward.reference import (
     MIXED,
     NEARLY_FLAT,
     POLYNOMIAL,
+    PRODUCTS,
     Case,
     cosine,
     dot,
@@ -149,3 +150,14 @@ def test_a_matrix_or_callable_of_cosines_counts_as_normalised():
     assert_allclose(searcher(cosine_similarity, X, 30).kneighbors(Z)[0], expected)
     model = searcher("precomputed", cosine_similarity(X), 30)
     assert_allclose(model.kneighbors(cosine_similarity(Z, X))[0], expected)
+
+
+@pytest.mark.parametrize("case", POLYNOMIAL + ANGULAR + PRODUCTS, ids=repr)
+def test_a_few_near_duplicates_among_ordinary_rows(rng, case):
+    X, Z = rng.normal(size=(40, 4)), rng.normal(size=(24, 4))
+    X[:6] = Z[0] + 1e-8 * rng.normal(size=(6, 4))  # their order cancels
+    X[6] = Z[1] + 1e-7  # only its distance does
+    expected = np.sort(case.squares(Z, X).astype(float))[:, :4]
+    distances, rows = searcher(case.kernel, X).kneighbors(Z)
+    assert_allclose(distances**2, expected, 1e-5)
+    assert_allclose(np.take_along_axis(case.squares(Z, X).astype(float), rows, 1), expected, 1e-5)

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import sympy
 
+from kernelnb.engine import threads
 from kernelnb.engine.operators.gram import require_finite
 from kernelnb.engine.operators.tiled import TiledGram
 from kernelnb.engine.symbols import AtX, Coordinate, Dot, add, multiply, power
@@ -36,6 +37,9 @@ from kernelnb.solvers.neighbors.nearest import nearest
 from kernelnb.solvers.neighbors.ties import Term, in_doubt, nearest_by_terms
 
 _MOST_TERMS = 64
+# Shares of k(x, x): what a distance by definition may be off by, and where it has too few digits.
+_ROUNDING, _CANCELLED = 1e-12, 1e-4
+_ROWS_TO_MEASURE = 64
 
 
 def for_ranking(kernel: Kernel) -> Kernel:
@@ -94,12 +98,15 @@ def _factor_and_exponent(k: Any, rules: Rules) -> tuple[sympy.Expr, sympy.Expr]:
     return rules.value(k), sympy.S.Zero
 
 
+def _is_from_catalogue(kernel: Kernel) -> bool:
+    homes = {type(part).__module__ for part, _ in kernel.parts()}
+    return homes <= {algebra.__name__, vector.__name__}
+
+
 def _sole_distance(kernel: Kernel) -> sympy.Expr | None:
     """The one distance that the kernel falls with, as the catalogue's and their algebra do."""
-    homes = {type(part).__module__ for part, _ in kernel.parts()}
     leaf, *others = kernel.trace().leaves
-    is_known = homes <= {algebra.__name__, vector.__name__}
-    return leaf if is_known and not others and is_distance(leaf) else None
+    return leaf if _is_from_catalogue(kernel) and not others and is_distance(leaf) else None
 
 
 def _evaluate(k: sympy.Expr, parameters: Sequence[float], gaps: np.ndarray) -> np.ndarray:
@@ -113,6 +120,30 @@ def _evaluate(k: sympy.Expr, parameters: Sequence[float], gaps: np.ndarray) -> n
     program = program_of(AtX(of_one_row(k)))
     (values,) = program.evaluate([program.diagonal], parameters, lambda _: gaps)
     return require_finite(np.broadcast_to(values, gaps.shape))
+
+
+def _by_definition(
+    values: TiledGram, own: np.ndarray, others: np.ndarray, count: int, report: Callable[..., None]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+    """Squared distances, their columns, and the rows whose order is in doubt. None if most cancel.
+
+    The error is a share of k(x, x) + k(z, z), and a far larger k(z, z) makes as large a distance.
+    """
+    keys, columns = nearest(values, others, count, report)
+    squares = keys + own[:, None]
+    errors = _ROUNDING * (np.abs(own[:, None]) + np.abs(squares))
+    if np.mean(squares[:, -1] < 1e3 * errors[:, -1]) > 0.1:
+        return None
+    return squares, columns, np.flatnonzero((np.diff(squares) <= errors[:, 1:]).any(axis=1))
+
+
+def _measure(gram: TiledGram, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
+    """Write these rows' squared distances to their columns, from a `Separation`."""
+    for band in threads.spans(len(rows), _ROWS_TO_MEASURE):
+        wanted = columns[rows[band]]
+        used = np.unique(wanted)
+        block = gram.block(rows[band], used)
+        out[rows[band]] = -2 * np.take_along_axis(block, used.searchsorted(wanted), 1)
 
 
 def search(
@@ -138,10 +169,24 @@ def search(
     if (gap := _sole_distance(kernel.kernel)) is not None:
         gaps, columns = nearest(operator(multiply(-sympy.S.Half, gap)), offsets, count, report)
         return _evaluate(rules.distance(k), gram.x.parameters, gaps), columns
-    squares, columns = nearest(gram, offsets, min(count + 1, len(offsets)), report)
-    rows, squares, columns = in_doubt(squares), squares[:, :count], columns[:, :count]
+    wanted, quick = min(count + 1, len(offsets)), None
+    has_only_dots = all(isinstance(leaf, Dot) for leaf in kernel.kernel.trace().leaves)
+    if has_only_dots and _is_from_catalogue(kernel.kernel) and not _exponents(k, rules):
+        own, others = (
+            surrogates.rebound(side, rules.at(AtX, k)).diagonal() for side in (gram.x, gram.z)
+        )
+        quick = _by_definition(operator(rules.value(k)), own, others, wanted, report)
+    if quick:
+        squares, columns, rows = quick
+    else:
+        squares, columns = nearest(gram, offsets, wanted, report)
+        rows = in_doubt(squares)
+    squares, columns = squares[:, :count], columns[:, :count]
     if len(rows):
         terms = [operators(term) for term in _terms(k, rules) if rows_needed(rules.value(term))]
         last_resort = operator(add(*_exponents(k, rules)))
         columns[rows] = nearest_by_terms(gram, terms, last_resort, rows, count)
+    if quick:
+        cancelled = np.flatnonzero(squares[:, 0] < _CANCELLED * own)
+        _measure(gram, np.union1d(rows, cancelled), columns, squares)
     return squares, columns
