@@ -21,8 +21,9 @@ from kernelnb.estimators.common.base import KernelEstimator, atomic
 from kernelnb.estimators.common.targets import or_ones, read_weights
 from kernelnb.kernels import surrogates
 from kernelnb.kernels.rkhs import Anchors, RKHSFunction
+from kernelnb.linalg.sampling import Sample
 from kernelnb.progress import progress
-from kernelnb.solvers.kmeans import lloyd, seeding
+from kernelnb.solvers.kmeans import lloyd, local, seeding
 
 # Runs share kernel values in batches of about this many bytes.
 _BATCH_BYTES = 1 << 28
@@ -107,21 +108,63 @@ class KernelKMeans(
             route = cluster_spaces.on_landmarks(self, training, rank, count, random)
         else:
             route = cluster_spaces.on_all_rows(self, training, surrogates.completed(self.kernel_))
-        best = self._cluster(route, weights, draws)
-        has_cancelled = best.inertia < cluster_spaces.CANCELLED * (weights @ route.space.diagonal)
-        if has_cancelled and not (features or rank) and surrogates.has_differences(self.kernel_):
-            del route  # it may hold the whole matrix
-            route = cluster_spaces.on_all_rows(self, training, surrogates.Separation(self.kernel_))
-            best = self._cluster(route, weights, draws)
+        best = self._cluster(route, weights, draws, init)
+        share = cluster_spaces.CANCELLED_ON_LANDMARKS if rank else cluster_spaces.CANCELLED
+        has_cancelled = best.inertia < share * (weights @ route.space.diagonal)
+        if has_cancelled and not features and surrogates.has_differences(self.kernel_):
+            if not rank or rank >= training.size:
+                del route  # it may hold the whole matrix
+                whole = training._replace(data=landmarks.rows_of(training.data, slice(None)))
+                route = cluster_spaces.on_all_rows(self, whole, surrogates.Separation(self.kernel_))
+                best = self._cluster(route, weights, draws, init)
+            elif rank >= count:
+                best, route = self._cluster_locally(route, training.data, weights, draws, random)
         self._adopt(best, route, training.data, weights)
         return self
 
+    def _cluster_locally(
+        self,
+        route: cluster_spaces.Route,
+        data: Data,
+        weights: np.ndarray,
+        draws: np.ndarray,
+        random: np.random.Generator,
+    ) -> tuple[lloyd.Clustering, cluster_spaces.Route]:
+        """Cluster the pool exactly, take landmarks from each cluster, then fit all rows."""
+        parameters, kernel = self._checked(), surrogates.Separation(self.kernel_)
+        init, (pool, probabilities), shares = parameters["init"], route.pool, np.zeros(len(weights))
+        if not isinstance(init, str):
+            shares[init] = weights[init]
+        shares[pool] = weights[pool] / probabilities
+        rows = np.flatnonzero(shares)
+        sample = Anchors(kernel, landmarks.rows_of(data, rows))
+        gram, zeros = sample.gram(sample.points), np.zeros(len(rows))
+        everyone = Sample.certain(np.arange(len(rows)))
+        exact = route._replace(space=lloyd.Space(gram, zeros, zeros), pool=everyone, among=gram)
+        starts = init if isinstance(init, str) else rows.searchsorted(init)
+        first = self._cluster(exact, shares[rows], draws, starts)
+
+        order = random.permutation(len(rows))
+        chosen = order[local.in_turn(first.members[order], parameters["rank"])]
+        anchors = Anchors.keep(kernel, sample.points, chosen)
+        with threads.serial_blas():
+            best, coefficients = local.local_lloyd(
+                expansions.gram_in_place(anchors, data),
+                gram.square(chosen),
+                first.sums[:, chosen] / first.masses[:, None],
+                weights,
+                parameters["max_iter"],
+                parameters["tol"],
+            )
+        centres = cluster_spaces.Centres(anchors, coefficients, best.squared_norms)
+        return best, route._replace(centres=lambda _: centres)
+
     def _cluster(
-        self, route: cluster_spaces.Route, weights: np.ndarray, draws: np.ndarray
+        self, route: cluster_spaces.Route, weights: np.ndarray, draws: np.ndarray, init: Any
     ) -> lloyd.Clustering:
         """The best run. Each starts from its own `draws`."""
         parameters, (space, (pool, probabilities), among, _) = self._checked(), route
-        (runs, count, _), init = draws.shape, parameters["init"]
+        runs, count, _ = draws.shape
         size = lloyd.bytes_per_run(space, count)
         require_memory(2 * size, f"Finding {count:,} clusters", "Ask for fewer, or set rank=.")
 

@@ -152,3 +152,22 @@ def test_full_rank_is_exact_when_most_rows_are_the_same(rng):
     X = np.vstack([rng.normal(size=(80, 2)), np.zeros((120, 2))])
     exact, full = (kn.KernelKMeans(3, init=[0, 1, 2], rank=rank).fit(X) for rank in (None, 200))
     assert_allclose(full.transform(X), exact.transform(X), atol=1e-6)
+
+
+@pytest.mark.parametrize("init", ["k-means++", np.arange(9)], ids=["drawn", "given"])
+@pytest.mark.parametrize(
+    "kernel", [kn.RBF(1e-16), kn.Matern(1e8), kn.Linear() + kn.RBF()], ids=repr
+)
+def test_landmarks_resolve_fine_clusters_in_several_distant_groups(rng, kernel, init):
+    truth = np.arange(360) % 9
+    X = 1e8 * rng.normal(size=(3, 2))[truth // 3] + np.eye(3, 2)[truth % 3]
+    X += 0.03 * rng.normal(size=X.shape)
+    weights = rng.integers(1, 4, len(X)).astype(float)
+    model = kn.KernelKMeans(9, kernel=kernel, init=init, rank=45, random_state=0)
+    model.fit(X, sample_weight=weights)
+    assert adjusted_rand_score(truth, model.labels_) == 1
+    assert_array_equal(model.predict(X), model.labels_)
+    assert len(model.dual_coef_) <= 45
+    squares = kernel.distance(X) ** 2
+    exact = squares_to_centres(squares, squares, model.labels_, weights).min(axis=1)
+    assert_allclose([model.inertia_, -model.score(X, sample_weight=weights)], weights @ exact, 1e-3)

@@ -28,6 +28,8 @@ from kernelnb.solvers.kmeans import lloyd
 
 # Squared distances below this share of k(x, x) have lost too many digits to cancellation.
 CANCELLED = 1e-6
+# Landmarks are approximate in any case, so they may lose more.
+CANCELLED_ON_LANDMARKS = 1e-10
 _SEED_CANDIDATES = 4096
 _VALUES_AT_ONCE, _ROWS_AT_ONCE = 1 << 20, 1 << 15
 _WIDEST_SPARSE = 64
@@ -181,7 +183,9 @@ class _Features(Gram):
         raise TypeError("The two sides of this operator are rows and features.")
 
     def _fill(self, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
-        out[:] = self.features(landmarks.rows_of(self.data, rows))[:, columns]
+        table = self.features(landmarks.rows_of(self.data, rows))
+        is_whole = np.array_equal(columns, np.arange(self.shape[1]))  # picking columns is slow
+        out[:] = table if is_whole else table[:, columns]
 
 
 class _Separations(Gram):
