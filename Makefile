@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 RUN ?= .benchmarks/latest.json
 
-.PHONY: demo test lint bench bench-toy compare report docs
+.PHONY: demo test test-oldest test-newest lint bench bench-toy compare report docs
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -29,6 +29,24 @@ demo: .venv/has-core
 
 test: .venv/has-dev
 	$(BIN)/pytest -q -n 2
+
+# Every dependency at the lower bound that pyproject.toml states.
+.venv/oldest/has-dev: pyproject.toml | $(BIN)/python
+	$(PYTHON) -m venv --clear $(@D)
+	sed -n '/^dependencies/,/^]/s/.*"\(.*\)>=\(.*\)",/\1==\2.*/p' $< > $(@D)/bounds.txt
+	$(@D)/bin/pip install --quiet --constraint $(@D)/bounds.txt --editable ".[dev]"
+	touch $@
+
+# The latest releases, on the latest Python that is installed. pyenv's need to be asked for.
+.venv/newest/has-dev: pyproject.toml | $(BIN)/python
+	for v in 3.14 3.13 3.12 3; do \
+		PYENV_VERSION=$$v python$$v -m venv --clear $(@D) 2>/dev/null && break; \
+	done
+	$(@D)/bin/pip install --quiet --editable ".[dev]"
+	touch $@
+
+test-oldest test-newest: test-%: .venv/%/has-dev
+	.venv/$*/bin/pytest -q -n 2 $(ARGS)
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .
