@@ -21,7 +21,7 @@ from kernelnb.engine.operators.tiled import gram_of
 from kernelnb.engine.simd.mirror import mirror
 from kernelnb.kernels.parameters import Parameterised
 from kernelnb.kernels.trace import Node, Trace, needs_nonnegative
-from kernelnb.kernels.views import Mapped, View
+from kernelnb.kernels.views import Mapped, Select, View
 
 # A subclass that replaces one of these may give other values than its formula's.
 COMPUTING_METHODS = (
@@ -92,9 +92,23 @@ class Kernel(Parameterised, abc.ABC):
     def _read_like(self, X: Any, names: list[Any] | None, name: str) -> Data:
         """Rows to be compared with others whose columns have these names."""
         X = align(X, names)
-        if self.reads is Reads.VECTORS and names and column_names(X) not in (None, names):
-            raise ValueError(f"{name} has the columns {column_names(X)}; expected {names}.")
+        own = column_names(X)
+        if names and own and own != names and self._columns_read(own) != self._columns_read(names):
+            raise ValueError(f"{name} has the columns {own}; expected {names}.")
         return read(X, self.reads, name)
+
+    def _columns_read(self, names: list[Any]) -> list[list[Any]]:
+        """The names of the columns that each part reads, from a frame that has these."""
+        if self.reads is not Reads.MIXED:
+            return [names] if self.reads is Reads.VECTORS else []
+        trace = self.trace()
+        views = (trace.views[int(leaf.args[0])] for leaf in trace.leaves)
+        return [
+            [names[place] for place in view[0].positions(len(names), names)]
+            if view and isinstance(view[0], Select)
+            else names
+            for view in views
+        ]
 
     def __call__(self, X: Rows, Z: Rows | None = None) -> np.ndarray:
         """The matrix of k(x, z) for the rows x of X and z of Z. Without Z it is X against itself.

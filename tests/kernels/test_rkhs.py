@@ -42,6 +42,19 @@ def test_frames_with_other_columns_are_refused():
             job()
 
 
+@pytest.mark.parametrize("kernel", [k.on([0]) + k.on("b"), k.compose(np.tanh)], ids=repr)
+def test_a_stray_column_cannot_take_the_place_of_another(kernel):
+    frame = pd.DataFrame(X, columns=["a", "b"])
+    with pytest.raises(ValueError, match="has the columns"):
+        RKHSFunction(kernel, frame, A)(frame.assign(id=1.0)[["id", "b"]])
+
+
+def test_columns_that_no_part_reads_may_differ():
+    frame = pd.DataFrame(X, columns=["a", "b"])
+    f = RKHSFunction(k.on([0]) + k.on("b"), frame, A)
+    assert_allclose(f(frame.assign(id=1.0)[["a", "id", "b"]]), f(frame))
+
+
 def test_a_function_keeps_its_own_kernel_and_points():
     kernel, points = kn.RBF(), X.copy()
     f = RKHSFunction(kernel, points, A)
