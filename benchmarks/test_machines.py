@@ -253,7 +253,8 @@ def test_ten_times_the_rows(race, name):
     def growth(_, seconds):
         peaks = [peak_megabytes(functools.partial(job, rows)) for rows in (small, len(y))]
         factor = seconds / min(timed(lambda: job(small))[0] for _ in range(3))
-        return f"{factor:.0f}x the time of a tenth; peak {peaks[0]:.0f} to {peaks[1]:.0f} MB"
+        memory = f"peak {peaks[0]:.0f} to {peaks[1]:.0f} MB"
+        return f"from a tenth of the rows to all: time grows {factor:.0f}x, {memory}"
 
     race(
         f"{name}, fit {size:,} x 8 and apply to a quarter as many",

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from sklearn.metrics import roc_auc_score
+from sklearn import svm
 
 import kernelnb as kn
 from benchmarks import datasets
@@ -12,6 +12,8 @@ from benchmarks.answers import close
 from benchmarks.peers import strings_peer
 
 SAMPLES = [("splice", 1000, 500), ("scop_1.1_train", 200, 50), ("reuters4_train", 64, 100)]
+# Of the corpora that are split at random.
+TRAINING_ROWS = {"splice": 2400, "scop_1.1_train": 1750}
 
 
 def sample(name, size):
@@ -53,29 +55,29 @@ def test_spectrum(race, name, size, _):
     [
         ("reuters4", kn.Subsequence(3, 0.5), 0.95),
         ("splice", kn.Subsequence(5, 0.5), 0.6),
-        ("scop_1.1", kn.Subsequence(3, 0.5), 0.3),  # remote homology, with 8 test positives
-        ("scop_1.1", kn.Spectrum(3), 0.3),
+        # Its own test file has 8 positives, too few to tell a good model from chance.
+        ("scop_1.1_train", kn.Subsequence(3, 0.5), 0.95),
+        ("scop_1.1_train", kn.Spectrum(3), 0.95),
     ],
     ids=str,
 )
 def test_corpus(race, name, kernel, least):
-    if name == "splice":
-        X, y, X_test, y_test = datasets.split(*datasets.texts(name), 2400)
+    if name in TRAINING_ROWS:
+        X, y, X_test, y_test = datasets.split(*datasets.texts(name), TRAINING_ROWS[name])
     else:
         X, y, X_test, y_test = *datasets.texts(f"{name}_train"), *datasets.texts(f"{name}_test")
     chosen = np.random.default_rng(0).permutation(len(y))[: datasets.rows(len(y), 20)]
-    test = slice(None, None, 50 if datasets.TOY else 1)
-
-    def train_and_score():
-        model = kn.SVC(kernel=kernel, C=10).fit(X[chosen], y[chosen])
-        if name == "scop_1.1" and not datasets.TOY:
-            return roc_auc_score(y_test, model.decision_function(X_test))
-        return model.score(X_test[test], y_test[test])
+    X, y = X[chosen], y[chosen]
+    if datasets.TOY:
+        # So few rows teach little, so the bar is scikit-learn's score, less one test row.
+        X_test, y_test = X_test[::50], y_test[::50]
+        peer = svm.SVC(kernel="precomputed", C=10).fit(kernel(X), y)
+        least = peer.score(kernel(X_test, X), y_test) - 1.5 / len(y_test)
 
     race(
         f"SVC(C=10) with {kernel!r}, train and test on {name}",
-        train_and_score,
+        lambda: kn.SVC(kernel=kernel, C=10).fit(X, y).score(X_test, y_test),
         {},
-        lambda score, _: score >= (0.2 if datasets.TOY else least),
-        note=lambda score, _: f"test {'ROC AUC' if name == 'scop_1.1' else 'accuracy'} {score:.3f}",
+        lambda score, _: score >= least,
+        note=lambda score, _: f"test accuracy {score:.3f}",
     )

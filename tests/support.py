@@ -5,6 +5,8 @@ import tracemalloc
 import numpy as np
 from numpy.testing import assert_allclose
 
+from kernelnb.engine.operators.gram import Gram
+
 
 def assert_close(found, expected, share=1e-6):
     """The shapes are equal, and no error passes `share` of the largest expected value."""
@@ -25,3 +27,21 @@ def peak_bytes(job):
         return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
+
+
+def record_calls(monkeypatch, owner, name):
+    """A list that gains the positional arguments of each call, to show that a route ran."""
+    calls, function = [], getattr(owner, name)
+
+    def recording(*arguments, **options):
+        calls.append(arguments)
+        return function(*arguments, **options)
+
+    monkeypatch.setattr(owner, name, recording)
+    return calls
+
+
+def precisions(monkeypatch, job):
+    """What `job()` returns, and the types in which it computed kernel values."""
+    calls = [record_calls(monkeypatch, Gram, name) for name in ("block", "matvec")]
+    return job(), {np.dtype(gram.dtype).name for each in calls for gram, *_ in each}

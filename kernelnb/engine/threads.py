@@ -1,7 +1,7 @@
 """One pool of threads for loops that release the GIL.
 
-Work is cut into tasks whose boundaries never depend on the number of threads, so neither do the
-results. The caller works too, which lets Ctrl-C land between two of its tasks.
+How work is cut into tasks may depend on the number of threads, but the order of each sum does not,
+so neither do the results. The caller works too, which lets Ctrl-C land between two of its tasks.
 """
 
 import contextlib

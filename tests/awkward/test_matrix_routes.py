@@ -9,8 +9,10 @@ from scipy import special
 from sklearn import decomposition, linear_model
 
 import kernelnb as kn
+from kernelnb.solvers.ridge.exact import _System
 from tests.awkward import exact
 from tests.awkward.data import KINDS, awkward
+from tests.support import record_calls
 
 each_kind = pytest.mark.parametrize("kind", KINDS)
 
@@ -34,11 +36,12 @@ def test_ridge(kind, route, monkeypatch):
     if route == "float32":
         monkeypatch.setattr("kernelnb.solvers.ridge.exact._FEW_ROWS", 0)
         given = {"solver": "cholesky"}
+    inverses = record_calls(monkeypatch, _System, "_inverse")
     ours = kn.KernelRidge(0.5, kernel=kernel, fit_intercept=True, **given)
     theirs = linear_model.Ridge(0.5, solver="svd").fit(F, table.y, table.weights)
     ours.fit(table.X, table.y, table.weights)
     assert_allclose(ours.predict(table.X_new), theirs.predict(F_new), atol=1e-5)
-    assert ours.n_iter_ > 1 or route != "float32"
+    assert [dtype for _, dtype in inverses] == [np.float32] or route != "float32"
 
 
 @each_kind

@@ -1,17 +1,35 @@
-"""The engine's and the solver's tests again, compiled for other processors and with checks."""
+"""The tests of vector code again, compiled for other processors and with checks."""
+
+import re
 
 import pytest
 
 from kernelnb.engine.host import FEATURES
-from tests.processes import finish, run_code, start
+from tests.processes import ROOT, finish, run_code, start
 
 AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma"}
 GENERIC = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
 NEON_LAYOUT = GENERIC | {"NUMBA_CPU_FEATURES": "+neon"}
 CHECKED = {"NUMBA_BOUNDSCHECK": "1"}
 LAYOUT = "from kernelnb.engine.host import *; print(REGISTER_BYTES, STRIP_REGISTERS)"
-SUITES = ["tests/engine/test_gram.py", "tests/solvers/test_svm.py"]
-SUITES += ["tests/linalg", "tests/solvers/test_neighbors.py"]
+# Each folder that makes unchecked vector loads, and the tests that exercise it.
+VECTOR_CODE = {
+    "engine/simd": "tests/engine/test_elementary.py",
+    "engine/tiles": "tests/engine/test_gram.py",
+    "engine/strings": "tests/strings",
+    "linalg": "tests/linalg",
+    "solvers/neighbors": "tests/solvers/test_neighbors.py",
+    "solvers/svm": "tests/solvers/test_svm.py",
+}
+SUITES = [suite for suite in VECTOR_CODE.values() if suite != "tests/strings"]
+
+
+def test_all_vector_code_has_a_suite():
+    package = ROOT / "kernelnb"
+    imports = re.compile(r"simd\.types import (\([^)]*|.*)\b(load|store|traced)\b")
+    found = [path for path in package.rglob("*.py") if imports.search(path.read_text("utf-8"))]
+    folders = {path.parent.relative_to(package).parts[:2] for path in found}
+    assert {"/".join(folder) for folder in folders} == set(VECTOR_CODE)
 
 
 @pytest.mark.parametrize(
@@ -23,7 +41,7 @@ def test_other_processors(target, layout):
     if target is AVX2 and "+avx2" not in FEATURES:
         pytest.skip("this processor cannot run AVX2")
     assert run_code(LAYOUT, **target).strip() == layout
-    finish(start("-m", "pytest", "-qx", "tests/engine/test_elementary.py", *SUITES, **target))
+    finish(start("-m", "pytest", "-qx", *SUITES, **target))
 
 
 def test_apple_silicon_is_known_by_its_architecture():
@@ -32,7 +50,7 @@ def test_apple_silicon_is_known_by_its_architecture():
 
 
 def test_nothing_is_read_out_of_bounds():
-    finish(start("-m", "pytest", "-qx", *SUITES, "tests/strings", **CHECKED))
+    finish(start("-m", "pytest", "-qx", *VECTOR_CODE.values(), **CHECKED))
 
 
 def test_the_checked_mode_catches_a_vector_that_overhangs():

@@ -2,11 +2,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 
 import kernelnb as kn
 from kernelnb.exceptions import InvalidKernelWarning
-from tests.support import peak_bytes, scores
+from kernelnb.solvers.landmarks.problem import LandmarkProblem
+from tests.support import peak_bytes, record_calls, scores
 
 MODELS = [kn.KernelRidge(0.1, kernel="rbf", gamma="scale"), kn.KernelLogisticRegression(5)]
 
@@ -36,13 +38,16 @@ def test_full_rank_equals_the_exact_model(rng, model, gamma):
 def test_sketched_ridge_is_ridge_on_the_landmark_features(rng, monkeypatch, gamma, alpha):
     # Sketching pays only from about a thousand landmarks.
     monkeypatch.setattr("kernelnb.solvers.landmarks.ridge._rows_to_merge", lambda *_: 7)
+    hessians = record_calls(monkeypatch, LandmarkProblem, "hessian")
     X, y = problem(rng, 35_000, 6)
     weights = rng.random(len(y))
     model = kn.KernelRidge(alpha, kernel="rbf", gamma=gamma, fit_intercept=True, rank=150)
     model.set_params(random_state=0).fit(X, y, weights)
     table = features(model, X)
     expected = Ridge(alpha).fit(table, y, weights).predict(table)
-    assert 1 < model.n_iter_ < 20
+    assert [merged for *_, merged in hessians] == [7]
+    # A pass on a sketch of s rows leaves about √(m / s) of the error. Allow twice those passes.
+    assert model.n_iter_ < 2 * np.log(1e-6) / np.log(np.sqrt(150 / (len(y) / 7)))
     assert np.std(model.predict(X) - expected) < 1e-5
 
 
@@ -80,9 +85,14 @@ def test_a_costly_kernel_is_not_evaluated_in_every_pass(rng):
         shapes.append((len(A), len(B)))
         return kn.RBF(0.5)(A, B)
 
-    model = kn.KernelLogisticRegression(kernel=kernel, rank=50, random_state=0).fit(X, y)
-    against_landmarks = sum(rows for rows, columns in shapes if columns == 50)
-    assert model.n_iter_ > 4 and against_landmarks < 3 * 5000
+    def rows_against_landmarks(**stop):
+        shapes.clear()
+        kn.KernelLogisticRegression(kernel=kernel, rank=50, random_state=0, **stop).fit(X, y)
+        return sum(rows for rows, columns in shapes if columns == 50)
+
+    with pytest.warns(ConvergenceWarning):  # so the whole fit makes more passes
+        in_one_step = rows_against_landmarks(tol=1e-8, max_iter=1)
+    assert rows_against_landmarks(tol=1e-8) == in_one_step < 3 * 5000
 
 
 def test_a_kernel_that_is_zero_leaves_the_intercept():

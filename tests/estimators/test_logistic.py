@@ -8,6 +8,7 @@ from sklearn.metrics import log_loss
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import kernelnb as kn
+from tests.support import precisions
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 
@@ -125,8 +126,11 @@ def test_a_callable_is_evaluated_once(rng):
         counts.append(len(A) * len(B))
         return kn.RBF(0.5)(A, B)
 
-    model = kn.KernelLogisticRegression(100, kernel=kernel).fit(X, y)
-    assert model.n_iter_ > 5 and sum(counts) <= 600**2
+    model = kn.KernelLogisticRegression(100, kernel=kernel, tol=1e-8)
+    model.fit(X, y)
+    assert sum(counts) <= 600**2
+    with pytest.warns(ConvergenceWarning):  # so that fit made several products
+        model.set_params(max_iter=1).fit(X, y)
 
 
 def test_strings_and_functions():
@@ -154,6 +158,9 @@ def test_float32_passes_end_at_the_float64_model(spread, rng, monkeypatch):
     y = X[:, 0] * X[:, 1] + rng.normal(size=3000) > 0
     X[::2] += spread  # two clusters that float32 cannot both resolve
     model = kn.KernelLogisticRegression(gamma=0.5, rank=60, tol=1e-8, random_state=0)
-    expected = model.fit(X, y).decision_function(X)
+    expected, used = precisions(monkeypatch, lambda: model.fit(X, y).decision_function(X))
+    assert used == {"float64"}
     monkeypatch.setattr("kernelnb.solvers.landmarks.logistic._MANY_CYCLES", -1)
-    np.testing.assert_allclose(model.fit(X, y).decision_function(X), expected, atol=1e-5)
+    found, used = precisions(monkeypatch, lambda: model.fit(X, y).decision_function(X))
+    assert "float32" in used or spread
+    assert_allclose(found, expected, atol=1e-5)

@@ -11,9 +11,9 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import kernelnb as kn
 from kernelnb.engine import memory
 from kernelnb.exceptions import InvalidKernelWarning
-from kernelnb.solvers.ridge import exact
+from kernelnb.solvers.ridge import exact, singular
 from tests.strings.naive import random_strings
-from tests.support import assert_close
+from tests.support import assert_close, record_calls
 
 
 def problem(rng, size, width=4, outputs=None):
@@ -44,17 +44,23 @@ def test_matches_scikit_learn(rng, kernel, solver):
 
 
 @pytest.mark.parametrize(
-    ("gamma", "alpha", "factorised"),
-    [(0.02, 1.0, []), (0.005, 1e-7, []), (2.0, 1e-3, [np.float32]), (2.0, 1e-7, [np.float64])],
+    ("gamma", "alpha", "solver", "factorised"),
+    [
+        (0.02, 1.0, "cg", []),
+        (0.005, 1e-7, "cg", []),
+        (2.0, 1e-3, "cholesky", [np.float32]),
+        (2.0, 1e-7, "cholesky", [np.float64]),
+    ],
 )
-def test_each_automatic_route_is_exact(rng, monkeypatch, gamma, alpha, factorised):
-    used, inverse = [], exact._System._inverse
-    monkeypatch.setattr(exact._System, "_inverse", lambda s, t: used.append(t) or inverse(s, t))
+def test_each_route_is_exact(rng, monkeypatch, gamma, alpha, solver, factorised):
+    inverses = record_calls(monkeypatch, exact._System, "_inverse")
     X, y, Z = problem(rng, 2000)
     settings = {"alpha": alpha, "kernel": "rbf", "gamma": gamma}
     expected = kernel_ridge.KernelRidge(**settings).fit(X, y).predict(Z)
+    assert_close(kn.KernelRidge(**settings, solver=solver).fit(X, y).predict(Z), expected)
+    assert [dtype for _, dtype in inverses] == factorised
+    # Which route is the cheapest is the cost model's affair.
     assert_close(kn.KernelRidge(**settings).fit(X, y).predict(Z), expected)
-    assert used == factorised
 
 
 def test_housing(housing):
@@ -98,11 +104,13 @@ def test_no_penalty_averages_duplicate_rows(rng, size):
 
 def test_pivoting_gives_way_on_an_indefinite_matrix(rng, monkeypatch):
     monkeypatch.setattr("kernelnb.solvers.ridge.singular._FEW_ROWS", 0)
+    pivoted = record_calls(monkeypatch, singular, "_by_pivots")
     X, y, _ = problem(rng, 200)
     signs = np.array([1, 1, -1, 1])
     matrix = X * signs @ X.T
     with pytest.warns(InvalidKernelWarning, match="precomputed"):
         model = kn.KernelRidge(0, kernel="precomputed").fit(matrix, y)
+    assert pivoted
     assert_close(model.predict(matrix), X @ np.linalg.lstsq(X, y)[0])
 
 

@@ -61,6 +61,7 @@ def test_symmetric_product(rng, monkeypatch, values, outputs):
         product = symmetric.SymmetricProduct(gram)
         for _ in range(2):
             assert_allclose(product(v), matrix @ v, atol=1e-11)
+        assert bool(product._tiles) == (values == "cached")
 
 
 @pytest.mark.parametrize("outputs", [1, 2, 17, 50])

@@ -6,6 +6,7 @@ import kernelnb as kn
 from kernelnb.engine.operators.in_memory import MatrixGram
 from kernelnb.linalg import symmetric
 from kernelnb.solvers.eigen import davidson, full
+from tests.support import precisions
 
 
 def operator(kernel, points):
@@ -109,7 +110,9 @@ def test_float32_passes_cost_no_accuracy(rng, monkeypatch, apart):
     monkeypatch.setattr(symmetric, "FLOPS_PER_READ", 1e9)  # so that float32 is always quicker
     points, kernel = rng.normal(size=(1200, 5)), kn.RBF(0.2)
     points[::2, 0] += apart
-    assert_leading(leading(operator(kernel, points), 8)[0], kernel(points))
+    (pairs, _), used = precisions(monkeypatch, lambda: leading(operator(kernel, points), 8))
+    assert "float32" in used
+    assert_leading(pairs, kernel(points))
 
 
 def test_the_guess_saves_passes(rng, monkeypatch):
