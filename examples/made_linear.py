@@ -29,4 +29,5 @@ kn.plot.MarginDisplay.from_estimator(ellipse, X, outside, ax=axes[1])
 kn.plot.MarginDisplay.from_estimator(model, X**2, outside, ax=axes[2])
 for ax, title in zip(axes, ("XOR, degree 2", "In (x, y)", "In (x², y²)"), strict=True):
     ax.set_title(title)
+    ax.get_legend().remove()
 plt.show()

@@ -21,5 +21,6 @@ for kernel in (age + title, age * title):  # only the product lets the two inter
 assert search.best_score_ > 0.95
 
 ordered = frame.sort_values(["title", "age"])
-kn.plot.GramDisplay.from_kernel(search.best_estimator_.kernel_, ordered, ordered.title)
+display = kn.plot.GramDisplay.from_kernel(search.best_estimator_.kernel_, ordered, ordered.title)
+display.figure_.axes[0].tick_params("x", labelrotation=90)
 plt.show()

@@ -33,7 +33,7 @@ def public_names() -> dict[str, Any]:
     found: dict[int, tuple[str, Any]] = {}
     modules = public_modules()
     for module in modules:
-        for name in module.__all__:
+        for name in sorted(module.__all__, key=str.lower):
             thing = getattr(module, name)
             if not any(thing is other for other in modules):
                 found.setdefault(id(thing), (f"{module.__name__}.{name}", thing))
