@@ -74,9 +74,9 @@ class KernelDiscriminantAnalysis(
         """Fit the model. A weight of 2 is the same as repeating a row, and 0 as dropping it."""
         parameters = self._checked()
         wanted, priors = parameters["n_components"], parameters["priors"]
-        data, weights = self._start_fit(X, sample_weight)
-        self.classes_, codes = read_labels(y, data.shape[0], weights)
-        count, (rows, weights) = len(self.classes_), counted(weights, len(codes))
+        data, given_weights = self._start_fit(X, sample_weight)
+        self.classes_, codes = read_labels(y, data.shape[0], given_weights)
+        count, (rows, weights) = len(self.classes_), counted(given_weights, len(codes))
         if wanted and wanted >= count:
             raise checks.refuse("n_components", wanted, f"below the number of classes, {count}")
         if priors is not None and len(priors) != count:
@@ -87,7 +87,10 @@ class KernelDiscriminantAnalysis(
         self.kernel_ = surrogates.for_centring(self.kernel_, data)
         alpha, title = parameters["alpha"], type(self).__name__
         space = FeatureSpace.of(self.kernel_, Training(data[rows], weights))
-        with precision.explaining(self, data), progress(self.verbose, title) as report:
+        with (
+            precision.explaining(self, data, given_weights),
+            progress(self.verbose, title) as report,
+        ):
             coefficients, found = solve_exactly(
                 space,
                 alpha,

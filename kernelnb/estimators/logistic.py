@@ -104,7 +104,7 @@ class KernelLogisticRegression(ClassifierMixin, PenalisedModel):
         chosen = None if rank is None else self._choose_landmarks(training, codes, rank)
         tol = given["tol"] or (_TIGHT_TOL if np.count_nonzero(weights) <= _FEW_ROWS else _TOL)
         title, contrasts = "Logistic regression", len(labelled.classes) - 1
-        with precision.explaining(self, data), progress(self.verbose, title) as report:
+        with precision.explaining(self, data, weights), progress(self.verbose, title) as report:
             settings = Settings(tol, given["max_iter"], report=report)
 
             def on_features(space: FeatureSpace) -> Fit:

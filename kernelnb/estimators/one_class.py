@@ -14,11 +14,15 @@ from kernelnb.data.partitioned import row_wise
 from kernelnb.estimators.common.base import atomic
 from kernelnb.estimators.common.targets import counted
 from kernelnb.estimators.svm.base import SupportVectorMachine
+from kernelnb.kernels import surrogates
+from kernelnb.kernels.external import CallableKernel, Precomputed
 from kernelnb.solvers.svm import formulations
 from kernelnb.solvers.svm.problem import Problem, Solution
 
 # Older models have no slack in their intercept, and round decisions below this share of it to 0.
 _VERSION_1_WIDTH = 1e-10
+# Rows within the intercept's slack of the boundary count as inside, so scores must spread wider.
+_SLACKS_TO_RESOLVE = 32
 
 
 class OneClassSVM(OutlierMixin, SupportVectorMachine):
@@ -84,7 +88,21 @@ class OneClassSVM(OutlierMixin, SupportVectorMachine):
         nearest = data[problem.rows[rises & (residual >= top - 1e-9 * abs(top))]]
         # Another batch of rows may be summed in another order.
         slack = solution.rounding * (4 + len(self.support_) ** 0.5 / 4)
+        if np.ptp(residual) <= _SLACKS_TO_RESOLVE * slack:
+            self._require_distinguishable(data, problem.rows)
         return max(offset, -self._values(nearest)[:, 0].min()) + slack
+
+    def _require_distinguishable(self, data: Data, rows: np.ndarray) -> None:
+        """All rows score alike. That is right if they are equal, or if all lie on the boundary."""
+        if isinstance(self.kernel_, Precomputed | CallableKernel):
+            return
+        first = data[rows[:1]]
+        radius = float(self.kernel_.distance(data[rows], first).max())
+        if 0 < radius**2 < 1e-12 * surrogates.diagonal(self.kernel_, first)[0]:
+            raise ValueError(
+                f"OneClassSVM cannot fit this in float64: under {self.kernel_!r}, the rows differ "
+                "by no more than rounding. Raise gamma, or centre and scale the columns."
+            )
 
     @row_wise
     def decision_function(self, X: Rows) -> np.ndarray:

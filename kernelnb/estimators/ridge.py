@@ -121,7 +121,7 @@ class KernelRidge(_Ridge):
         alphas = np.broadcast_to(given["alpha"], outputs)
         chosen = None if rank is None else self._choose_landmarks(training, targets, rank)
         tol = given["tol"] or (_EXACT_TOL if rank is None else _LANDMARK_TOL)
-        with precision.explaining(self, training.data), progress(self.verbose, "Ridge") as report:
+        with precision.explaining(self, *training), progress(self.verbose, "Ridge") as report:
             settings = Settings(tol, given["max_iter"], given["solver"], report)
 
             def on_features(space: FeatureSpace) -> Fit:
@@ -205,13 +205,16 @@ class KernelRidgeCV(_Ridge):
         """y is a vector, or has a column for each output."""
         given = self._checked()
         alphas = np.atleast_1d(given["alphas"])
-        data, weights = self._start(X, sample_weight, None)
+        data, given_weights = self._start(X, sample_weight, None)
         y = read_targets(y, data.shape[0], multi_output=True)
-        targets, (rows, weights) = y.reshape(len(y), -1), counted(weights, len(y))
+        targets, (rows, weights) = y.reshape(len(y), -1), counted(given_weights, len(y))
         if weights.sum() <= 1 and len(rows) == 1:
             raise ValueError("Leave-one-out needs more than 1 sample of positive weight.")
         training, fit_intercept = Training(data[rows], weights), given["fit_intercept"]
-        with precision.explaining(self, data), progress(self.verbose, "Leave-one-out") as report:
+        with (
+            precision.explaining(self, data, given_weights),
+            progress(self.verbose, "Leave-one-out") as report,
+        ):
             job = targets[rows], alphas, fit_intercept, report
             residuals, fit_with = solve_exactly(
                 FeatureSpace.of(self.kernel_, training),
@@ -230,7 +233,7 @@ class KernelRidgeCV(_Ridge):
         outputs, is_separate = np.arange(targets.shape[1]), given["alpha_per_target"] and y.ndim > 1
         criterion = errors if is_separate else errors.mean(axis=1)
         best = np.where(np.isnan(criterion), np.inf, criterion).argmin(axis=0)
-        with precision.explaining(self, data):
+        with precision.explaining(self, data, given_weights):
             fit = fit_with(np.broadcast_to(best, len(outputs)))
         on_all_rows = np.zeros(targets.shape)
         on_all_rows[rows] = fit.coefficients

@@ -11,6 +11,7 @@ from kernelnb import checks
 from kernelnb.aliases import ClassWeight, Gamma, KernelLike, Seed
 from kernelnb.caller import warn
 from kernelnb.data.forms import Data
+from kernelnb.estimators.common.diagnosis import large_column
 from kernelnb.estimators.common.labels import Labelled
 from kernelnb.estimators.svm.base import penalty
 from kernelnb.estimators.svm.pairwise import PairwiseClassifier
@@ -146,8 +147,10 @@ class NuSVC(PairwiseClassifier):
                 f"nu={weighted.min():.4g}.",
             )
 
-    def _review(self, data: Data, solutions: Sequence[Solution]) -> None:
-        super()._review(data, solutions)
+    def _review(
+        self, data: Data, weights: np.ndarray | None, solutions: Sequence[Solution]
+    ) -> None:
+        super()._review(data, weights, solutions)
         lost = sum(
             not each.margin > (0 if each.status == Status.OUT_OF_STEPS else 10 * each.gap)
             for each in solutions
@@ -156,8 +159,8 @@ class NuSVC(PairwiseClassifier):
             where = f", in {lost} of {len(solutions)} pairs," if len(solutions) > 1 else ""
             raise ValueError(
                 f"With nu={self.nu} the classes overlap so much{where} that no margin is left "
-                f"within float64's precision.{self._largest_column(data)} Raise nu, scale the "
-                "data, or use SVC."
+                f"within float64's precision.{large_column(self, data, weights)} Raise nu, "
+                "scale the data, or use SVC."
             )
 
     def _problem(self, rows: np.ndarray, first: np.ndarray, weights: np.ndarray) -> Problem:

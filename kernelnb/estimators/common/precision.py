@@ -11,13 +11,12 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from kernelnb.data.forms import Data, Frame
+from kernelnb.data.forms import Data
 from kernelnb.engine.operators.gram import Gram
 from kernelnb.engine.symbols import Dot
-from kernelnb.estimators.common import landmarks
 from kernelnb.estimators.common.base import KernelEstimator
+from kernelnb.estimators.common.diagnosis import large_column
 from kernelnb.estimators.common.targets import or_ones
 from kernelnb.kernels.base import Kernel
 from kernelnb.kernels.external import Precomputed
@@ -31,7 +30,6 @@ HARMLESS = 1e-6
 _LARGE_VALUE = 1e6
 # With no better route, a fit is refused only if rounding moves its values by more than this share.
 TOLERABLE = 1e-2
-_ROWS_SEARCHED = 1 << 16
 
 
 def rounding(diagonal: np.ndarray, weights: np.ndarray) -> float:
@@ -114,43 +112,31 @@ def check_components(
         require(floor <= TOLERABLE * eigenvalues)
 
 
-def _largest_entry(data: Data) -> tuple[float, int, int] | None:
-    """Its value, row and column, among the first rows' numbers."""
-    block = landmarks.rows_of(data, slice(_ROWS_SEARCHED))
-    if isinstance(block, Frame):
-        blank = np.zeros(block.shape[0])
-        block = np.stack([c if c.dtype.kind in "iuf" else blank for c in block.columns], axis=1)
-    if len(block.shape) != 2:
-        return None
-    sizes = abs(block) if sparse.issparse(block) else np.nan_to_num(np.abs(block))
-    row, column = divmod(int(sizes.argmax()), block.shape[1])
-    return float(block[row, column]), row, column
-
-
-def _explanation(estimator: KernelEstimator, data: Data) -> str:
+def _explanation(estimator: KernelEstimator, data: Data, weights: np.ndarray | None) -> str:
     start = f"{type(estimator).__name__} cannot fit this in float64: rounding hides the answer."
-    entry = _largest_entry(data)
-    if isinstance(estimator.kernel_, Precomputed) and entry:
+    if isinstance(estimator.kernel_, Precomputed):
         return (
-            f"{start} The precomputed matrix reaches {entry[0]:.3g}. Scale the columns that it "
-            "was computed from, pass the kernel itself, or raise the penalty."
+            f"{start} The precomputed matrix reaches {abs(data.diagonal()).max():.3g}. Scale the "
+            "columns that it was computed from, pass the kernel itself, or raise the penalty."
         )
-    remedy = "Scale the columns, say with StandardScaler, and replace codes for missing values"
-    if not entry:
-        return f"{start} The values of {estimator.kernel_!r} are too large. Normalise the kernel."
-    value, row, column = entry
-    names = getattr(estimator, "feature_names_in_", None)
-    name = column if names is None else repr(names[column])
+    if column := large_column(estimator, data, weights):
+        return (
+            f"{start}{column} Under this kernel it swamps the rest. Scale the columns, say with "
+            "StandardScaler, and replace codes for missing values; or lower the kernel's scale or "
+            "degree."
+        )
     return (
-        f"{start} Column {name} reaches {value:.3g} (row {row}), which under "
-        f"{estimator.kernel_!r} swamps the rest. {remedy}; or lower the kernel's scale or degree."
+        f"{start} The values of {estimator.kernel_!r} are too large. Scale the data, or normalise "
+        "the kernel."
     )
 
 
 @contextlib.contextmanager
-def explaining(estimator: KernelEstimator, data: Data) -> Iterator[None]:
+def explaining(
+    estimator: KernelEstimator, data: Data, weights: np.ndarray | None = None
+) -> Iterator[None]:
     """Turn a solver's failed check into an error that names the cause and the remedy."""
     try:
         yield
     except PrecisionError:
-        raise ValueError(_explanation(estimator, data)) from None
+        raise ValueError(_explanation(estimator, data, weights)) from None

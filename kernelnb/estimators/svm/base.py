@@ -17,6 +17,7 @@ from kernelnb.caller import warn
 from kernelnb.data.forms import Data, Frame
 from kernelnb.estimators.common import expansions
 from kernelnb.estimators.common.base import KernelEstimator
+from kernelnb.estimators.common.diagnosis import large_column
 from kernelnb.kernels.external import Precomputed
 from kernelnb.kernels.feature_maps.finite import FeatureWeights, finite_map
 from kernelnb.kernels.rkhs import Anchors, RKHSFunction
@@ -91,12 +92,14 @@ class SupportVectorMachine(KernelEstimator):
         guess = None if previous is None else previous[problem.rows, 0]
         with self._gap_progress() as report:
             solution = solver.solve(problem, report=report, guess=guess)
-        self._review(data, [solution])
+        self._review(data, np.bincount(problem.rows, minlength=data.shape[0]), [solution])
         self.n_iter_: Any = solution.iterations
         self.dual_objective_: float = solution.objective
         return solution
 
-    def _review(self, data: Data, solutions: Sequence[Solution]) -> None:
+    def _review(
+        self, data: Data, weights: np.ndarray | None, solutions: Sequence[Solution]
+    ) -> None:
         self.kkt_gap_ = max(solution.gap for solution in solutions)
         status = max(solution.status for solution in solutions)
         self.fit_status_ = int(status != Status.CONVERGED)
@@ -110,28 +113,13 @@ class SupportVectorMachine(KernelEstimator):
         if status == Status.LOST:
             raise ValueError(
                 f"{stop}: the problem is too badly scaled to solve in float64."
-                f"{self._largest_column(data)} Replace any codes "
+                f"{large_column(self, data, weights)} Replace any codes "
                 f"for missing values and scale {scale}"
             )
         remedy = (
             ". Raise max_iter" if status == Status.OUT_OF_STEPS else ", for rounding. Raise tol"
         )
         warn(f"{stop}{remedy}, scale {scale}", ConvergenceWarning)
-
-    def _largest_column(self, data: Data) -> str:
-        """A sentence on the column with the largest numbers, if they are large."""
-        if isinstance(self.kernel_, Precomputed):
-            return ""
-        if isinstance(data, Frame):
-            sizes = [abs(c).max() if c.dtype.kind == "f" else 0 for c in data.columns]
-        elif data.ndim == 2 and data.dtype.kind == "f":
-            largest = abs(data).max(axis=0)
-            sizes = largest.toarray().ravel() if sparse.issparse(largest) else largest
-        else:
-            return ""
-        column, names = int(np.argmax(sizes)), vars(self).get("feature_names_in_")
-        name = column if names is None else repr(str(names[column]))
-        return f" Column {name} reaches {sizes[column]:.3g}." if sizes[column] > 100 else ""
 
     def _keep_support(self, data: Data, support: np.ndarray, coefficients: np.ndarray) -> None:
         self.support_ = support.astype(np.int32)

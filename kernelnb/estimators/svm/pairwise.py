@@ -99,7 +99,7 @@ class PairwiseClassifier(ClassifierMixin, SupportVectorMachine):
         return self
 
     def _adopt(self, data: Data, labelled: Labelled, solutions: Sequence[Solution]) -> None:
-        self._review(data, solutions)
+        self._review(data, labelled.weights, solutions)
         sides = (labelled.totals[side] for side in one_vs_one.pairs_of(len(labelled.classes)))
         divisors, intercepts = zip(*map(self._hyperplane, solutions, *sides), strict=True)
         betas = [s.beta if d == 1 else s.beta / d for s, d in zip(solutions, divisors, strict=True)]
