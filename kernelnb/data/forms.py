@@ -15,6 +15,7 @@ import numpy as np
 from scipy import sparse
 
 from kernelnb.data.partitioned import is_dask
+from kernelnb.state import Stateful, fields
 
 Data = Any
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
@@ -29,8 +30,10 @@ class Reads(enum.Flag):
     MIXED = VECTORS | ITEMS
 
 
-class Frame:
+class Frame(Stateful):
     """Columns of any type, as 1-D arrays, with their names if they have any."""
+
+    _saved_state = fields.values("columns", "names")
 
     def __init__(self, columns: Sequence[np.ndarray], names: Sequence[Any] | None = None) -> None:
         self.columns = list(columns)

@@ -27,6 +27,7 @@ from kernelnb.solvers.results import Settings
 from kernelnb.solvers.ridge.exact import solve_ridge
 from kernelnb.solvers.ridge.fisher import Discriminants, contrasts, discriminants
 from kernelnb.solvers.ridge.on_features import solve_feature_ridge
+from kernelnb.state import fields
 
 
 class KernelDiscriminantAnalysis(
@@ -39,6 +40,14 @@ class KernelDiscriminantAnalysis(
     Gaussians with that covariance and the odds `priors`; by default, their shares of the data.
     """
 
+    _saved_state = {
+        **fields.CLASSES,
+        "dual_coef_": fields.floats("anchors", "components"),
+        "centroids_": fields.floats("classes", "components"),
+        "_means": fields.floats("components"),
+        "priors_": fields.floats("classes"),
+        **fields.values("explained_variance_ratio_", "_n_features_out"),
+    }
     _checks = {
         "n_components": checks.optional(checks.whole(1)),
         "alpha": checks.positive,

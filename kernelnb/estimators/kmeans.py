@@ -24,6 +24,7 @@ from kernelnb.kernels.rkhs import Anchors, RKHSFunction
 from kernelnb.linalg.sampling import Sample
 from kernelnb.progress import progress
 from kernelnb.solvers.kmeans import lloyd, local, seeding
+from kernelnb.state import fields
 
 # Runs share kernel values in batches of about this many bytes.
 _BATCH_BYTES = 1 << 28
@@ -49,6 +50,14 @@ class KernelKMeans(
     landmarks.
     """
 
+    _saved_state = {
+        "dual_coef_": fields.floats("anchors", "clusters"),
+        "_squared_norms": fields.floats("clusters"),
+        "labels_": fields.integers("rows"),
+        "_diagonal_range": fields.floats(2),
+        **fields.values("inertia_", "n_iter_"),
+        **fields.LANDMARKS,
+    }
     _checks = {
         "n_clusters": checks.whole(1),
         "init": _check_init,

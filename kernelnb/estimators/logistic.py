@@ -22,6 +22,7 @@ from kernelnb.solvers.logistic.exact import solve_logistic
 from kernelnb.solvers.logistic.log_loss import with_reference
 from kernelnb.solvers.logistic.on_features import solve_feature_logistic
 from kernelnb.solvers.results import Fit, Settings
+from kernelnb.state import fields
 
 # Small problems get the whole Hessian, so their last digits cost only an iteration or two.
 _FEW_ROWS, _TIGHT_TOL, _TOL = 2000, 1e-8, 1e-5
@@ -52,6 +53,7 @@ class KernelLogisticRegression(ClassifierMixin, PenalisedModel):
     landmark_indices_ and trace_error_.
     """
 
+    _saved_state = fields.CLASSES
     _checks = {
         "C": checks.positive,
         "fit_intercept": checks.boolean,

@@ -22,6 +22,7 @@ from kernelnb.kernels import surrogates
 from kernelnb.kernels.external import Precomputed
 from kernelnb.kernels.rkhs import Anchors
 from kernelnb.progress import progress
+from kernelnb.state import fields
 
 
 def _check_weights(name: str, value: Any) -> Any:
@@ -29,6 +30,7 @@ def _check_weights(name: str, value: Any) -> Any:
 
 
 class _KernelNeighbors(KernelEstimator):
+    _saved_state = {"_diagonal": fields.floats("anchors"), **fields.values("n_samples_fit_")}
     _checks = {"n_neighbors": checks.whole(1), "weights": _check_weights}
     n_samples_fit_: int
 
@@ -174,6 +176,8 @@ class KernelNeighborsClassifier(ClassifierMixin, _KernelNeighbors):
     at the same distance, the earlier is nearer.
     """
 
+    _saved_state = {**fields.CLASSES, "_codes": fields.integers("anchors", below="classes")}
+
     @atomic
     def fit(self, X: Rows, y: Targets) -> Self:
         self.classes_, self._codes = read_labels(y, self._keep_rows(X), fewest_classes=1)
@@ -197,6 +201,8 @@ class KernelNeighborsRegressor(RegressorMixin, _KernelNeighbors):
 
     The parameters are those of `KernelNeighborsClassifier`. y may have several columns.
     """
+
+    _saved_state = {"_targets": fields.floats("anchors", ...)}
 
     @atomic
     def fit(self, X: Rows, y: Targets) -> Self:

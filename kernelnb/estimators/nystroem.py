@@ -25,6 +25,7 @@ from kernelnb.kernels.rkhs import RKHSFunction
 from kernelnb.linalg import bases, dense, triangular
 from kernelnb.linalg.many_outputs import multiply_into
 from kernelnb.solvers.eigen.full import descending_eigh
+from kernelnb.state import fields
 
 _VALUES_AT_ONCE, _MOST_FEATURE_VALUES = 1 << 20, 1 << 25
 # Kernel values hold a direction to a few digits if it has this share of the largest one's square.
@@ -68,6 +69,11 @@ class Nystroem(FeatureTransformer):
     `trace_error_` is the share of the kernel matrix's trace that the features miss.
     """
 
+    _saved_state = {
+        "normalization_": fields.floats("anchors", "anchors"),
+        "component_indices_": fields.integers("anchors"),
+        **fields.values("trace_error_"),
+    }
     _callables_take_rows = True
     _checks = {"n_components": checks.whole(1), "landmarks": checks.one_of("pivoted", "uniform")}
 

@@ -18,6 +18,7 @@ from kernelnb.kernels import surrogates
 from kernelnb.kernels.external import CallableKernel, Precomputed
 from kernelnb.solvers.svm import formulations
 from kernelnb.solvers.svm.problem import Problem, Solution
+from kernelnb.state import fields
 
 # Older models have no slack in their intercept, and round decisions below this share of it to 0.
 _VERSION_1_WIDTH = 1e-10
@@ -32,6 +33,7 @@ class OneClassSVM(OutlierMixin, SupportVectorMachine):
     `SVC`.
     """
 
+    _saved_state = {"offset_": fields.floats(1), "_boundary_width": fields.floats()}
     _checks = {**SupportVectorMachine._checks, "nu": checks.fraction}
     n_iter_: int
 
@@ -61,6 +63,12 @@ class OneClassSVM(OutlierMixin, SupportVectorMachine):
         self.verbose = verbose
         self.max_iter = max_iter
         self.warm_start = warm_start
+
+    @classmethod
+    def _migrate(cls, state: dict[str, Any], version: int) -> dict[str, Any]:
+        if version < 2 and "offset_" in state:
+            state = state | {"_boundary_width": _VERSION_1_WIDTH}
+        return super()._migrate(state, version)
 
     @atomic
     def fit(self, X: Rows, y: Targets | None = None, sample_weight: Weights = None) -> Self:
@@ -107,7 +115,7 @@ class OneClassSVM(OutlierMixin, SupportVectorMachine):
     @row_wise
     def decision_function(self, X: Rows) -> np.ndarray:
         """The signed distance to the boundary: positive inside."""
-        values, width = self._expansion(X), vars(self).get("_boundary_width", _VERSION_1_WIDTH)
+        values, width = self._expansion(X), self._boundary_width
         return np.where(np.abs(values) > width * abs(self.intercept_[0]), values, 0.0)
 
     @row_wise

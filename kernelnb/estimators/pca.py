@@ -32,6 +32,7 @@ from kernelnb.progress import progress
 from kernelnb.solvers.eigen import davidson, full
 from kernelnb.solvers.eigen.on_features import principal_components
 from kernelnb.solvers.landmarks.passes import RowBlock, moments
+from kernelnb.state import fields
 
 _MAX_PASSES = 1000
 # A scatter matrix adds up its rows in long runs, so it holds more rounding than a kernel matrix.
@@ -52,6 +53,16 @@ class KernelPCA(FeatureTransformer):
     rounding, is 0 on every row.
     """
 
+    _saved_state = {
+        "eigenvalues_": fields.floats("components"),
+        "eigenvectors_": fields.floats("rows", "components"),
+        "_means": fields.floats("components"),
+        "_on_anchors": fields.floats("anchors", "components", optional=True),
+        "dual_coef_": fields.floats("sources", "columns", optional=True),
+        "_inverse_rows": fields.integers("sources", optional=True, below="rows"),
+        **fields.values("gamma_", "_is_single", "_inverse_kernel", "_inverse_primal"),
+        **fields.LANDMARKS,
+    }
     _callables_take_rows = True
     _checks = {
         "n_components": checks.optional(checks.whole(1)),

@@ -24,6 +24,7 @@ from kernelnb.solvers.results import Fit, Settings
 from kernelnb.solvers.ridge.exact import solve_ridge
 from kernelnb.solvers.ridge.leave_one_out import leave_one_out
 from kernelnb.solvers.ridge.on_features import feature_leave_one_out, solve_feature_ridge
+from kernelnb.state import fields
 
 _EXACT_TOL, _LANDMARK_TOL = 1e-8, 1e-6
 
@@ -166,6 +167,7 @@ class KernelRidgeCV(_Ridge):
     dual_coef_, X_fit_, intercept_, functions_, kernel_ : as for `KernelRidge`.
     """
 
+    _saved_state = fields.values("alpha_", "best_score_", "cv_errors_", "cv_results_")
     _checks = {
         "alphas": checks.one_or_each(checks.positive),
         "fit_intercept": checks.boolean,

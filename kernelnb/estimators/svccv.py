@@ -29,6 +29,7 @@ from kernelnb.estimators.svm.base import penalty
 from kernelnb.estimators.svm.c_path import Fold, SharedTrainer
 from kernelnb.kernels.base import Kernel
 from kernelnb.progress import progress
+from kernelnb.state import fields
 
 _PASSED_ON = ("kernel", "degree", "coef0", "tol", "cache_size", "class_weight", "max_iter")
 
@@ -47,6 +48,11 @@ class SVCCV(ClassifierMixin, KernelEstimator):
     object's parameters are reported as `kernel__name`. The other parameters go to `SVC`.
     """
 
+    _saved_state = {
+        **fields.CLASSES,
+        **fields.values("cv_results_", "n_splits_", "n_iter_"),
+        **fields.values("best_index_", "best_params_", "best_score_", "best_estimator_"),
+    }
     _checks = {"Cs": checks.each(penalty)}
     classes_: np.ndarray
     best_params_: dict[str, Any]

@@ -155,17 +155,18 @@ class Spectrum(DiscreteKernel):
         alphabet = VERSION_1_DNA if reverse_complement == VERSION_1 else DNA
         return SpectrumRows(encode_dna(items, alphabet), length, normalize, alphabet.complements)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_version": 2}
+    @classmethod
+    def _migrate(cls, state: dict[str, Any], version: int) -> dict[str, Any]:
+        """Version 2 changed how DNA is read. An older kernel keeps the first rule."""
+        if version < 2 and state.get("reverse_complement"):
+            return state | {"reverse_complement": VERSION_1}
+        return state
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """A pickle without a version was written under the first rule for DNA, and keeps it."""
-        vars(self).update(state)
-        if vars(self).pop("_version", 1) == 1 and state["reverse_complement"]:
-            self._set("reverse_complement", VERSION_1)
+    def _has_old_rules(self) -> bool:
+        return vars(self).get("reverse_complement") == VERSION_1
 
     def _drop_old_rules(self) -> None:
-        if vars(self)["reverse_complement"] == VERSION_1:
+        if self._has_old_rules():
             self._set("reverse_complement", True)
 
     def __sklearn_clone__(self) -> Self:

@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from kernelnb.checks import Check
+from kernelnb.state import Stateful
 
 MAX_DEPTH, MAX_PARTS = 100, 2000
 
@@ -37,7 +38,7 @@ def show(value: Any) -> str:
     return value.__name__ if is_function else repr(value)
 
 
-class Parameterised:
+class Parameterised(Stateful):
     """Constructor arguments are stored unchanged, under their own names, and pass `checks`."""
 
     checks: dict[str, Check] = {}
@@ -73,6 +74,9 @@ class Parameterised:
         for part, _ in result.parts():
             part._drop_old_rules()
         return result
+
+    def _has_old_rules(self) -> bool:
+        return False
 
     def _drop_old_rules(self) -> None:
         """Where loading gave a parameter a value from an older release, put today's."""

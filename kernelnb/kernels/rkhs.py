@@ -16,16 +16,20 @@ from kernelnb.data.forms import Data, Frame, align, column_names, read, take
 from kernelnb.engine.operators.gram import Gram
 from kernelnb.kernels.base import Kernel, check_kernel
 from kernelnb.kernels.feature_maps.finite import FeatureWeights
+from kernelnb.state import Stateful, fields
 
 _ROWS_AT_ONCE = 1 << 17
 
 
-class Anchors:
+class Anchors(Stateful):
     """Rows that a model keeps. They are bound to the kernel on first use, and stay bound."""
+
+    _saved_state = fields.values("kernel", "points")
+    _unsaved_caches = ("_bound",)
+    _bound: Any = None
 
     def __init__(self, kernel: Kernel, points: Data) -> None:
         self.kernel, self.points = kernel, points
-        self._bound: Any = None
 
     @classmethod
     def keep(cls, kernel: Kernel, data: Data, rows: np.ndarray | None = None) -> Anchors:
@@ -34,9 +38,6 @@ class Anchors:
 
     def __len__(self) -> int:
         return self.points.shape[0]
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Anchors, (self.kernel, self.points)
 
     def gram(self, data: Data) -> Gram:
         """The operator with clean data as its rows and the anchors as its columns."""
@@ -72,12 +73,13 @@ def stack(a: Data, b: Data) -> Data:
     return np.concatenate([a, b])
 
 
-class RKHSFunction:
+class RKHSFunction(Stateful):
     """f = Σ aᵢ k(·, xᵢ), a member of the kernel's reproducing kernel Hilbert space.
 
     Call it on rows to evaluate it. Functions of one kernel can be added, subtracted and scaled.
     """
 
+    _saved_state = fields.values("coefficients", "names", "_anchors", "_primal")
     __array_ufunc__ = None
     # The same function in feature space, if it came from a fit there.
     _primal: FeatureWeights | None = None

@@ -18,9 +18,9 @@ from numpy.lib import format as npy
 import kernelnb
 from kernelnb.engine.memory import require_memory
 from kernelnb.exceptions import ModelFileError
+from kernelnb.state import FORMAT_VERSION, require_readable
 from kernelnb.storage.decoding import Decoder
 from kernelnb.storage.encoding import ARRAY_KINDS, SAVEABLE, Encoder
-from kernelnb.storage.migrations import FORMAT_VERSION, migrate
 
 _MANIFEST = "model.json"
 
@@ -88,13 +88,9 @@ def _read(archive: zipfile.ZipFile, size: int) -> Any:
     manifest = json.loads(archive.read(_MANIFEST))
     if manifest["format"] != "kernelnb" or manifest["version"] < 1:
         raise ModelFileError("it is not a kernelnb file.")
-    if manifest["version"] > FORMAT_VERSION:
-        raise ModelFileError(
-            f"it has the newer format version {manifest['version']}, and this kernelnb reads up to "
-            f"{FORMAT_VERSION}. Upgrade kernelnb."
-        )
-    decoder = Decoder(functools.cache(functools.partial(_array, archive)))
-    model = decoder.decode(migrate(manifest["model"], manifest["version"]))
+    require_readable(manifest["version"], "it")
+    decoder = Decoder(functools.cache(functools.partial(_array, archive)), manifest["version"])
+    model = decoder.decode(manifest["model"])
     if not isinstance(model, SAVEABLE):
         raise ModelFileError("it holds no estimator or kernel.")
     return model

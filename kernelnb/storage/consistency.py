@@ -1,9 +1,4 @@
-"""What a fitted estimator must hold, so that an inconsistent file is refused when it is opened.
-
-An entry reads `kind:dimensions`. Kinds are f (finite floats), i (integers), and * (anything).
-Dimensions of one name must agree, `anchors` counts the stored rows, and `...` allows more axes.
-A leading ? lets the attribute be absent or None, and `<name` bounds integers by a dimension.
-"""
+"""Checking a file against each class's declared state, so that an inconsistent one is refused."""
 
 from __future__ import annotations
 
@@ -12,56 +7,13 @@ from typing import Any
 import numpy as np
 
 from kernelnb.data.forms import read
+from kernelnb.estimators.svccv import SVCCV
 from kernelnb.exceptions import ModelFileError
 from kernelnb.kernels.base import Kernel
 from kernelnb.kernels.external import Precomputed
 from kernelnb.kernels.feature_maps.finite import FeatureWeights, finite_map
 from kernelnb.kernels.rkhs import Anchors
-
-_SVM = {"support_": "i:anchors", "_coefficients": "f:anchors,others", "intercept_": "f:pairs"}
-_SINGLE_SVM = {**_SVM, "_coefficients": "f:anchors,one", "intercept_": "f:one"}
-_PAIRWISE_SVM = {**_SVM, "classes_": "*:classes", "n_support_": "i:classes"}
-_PAIRWISE_SVM |= {"_calibration": "?f:sigmoids,two"}
-_RIDGE = {"dual_coef_": "f:anchors,...", "intercept_": "f:..."}
-LAYOUTS = {
-    "SVC": _PAIRWISE_SVM,
-    "NuSVC": _PAIRWISE_SVM,
-    "SVR": _SINGLE_SVM,
-    "NuSVR": _SINGLE_SVM,
-    "OneClassSVM": {**_SINGLE_SVM, "offset_": "f:one"},
-    "SVCCV": {"classes_": "*:classes"},
-    "KernelRidge": _RIDGE,
-    "KernelRidgeCV": _RIDGE,
-    "KernelLogisticRegression": {**_RIDGE, "classes_": "*:classes"},
-    "KernelPCA": {
-        "eigenvalues_": "f:components",
-        "eigenvectors_": "f:rows,components",
-        "_means": "f:components",
-        "_on_anchors": "?f:anchors,components",
-        "dual_coef_": "?f:sources,columns",
-        "_inverse_rows": "?i:sources<rows",
-    },
-    "KernelDiscriminantAnalysis": {
-        "classes_": "*:classes",
-        "dual_coef_": "f:anchors,components",
-        "centroids_": "f:classes,components",
-        "_means": "f:components",
-        "priors_": "f:classes",
-    },
-    "KernelKMeans": {
-        "dual_coef_": "f:anchors,clusters",
-        "_squared_norms": "f:clusters",
-        "labels_": "i:rows",
-        "_diagonal_range": "f:two",
-    },
-    "KernelNeighborsClassifier": {
-        "_diagonal": "f:anchors",
-        "classes_": "*:classes",
-        "_codes": "i:anchors<classes",
-    },
-    "KernelNeighborsRegressor": {"_diagonal": "f:anchors", "_targets": "f:anchors,..."},
-    "Nystroem": {"normalization_": "f:anchors,anchors", "component_indices_": "i:anchors"},
-}
+from kernelnb.state.fields import Field, floats, integers
 
 
 def require(condition: Any, fault: str) -> None:
@@ -71,18 +23,20 @@ def require(condition: Any, fault: str) -> None:
 
 def check_fitted(estimator: Any, state: dict[str, Any]) -> None:
     """`state` holds the estimator's attributes other than its parameters."""
-    for name in state.keys() - {"_primal"}:
+    for name in (
+        state.keys() - estimator._all_fields.keys()
+    ):  # version 1 wrote users' attributes too
         require(not hasattr(type(estimator), name), f"{name} cannot be stored")
     if not state.keys() - {"_sklearn_output_config"}:
         return
     require(isinstance(state.get("kernel_"), Kernel), "kernel_ is missing")
-    sizes, class_name = {"one": 1, "two": 2}, type(estimator).__name__
-    if class_name != "SVCCV":
+    sizes: dict[str, int] = {}
+    if not isinstance(estimator, SVCCV):  # whose rows are those of its best estimator
         sizes["anchors"] = _check_anchors(state.get("_anchors"), state.get("n_features_in_"))
-    for name, entry in LAYOUTS[class_name].items():
-        if state.get(name) is not None or not entry.startswith("?"):
+    for name, field in estimator._all_fields.items():
+        if field.kind and (state.get(name) is not None or not field.optional):
             require(name in state, f"{name} is missing")
-            _check_array(name, np.asarray(state[name]), entry.lstrip("?"), sizes)
+            _check_array(name, np.asarray(state[name]), field, sizes)
     _check_relations(state, sizes)
     if state.get("_primal") is not None:
         check_primal(state["_primal"], state["_anchors"])
@@ -98,11 +52,11 @@ def check_primal(primal: Any, anchors: Anchors) -> None:
     if len(anchors):
         features = finite_map(primal.kernel, anchors.points)
         sizes["features"] = features.width if features else -1
-    _check_array("the feature weights", np.asarray(primal.weights), "f:features,...", sizes)
+    _check_array("the feature weights", np.asarray(primal.weights), floats("features", ...), sizes)
     if primal.origin is not None:
-        _check_array("the features' origin", np.asarray(primal.origin), "f:features", sizes)
+        _check_array("the features' origin", np.asarray(primal.origin), floats("features"), sizes)
     if primal.tail is not None:
-        _check_array("the weights' tail", np.asarray(primal.tail), "f:features,...", sizes)
+        _check_array("the weights' tail", np.asarray(primal.tail), floats("features", ...), sizes)
         require(primal.tail.shape == primal.weights.shape, "the weights' tail has the wrong shape")
 
 
@@ -110,7 +64,9 @@ def _check_anchors(anchors: Any, width: Any) -> int:
     require(isinstance(anchors, Anchors), "the stored rows are missing")
     points = anchors.points
     if isinstance(anchors.kernel, Precomputed):
-        _check_array("the stored rows", points, "i:anchors<width", {"width": width})
+        _check_array(
+            "the stored rows", points, integers("anchors", below="width"), {"width": width}
+        )
     elif len(anchors):
         require(points.shape[1:] in ((), (width,)), "the stored rows have the wrong width")
         clean = read(points, anchors.kernel.reads, "the stored rows")
@@ -119,13 +75,13 @@ def _check_anchors(anchors: Any, width: Any) -> int:
     return len(anchors)
 
 
-def _check_array(name: str, array: np.ndarray, entry: str, sizes: dict[str, int]) -> None:
-    kind, _, rest = entry.partition(":")
-    axes, _, bound = rest.partition("<")
-    dimensions = [axis for axis in axes.split(",") if axis != "..."]
-    spare = array.ndim - len(dimensions)
-    agree = all(sizes.setdefault(d, n) == n for d, n in zip(dimensions, array.shape, strict=False))
-    require(agree and 0 <= spare <= ("..." in axes), f"{name} has the wrong shape, {array.shape}")
+def _check_array(name: str, array: np.ndarray, field: Field, sizes: dict[str, int]) -> None:
+    kind, bound = field.kind, field.below
+    axes = [axis for axis in field.shape if isinstance(axis, int | str)]
+    pairs = zip(axes, array.shape, strict=False)
+    agree = all(n == (a if isinstance(a, int) else sizes.setdefault(a, n)) for a, n in pairs)
+    has_axes = len(axes) <= array.ndim <= len(field.shape)
+    require(agree and has_axes, f"{name} has the wrong shape, {array.shape}")
     require(kind in ("*", array.dtype.kind), f"{name} has the wrong type, {array.dtype}")
     require(kind != "f" or np.isfinite(array).all(), f"{name} is not finite")
     require(not bound or ((array >= 0) & (array < sizes[bound])).all(), f"{name} is out of range")

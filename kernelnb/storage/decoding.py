@@ -12,11 +12,13 @@ from scipy import sparse
 
 from kernelnb.data.forms import Frame, as_matrix
 from kernelnb.estimators.common.base import KernelEstimator
+from kernelnb.exceptions import ModelFileError
 from kernelnb.kernels.base import Kernel
 from kernelnb.kernels.feature_maps.finite import FeatureWeights
 from kernelnb.kernels.parameters import defaults
 from kernelnb.kernels.rkhs import Anchors, RKHSFunction
-from kernelnb.storage.classes import class_named
+from kernelnb.state import Stateful
+from kernelnb.state.names import class_in_files
 from kernelnb.storage.consistency import check_fitted, check_primal, require
 from kernelnb.storage.encoding import COLLECTIONS
 
@@ -24,8 +26,8 @@ _LONGEST_RANGE = 10**7
 
 
 class Decoder:
-    def __init__(self, array: Callable[[int], np.ndarray]) -> None:
-        self.array = array
+    def __init__(self, array: Callable[[int], np.ndarray], version: int) -> None:
+        self.array, self.version = array, version
 
     def decode(self, value: Any) -> Any:
         if isinstance(value, list):
@@ -37,19 +39,26 @@ class Decoder:
             return self.array(content)
         if tag == "object":
             name, state = content
-            return _object(name, {key: self.decode(item) for key, item in state.items()})
+            state = {key: self.decode(item) for key, item in state.items()}
+            return _object(name, state, self.version)
         require(tag in _BUILDERS, f"it has the unknown tag {tag!r}")
         return _BUILDERS[tag](self.decode(content))
 
 
-def _object(name: str, state: dict[str, Any]) -> Any:
-    kind: Any = class_named(name)
-    require(kind is not None, f"it names the unknown class {name!r}")
+def _object(name: str, state: dict[str, Any], version: int) -> Any:
+    kind: Any = class_in_files(name)
+    if kind is None:
+        raise ModelFileError(
+            f"it names the unknown class {name!r}. If that is a kernel of yours, import it and "
+            "pass it to kernelnb.extend.register before loading. Otherwise, upgrade kernelnb."
+        )
+    if issubclass(kind, Stateful):
+        state = kind._migrate(state, version)
     if not issubclass(kind, KernelEstimator):
         return kind(**state)
     estimator = kind(**{key: state.pop(key) for key in defaults(kind.__init__) if key in state})
     check_fitted(estimator, state)
-    vars(estimator).update(state)
+    estimator._adopt_state(state)
     return estimator
 
 

@@ -11,12 +11,13 @@ from scipy import sparse
 
 from kernelnb.data.forms import Frame
 from kernelnb.estimators.common.base import KernelEstimator
+from kernelnb.kernels.base import Kernel
 from kernelnb.kernels.external import CallableKernel
 from kernelnb.kernels.feature_maps.finite import FeatureWeights
 from kernelnb.kernels.parameters import Parameterised, defaults, show
 from kernelnb.kernels.rkhs import Anchors, RKHSFunction
 from kernelnb.kernels.views import Select
-from kernelnb.storage.classes import class_named
+from kernelnb.state.names import name_in_files
 
 SAVEABLE = (KernelEstimator, Parameterised, RKHSFunction)
 ARRAY_KINDS = "biufUSMm"
@@ -84,12 +85,17 @@ class Encoder:
         return self._numbers[id(array)]
 
     def _object(self, value: Any, place: str) -> Any:
-        name = type(value).__name__
-        if class_named(name) is type(value):
+        if name := name_in_files(type(value)):
             state = {k: self.encode(v, f"{place}.{k}") for k, v in _state(value).items()}
             return {"object": [name, state]}
         if hasattr(value, "to_numpy"):
             return self.encode(value.to_numpy(), place)
+        name = type(value).__name__
+        if isinstance(value, Kernel):
+            raise ValueError(
+                f"Cannot save {place}: its class {name} is not registered. Pass the class to "
+                "kernelnb.extend.register, or use pickle or joblib."
+            )
         is_function = callable(value) and not isinstance(value, SAVEABLE)
         what = f"the Python function {show(value)}" if is_function else f"an object of type {name}"
         raise ValueError(
@@ -100,8 +106,9 @@ class Encoder:
 
 def _state(value: Any) -> dict[str, Any]:
     if isinstance(value, KernelEstimator):
-        # Metadata routing configures a meta-estimator's calls, and is no part of the model.
-        return {name: item for name, item in vars(value).items() if name != "_metadata_request"}
+        held = vars(value)
+        fitted = {key: held[name] for key, name in value._attribute_by_key.items() if name in held}
+        return value.get_params(deep=False) | fitted
     if isinstance(value, Parameterised):
         return value.get_params(deep=False)
     attributes = vars(value) | getattr(value, "cvargs", {})

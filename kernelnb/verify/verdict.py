@@ -45,6 +45,11 @@ class Verdict:
     columns: tuple[str, ...] = ()
     timed_out: bool = False
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self.problem and "statement" not in vars(self.problem):  # pickled by the first release
+            vars(self)["problem"] = _from_version_1(self.problem, self.kernel)
+
     def __bool__(self) -> bool:
         return self.status == "valid"
 
@@ -102,3 +107,11 @@ class Verdict:
             "reason": self.reason,
             "timed_out": self.timed_out,
         }
+
+
+def _from_version_1(problem: Problem, kernel: str) -> Problem:
+    """It had no statement, and its domain applied to all columns."""
+    old = vars(problem)
+    restricted = {n: range(n if old["domain"] == "nonnegative" else 0) for n in problem.layouts}
+    statement = Statement(kernel, old["dim"], old["domain"], (), old["assumptions"])
+    return Problem(problem.operations, problem.views, problem.layouts, restricted, statement)

@@ -17,7 +17,6 @@ from sklearn.model_selection import RepeatedKFold
 import kernelnb as kn
 from kernelnb.exceptions import ModelFileError
 from kernelnb.storage import archive
-from kernelnb.storage.consistency import LAYOUTS
 from tests.dependability.models import NAMES, X, Y, make, outputs
 
 FIXTURES = Path(__file__).parent / "version1"
@@ -112,7 +111,7 @@ def test_functions(path):
 
 def test_version_1_files_still_open():
     with np.load(FIXTURES / "expected.npz") as expected:
-        assert set(NAMES) == set(LAYOUTS) < set(expected)
+        assert set(NAMES) < set(expected)
         for name in expected:
             loaded = kn.load(FIXTURES / f"{name}.knb")
             if isinstance(loaded, kn.Kernel):

@@ -24,6 +24,7 @@ from kernelnb.kernels.base import Kernel, is_symmetric
 from kernelnb.kernels.external import Precomputed
 from kernelnb.kernels.feature_maps.finite import FeatureWeights
 from kernelnb.kernels.formula import Formula
+from kernelnb.state import Stateful, fields
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -59,9 +60,17 @@ class Training(NamedTuple):
         return self.data.shape[0]
 
 
-class KernelEstimator(BaseEstimator):
+class KernelEstimator(Stateful, BaseEstimator):
     """A subclass has the parameter `kernel`, and usually `gamma`, `degree` and `coef0`."""
 
+    _saved_state = fields.values(
+        "kernel_",
+        "n_features_in_",
+        "feature_names_in_",
+        "_anchors",
+        "_primal",
+        "_sklearn_output_config",
+    )
     _checks: dict[str, Check] = {}
     _callables_take_rows = False
     kernel: KernelLike
@@ -70,6 +79,14 @@ class KernelEstimator(BaseEstimator):
     feature_names_in_: np.ndarray
     # The model in feature space, if it was fitted there. It then predicts from this.
     _primal: FeatureWeights | None = None
+
+    @classmethod
+    def _migrate(cls, state: dict[str, Any], version: int) -> dict[str, Any]:
+        """The parameter `kernel` is for the next fit, so it keeps no rule of an older format."""
+        kernel = state.get("kernel")
+        if isinstance(kernel, Kernel) and any(part._has_old_rules() for part, _ in kernel.parts()):
+            return state | {"kernel": kernel._copy_for_fit()}
+        return state
 
     def _checked(self) -> dict[str, Any]:
         """The parameters named in `_checks`, in plain form."""

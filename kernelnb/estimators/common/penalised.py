@@ -20,11 +20,18 @@ from kernelnb.kernels.rkhs import Anchors, RKHSFunction
 from kernelnb.solvers.design import LinearModel
 from kernelnb.solvers.landmarks.problem import LandmarkProblem
 from kernelnb.solvers.results import Fit
+from kernelnb.state import fields
 
 
 class PenalisedModel(KernelEstimator):
     """`dual_coef_` has a row for each row of `X_fit_`: all training rows, or the landmarks."""
 
+    _saved_state = {
+        "dual_coef_": fields.floats("anchors", ...),
+        "intercept_": fields.floats(...),
+        **fields.values("n_iter_"),
+        **fields.LANDMARKS,
+    }
     dual_coef_: np.ndarray
     intercept_: Any
     landmark_indices_: np.ndarray

@@ -26,6 +26,7 @@ from kernelnb.progress import progress
 from kernelnb.solvers.svm.problem import Problem, Solution, Status, Unbounded
 from kernelnb.solvers.svm.routes import Features
 from kernelnb.solvers.svm.training import Trainer
+from kernelnb.state import fields
 
 penalty = checks.number("a number above 0, or inf", lambda value: value > 0)
 
@@ -44,6 +45,13 @@ def explaining_unbounded(goal: str) -> Iterator[None]:
 class SupportVectorMachine(KernelEstimator):
     """A fitted model holds `_anchors`, and `_coefficients` with a row for each of them."""
 
+    _saved_state = {
+        "support_": fields.integers("anchors"),
+        "_coefficients": fields.floats("anchors", 1),
+        "intercept_": fields.floats(1),
+        **fields.values("n_support_", "shape_fit_", "n_iter_"),
+        **fields.values("dual_objective_", "kkt_gap_", "fit_status_"),
+    }
     _checks = {
         "tol": checks.positive,
         "cache_size": checks.positive,

@@ -25,6 +25,7 @@ from kernelnb.kernels.feature_maps.finite import FeatureWeights
 from kernelnb.progress import progress
 from kernelnb.solvers.svm import one_vs_one
 from kernelnb.solvers.svm.problem import Problem, Solution
+from kernelnb.state import fields
 
 # Decisions are made for blocks of rows with about this many pair values.
 _DECISIONS_AT_ONCE = 1 << 20
@@ -37,6 +38,14 @@ def _has_probability(model: Any) -> bool:
 
 
 class PairwiseClassifier(ClassifierMixin, SupportVectorMachine):
+    _saved_state = {
+        **fields.CLASSES,
+        "n_support_": fields.integers("classes"),
+        "_coefficients": fields.floats("anchors", "others"),
+        "intercept_": fields.floats("pairs"),
+        "_calibration": fields.floats("sigmoids", 2, optional=True),
+        **fields.values("class_weight_"),
+    }
     _checks = {
         **SupportVectorMachine._checks,
         "probability": checks.one_of(True, False, "deprecated"),

@@ -22,6 +22,7 @@ from kernelnb.kernels.feature_maps import forms
 from kernelnb.kernels.feature_maps.blocks import Block
 from kernelnb.kernels.feature_maps.builder import FeatureBuilder
 from kernelnb.kernels.feature_maps.coefficients import NoFeatureMap
+from kernelnb.state import Stateful, fields
 
 _VALUES_AT_ONCE = 1 << 18
 
@@ -79,11 +80,14 @@ def finite_map(kernel: Kernel, data: Data) -> FiniteMap | None:
         return None
 
 
-class FeatureWeights:
+class FeatureWeights(Stateful):
     """The functions (φ(x) - origin) · w, for each column w of `weights`.
 
     `tail` holds further digits of the weights, for rows so large that float64's would not do.
     """
+
+    _saved_state = fields.values("kernel", "weights", "origin", "tail")
+    _unsaved_caches = ("features",)
 
     def __init__(
         self,
@@ -93,9 +97,6 @@ class FeatureWeights:
         tail: np.ndarray | None = None,
     ) -> None:
         self.kernel, self.weights, self.origin, self.tail = kernel, weights, origin, tail
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return FeatureWeights, (self.kernel, self.weights, self.origin, self.tail)
 
     @functools.cached_property
     def features(self) -> FiniteMap:
