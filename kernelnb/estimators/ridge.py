@@ -19,6 +19,7 @@ from kernelnb.estimators.common.feature_space import FeatureSpace, solve_exactly
 from kernelnb.estimators.common.penalised import PenalisedModel
 from kernelnb.estimators.common.targets import counted, read_targets
 from kernelnb.progress import Report, progress
+from kernelnb.solvers.design import Design
 from kernelnb.solvers.landmarks.ridge import solve_landmark_ridge
 from kernelnb.solvers.results import Fit, Settings
 from kernelnb.solvers.ridge.exact import solve_ridge
@@ -39,9 +40,9 @@ class _Ridge(MultiOutputMixin, RegressorMixin, PenalisedModel):
         return self._scores(X)
 
     def _fit_features(
-        self, space: FeatureSpace, targets: np.ndarray, alphas: np.ndarray, fit_intercept: bool
+        self, space: FeatureSpace, design: Design, targets: np.ndarray, alphas: np.ndarray
     ) -> Fit:
-        model, coefficients, _ = solve_feature_ridge(space.design(fit_intercept), targets, alphas)
+        model, coefficients, _ = solve_feature_ridge(design, targets, alphas)
         return self._keep_weights(space, model, Fit(coefficients, model.intercepts, 1, True))
 
 
@@ -126,7 +127,7 @@ class KernelRidge(_Ridge):
             settings = Settings(tol, given["max_iter"], given["solver"], report)
 
             def on_features(space: FeatureSpace) -> Fit:
-                return self._fit_features(space, targets, alphas, fit_intercept)
+                return self._fit_features(space, space.design(fit_intercept), targets, alphas)
 
             def on_matrix(tolerance: float) -> Fit:
                 gram, weights = self._training_gram(training.data), training.weights
@@ -258,8 +259,8 @@ class KernelRidgeCV(_Ridge):
         fit_intercept: bool,
         report: Report,
     ) -> _Search:
-        residuals = feature_leave_one_out(space.design(fit_intercept), y, alphas, report)
-        return residuals, lambda best: self._fit_features(space, y, alphas[best], fit_intercept)
+        residuals = feature_leave_one_out(design := space.design(fit_intercept), y, alphas, report)
+        return residuals, lambda best: self._fit_features(space, design, y, alphas[best])
 
 
 def _search_matrix(

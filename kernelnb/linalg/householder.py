@@ -19,6 +19,7 @@ from kernelnb.linalg import dense
 
 # Columns that a relative change of this size would make dependent count as dependent.
 _RANK_TOLERANCE = 32 * np.finfo(np.float64).eps
+_CLEARLY_INDEPENDENT = 1e-11
 _BITS_PER_BAND = 12
 # Partial results are stacked until they are this many times taller than wide.
 _STACK_HEIGHT = 4
@@ -49,13 +50,27 @@ def _by_falling_size(matrix: np.ndarray) -> np.ndarray:
 
 def row_space(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """G, of full column rank, and orthonormal columns Q with G Qᵀ equal to a wide matrix."""
-    order = _by_falling_size(matrix.T)
+    # Sparse rows leave many columns empty. Those sort last, and stay out of the factorisations.
+    order = _by_falling_size(matrix.T)[: max(np.count_nonzero(matrix.any(axis=0)), 1)]
+    used = matrix[:, order]
     basis, upper, pivots = factorise(
         lambda tall: linalg.qr(tall, mode="economic", pivoting=True, check_finite=False),
-        matrix.T[order],
+        used.T,
     )
-    rank = max(len(Reduction.of(matrix, typical_sizes(matrix)).triangle().upper), 1)
-    return upper[:rank].T[np.argsort(pivots)], basis[np.argsort(order), :rank]
+    rank = max(_row_rank(used), 1)
+    on_all_columns = np.zeros((matrix.shape[1], rank))
+    on_all_columns[order] = basis[:, :rank]
+    return upper[:rank].T[np.argsort(pivots)], on_all_columns
+
+
+def _row_rank(matrix: np.ndarray) -> int:
+    """Clearly independent rows show it in their products, at a tenth of a pivoted QR's cost."""
+    scaled = matrix / column_sizes(matrix)
+    scaled /= column_sizes(scaled.T)[:, None]
+    values = factorise(lambda rows: np.linalg.eigvalsh(rows @ rows.T), scaled)
+    if values[0] > _CLEARLY_INDEPENDENT * values[-1]:
+        return len(matrix)
+    return len(Reduction.of(matrix, typical_sizes(matrix)).triangle().upper)
 
 
 class Triangle(NamedTuple):

@@ -218,3 +218,14 @@ def test_pre_images(kind, degree, rank, tmp_path):
     for each in model, kn.load(tmp_path / "model.knb"):
         errors = each.inverse_transform(scores) - np.transpose(expected)
         assert (np.abs(errors) <= 1e-6 * np.abs(X).max(axis=0)).all()
+
+
+@pytest.mark.parametrize("copies", [0, 3])
+def test_wide_sparse_rows_with_empty_columns(copies):
+    table = awkward("timestamps", 12)
+    words = sparse.random(12, 60, 0.02, random_state=0).toarray()
+    X = np.c_[words, table.X]
+    X[:copies] = X[-1]
+    F = exact.features(X, None)
+    model = kn.KernelRidgeCV(1, kernel="linear").fit(sparse.csr_array(X), table.y)
+    assert_allclose(model.predict(X), ridge_values(table, F, F), atol=1e-6)
