@@ -90,3 +90,9 @@ def compiled(function: Callable[..., Any]) -> Any:
 def subroutine(function: Callable[..., Any]) -> Any:
     """A function that only compiled code calls."""
     return numba.njit(**_OPTIONS, _nrt=False, no_cpython_wrapper=True)(function)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """A named part of its one compiled caller. A subroutine would have its callees optimised again,
+    which lengthens a cold start."""
+    return numba.njit(**_OPTIONS, _nrt=False, inline="always")(function)

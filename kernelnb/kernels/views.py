@@ -13,6 +13,7 @@ from scipy import sparse
 
 from kernelnb import checks
 from kernelnb.data.forms import Data, Frame, Reads, as_items, as_matrix, read
+from kernelnb.engine.compiler.bound import DiscreteRows
 from kernelnb.engine.operators.gram import require_finite
 from kernelnb.engine.tiles.vectors import Vectors
 from kernelnb.kernels.matrices import times_root
@@ -238,9 +239,12 @@ class UnitRows(Step):
 
 
 class Encoding(Step):
-    """The last step of a `Discrete` leaf's view. `apply` returns `engine.bound.DiscreteRows`."""
+    """The last step of a `Discrete` leaf's view."""
 
     is_inner_product = False  # whether the prover may take the statistic to be one
+
+    @abc.abstractmethod
+    def apply(self, data: Data) -> DiscreteRows: ...
 
     @property
     def normalises(self) -> bool:

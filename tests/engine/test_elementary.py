@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from kernelnb.engine.simd import elementary
-from kernelnb.engine.simd.types import load, register_lanes, store, traced
+from kernelnb.engine.simd.types import register_lanes, store, traced
 
 SPECIAL = [0.0, -0.0, 1.0, -1.0, 2.0, 0.5, -3.0, np.inf, -np.inf, np.nan]
+load = traced(lambda array, index: array.load(index))
 
 
 def on_arrays(name):

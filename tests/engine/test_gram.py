@@ -6,7 +6,6 @@ from scipy import sparse
 from sklearn.metrics.pairwise import rbf_kernel
 
 import kernelnb as kn
-from kernelnb.engine.operators import tiled
 from kernelnb.engine.operators.gram import Gram
 from kernelnb.engine.operators.in_memory import MatrixGram
 from kernelnb.engine.operators.row_cache import RowCache
@@ -135,7 +134,7 @@ def test_results_do_not_depend_on_the_thread_count(rng):
 def test_long_jobs_are_cut_without_changing_values(rng, monkeypatch):
     X = rng.normal(size=(300, 5))
     kernel, define = CASES[3]
-    monkeypatch.setattr(tiled, "_LONGEST_TASK", 1e3)
+    monkeypatch.setattr("kernelnb.engine.tuning.LONGEST_TASK", 1e3)
     expected = define(X, X).astype(float)
     np.testing.assert_allclose(kernel(X), expected)
     np.testing.assert_allclose(kernel(X, X.copy()), expected)

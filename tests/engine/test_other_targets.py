@@ -56,10 +56,10 @@ def test_nothing_is_read_out_of_bounds():
 def test_the_checked_mode_catches_a_vector_that_overhangs():
     code = """
         import numba, numpy as np, pytest
-        from kernelnb.engine.simd.types import load, store
-        copy = numba.njit(lambda a, at: store(a, 0, load(a, at)))
-        copy(np.zeros(16), 8)
+        from kernelnb.engine.simd.types import load_strip, store
+        copy = numba.njit(lambda a, at: store(a, 0, load_strip(a, at)))
+        copy(np.zeros(64), 8)
         with pytest.raises(IndexError):
-            copy(np.zeros(16), 15)
+            copy(np.zeros(64), 63)
     """
     run_code(code, **CHECKED)

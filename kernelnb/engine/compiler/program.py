@@ -157,17 +157,94 @@ def _as_inverse_operation(expression: sympy.Expr) -> tuple[str, sympy.Expr] | No
     return None
 
 
+class _Assembler:
+    """Turns the steps that need a pair of rows into instructions, and allocates their registers.
+
+    Places count strips. Each constant takes one strip, at the start, and has the row stride 0. Any
+    other value takes a register of `TILE_ROWS` strips, with the stride 1, until its last use.
+    An instruction has one of three layouts, padded with zeros to `FIELDS` numbers:
+
+        LOAD,          target, source number, 0, place of the dot products it may use (or -1)
+        opcode,        target, then the place and stride of each operand
+        exp_and_root,  target of the exponential, two operands as above, target of the root
+    """
+
+    def __init__(self, steps: list[ProgramStep], per_pair: list[int]) -> None:
+        self.steps = steps
+        self.last_use = {n: user for user in per_pair for n in steps[user].inputs}
+        self.constants = [n for n in self.last_use if steps[n].needs == NEITHER]
+        self.places = {n: place for place, n in enumerate(self.constants)}
+        self.strips = len(self.constants)
+        self.free_registers: list[int] = []
+        self.sources: list[int] = []
+        self.code: list[list[int]] = []
+        exponential_of = {steps[n].inputs[1]: n for n in per_pair if self._is_exp_of_root(n)}
+        for n in per_pair:
+            if n in self.places:  # an exponential that was computed with its square root
+                self._release_inputs(n)
+            elif steps[n].name == "leaf":
+                self._load(n)
+                self._release_inputs(n)
+            else:
+                self._operate(n, exponential_of.get(n))
+
+    def _is_exp_of_root(self, n: int) -> bool:
+        if self.steps[n].name != "exp_of_product":
+            return False
+        factor, root = (self.steps[i] for i in self.steps[n].inputs)
+        return factor.needs == NEITHER and root.name == "sqrt"
+
+    def _allocate(self, n: int) -> int:
+        if not self.free_registers:
+            self.free_registers.append(self.strips)
+            self.strips += TILE_ROWS
+        self.places[n] = self.free_registers.pop()
+        return self.places[n]
+
+    def _release_inputs(self, n: int) -> None:
+        done = [i for i in self.steps[n].inputs if self.last_use[i] == n]
+        self.free_registers.extend({self.places[i] for i in done if i not in self.constants})
+
+    def _operand(self, n: int) -> list[int]:
+        return [self.places[n], 0 if n in self.constants else 1]
+
+    def _emit(self, *fields: int) -> None:
+        self.code.append([*fields] + [0] * (FIELDS - len(fields)))
+
+    def _load(self, n: int) -> None:
+        """Fill a register with a pair statistic, or with a value that needs one row."""
+        step = self.steps[n]
+        dots = self.places[step.inputs[0]] if step.name == "leaf" and step.inputs else -1
+        self._emit(LOAD, self._allocate(n), len(self.sources), 0, dots)
+        self.sources.append(n)
+
+    def _operate(self, n: int, exponential: int | None) -> None:
+        """If step n is a square root, the step `exponential` of it is computed in the same pass."""
+        step = self.steps[n]
+        for operand in step.inputs:
+            if operand not in self.places:
+                self._load(operand)
+        operands = [field for i in step.inputs for field in self._operand(i)]
+        self._release_inputs(n)  # first, so that the result may overwrite an operand
+        target = self._allocate(n)
+        if exponential is None:
+            self._emit(OPCODES[step.name], target, *operands)
+        else:
+            operands += self._operand(self.steps[exponential].inputs[0])
+            self._emit(OPCODES["exp_and_root"], self._allocate(exponential), *operands, target)
+
+
 class Program:
-    """`code` has a row per instruction: opcode, target, and each operand's position and stride.
+    """`code` has a row for each instruction, as `_Assembler` lays them out.
 
     `constants` and `sources` list the steps that the code reads; `strips` is its register space.
     """
 
     def __init__(self, expression: sympy.Expr) -> None:
-        lowering = _Lowering()
+        lowering = _Lowering()  # a first pass finds the dot products that distances can reuse
         lowering.lower(expression, PAIR)
-        per_pair = (step.payload for step in lowering.steps if step.needs == PAIR)
-        lowering = _Lowering({leaf for leaf in per_pair if isinstance(leaf, symbols.Dot)})
+        payloads = (step.payload for step in lowering.steps if step.needs == PAIR)
+        lowering = _Lowering({leaf for leaf in payloads if isinstance(leaf, symbols.Dot)})
         self.result = lowering.lower(expression, PAIR)
         if lowering.steps[self.result].needs != PAIR:
             self.result = lowering.emit(
@@ -177,7 +254,13 @@ class Program:
         self.steps = lowering.steps
         self.leaves = list(dict.fromkeys(s.payload for s in self.steps if s.name == "leaf"))
         self.sole_leaf = self.steps[self.result].payload
-        self._assemble([n for n in self._needed([self.result]) if self.steps[n].needs == PAIR])
+        per_pair = [n for n in self._needed([self.result]) if self.steps[n].needs == PAIR]
+        assembled = _Assembler(self.steps, per_pair)
+        self.code, self.strips = np.array(assembled.code, np.int64), assembled.strips
+        self.constants, self.sources = assembled.constants, assembled.sources
+        self.row_sources = [n for n in self.sources if self.steps[n].needs != PAIR]
+        operations = [OPERATIONS.get(self.steps[n].name) for n in per_pair]
+        self.cost = sum(operation.cost for operation in operations if operation)
 
     def _needed(self, wanted: Sequence[int]) -> list[int]:
         needed = set(wanted)
@@ -185,63 +268,6 @@ class Program:
             if n in needed:
                 needed.update(self.steps[n].inputs)
         return sorted(needed)
-
-    def _is_exponential_of_root(self, n: int) -> bool:
-        name, _, inputs, _ = self.steps[n]
-        if name != "exp_of_product":
-            return False
-        factor, root = (self.steps[i] for i in inputs)
-        return factor.needs == NEITHER and root.name == "sqrt"
-
-    def _assemble(self, per_pair: list[int]) -> None:
-        last_use = {n: user for user in per_pair for n in self.steps[user].inputs}
-        self.constants = [n for n in last_use if self.steps[n].needs == NEITHER]
-        self.sources: list[int] = []
-        self.strips = len(self.constants)
-        places = {n: (position, 0) for position, n in enumerate(self.constants)}
-        free: list[int] = []
-        code: list[tuple[int, ...]] = []
-
-        def place(n: int) -> int:
-            if not free:
-                free.append(self.strips)
-                self.strips += TILE_ROWS
-            places[n] = (free.pop(), 1)
-            return places[n][0]
-
-        def load(n: int) -> None:
-            dots = next(
-                (places[i][0] for i in self.steps[n].inputs if self.steps[n].name == "leaf"), -1
-            )
-            code.append((LOAD, place(n), len(self.sources), 0, dots))
-            self.sources.append(n)
-
-        exponential_of = {
-            self.steps[n].inputs[1]: n for n in per_pair if self._is_exponential_of_root(n)
-        }
-        for n in per_pair:
-            name, _, inputs, _ = self.steps[n]
-            if n in places:  # it came with its root
-                free.extend(places[i][0] for i in inputs if last_use[i] == n and places[i][1])
-                continue
-            if name == "leaf":
-                load(n)
-                free.extend(places[i][0] for i in inputs if last_use[i] == n)
-                continue
-            for operand in inputs:
-                if operand not in places:
-                    load(operand)
-            free.extend({places[i][0] for i in inputs if last_use[i] == n and places[i][1]})
-            operands, target = [at for i in inputs for at in places[i]], place(n)
-            if (partner := exponential_of.get(n)) is not None:
-                factor = places[self.steps[partner].inputs[0]]
-                operands += [*factor, target]
-                name, target = "exp_and_root", place(partner)
-            code.append((OPCODES[name], target, *operands))
-        self.code = np.array([[*row, *[0] * (FIELDS - len(row))] for row in code], np.int64)
-        self.row_sources = [n for n in self.sources if self.steps[n].needs != PAIR]
-        operations = [OPERATIONS.get(self.steps[n].name) for n in per_pair]
-        self.cost = sum(operation.cost for operation in operations if operation)
 
     def evaluate(
         self, wanted: Sequence[int], parameters: Sequence[float], leaf: Callable[[Any], Any]

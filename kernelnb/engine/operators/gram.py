@@ -7,17 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from kernelnb.engine import threads
+from kernelnb.engine import threads, tuning
 from kernelnb.engine.memory import require_memory
 from kernelnb.engine.simd.mirror import mirror
 from kernelnb.engine.simd.types import aligned
 from kernelnb.exceptions import KernelOverflowError
 
 Rows = np.ndarray | slice | None
-
-# The usual side of a block that is asked of an operator that computes by its own means.
-BLOCK_SIDE = 1024
-_SMALL_BLOCK = 1 << 14
 
 
 def require_finite(values: np.ndarray) -> np.ndarray:
@@ -52,7 +48,7 @@ class Gram(abc.ABC):
     @property
     def is_costly(self) -> bool:
         """Whether caching values beats computing them again."""
-        return self.cost > 150
+        return self.cost > tuning.COSTLY_VALUE
 
     def block(
         self, rows: Rows = None, columns: Rows = None, reuse: np.ndarray | None = None
@@ -91,7 +87,7 @@ class Gram(abc.ABC):
         return self
 
     def _allocate(self, height: int, width: int) -> np.ndarray:
-        if height * width < _SMALL_BLOCK:
+        if height * width < tuning.SMALL_BLOCK:
             return np.empty((height, width), self.dtype)
         require_memory(
             height * width * self.dtype.itemsize,
@@ -105,16 +101,16 @@ class Gram(abc.ABC):
         """Write the block to `out`, which is C-contiguous and not empty."""
 
     def _fill_square(self, rows: np.ndarray, out: np.ndarray) -> None:
-        for band in threads.spans(len(rows), BLOCK_SIDE // 4):
+        for band in threads.spans(len(rows), tuning.BLOCK_SIDE // 4):
             out[band, : band.stop] = self.block(rows[band], rows[: band.stop])
             mirror(out, band)
 
     def _multiply(self, v: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        if len(rows) * len(columns) < _SMALL_BLOCK:
+        if len(rows) * len(columns) < tuning.SMALL_BLOCK:
             self._fill(rows, columns, block := self._allocate(len(rows), len(columns)))
             return np.einsum("ij,jk->ik", block, v, dtype=np.float64)
         product = np.zeros((len(rows), v.shape[1]))
-        side = BLOCK_SIDE * (3 if self.is_costly else 1)  # a costly block has more to set up
+        side = tuning.BLOCK_SIDE * (tuning.COSTLY_SIDE_FACTOR if self.is_costly else 1)
         width = side**2 // min(len(rows), side)
         for band in threads.spans(len(rows), side):
             for part in threads.spans(len(columns), width):
@@ -136,7 +132,7 @@ class RoundedGram(Gram):
         return self.exact.diag()
 
     def _fill(self, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
-        for band in threads.spans(len(rows), BLOCK_SIDE):
+        for band in threads.spans(len(rows), tuning.BLOCK_SIDE):
             with np.errstate(over="ignore"):
                 out[band] = self.exact.block(rows[band], columns)
             require_finite(out[band])

@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from kernelnb.engine import threads
+from kernelnb.engine import threads, tuning
 from kernelnb.engine.jit import compiled
 from kernelnb.engine.operators.gram import Gram
-
-_VALUES_PER_TASK = 1 << 18
 
 
 @compiled
@@ -59,13 +57,13 @@ class MatrixGram(Gram):
     def _fill(self, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
         threads.run(
             lambda band: _gather(self.matrix, rows[band], columns, out[band]),
-            threads.spans(len(rows), 1 + _VALUES_PER_TASK // len(columns)),
+            threads.spans(len(rows), 1 + tuning.VALUES_PER_TASK // len(columns)),
         )
 
     def _multiply(self, v: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         if self.symmetric and v.shape[1] == 1:
             return self.combine_rows(columns, v[:, 0], rows)[:, None]
-        if 4 * len(rows) * len(columns) < self.matrix.size:
+        if tuning.STREAMED_PER_GATHERED * len(rows) * len(columns) < self.matrix.size:
             return super()._multiply(v, rows, columns)
         spread = np.zeros((self.shape[1], v.shape[1]))
         np.add.at(spread, columns, v)
@@ -76,9 +74,8 @@ class MatrixGram(Gram):
     ) -> np.ndarray:
         """`factors @ block(rows, columns)`."""
         factors = np.array(factors, np.float64)
-        step = max(1024, 4 * _VALUES_PER_TASK // (1 + len(rows)))
-        # Streaming whole rows in SIMD beats picking out even a quarter of their entries.
-        is_whole = 4 * len(columns) > self.shape[1]
+        step = max(1024, 4 * tuning.VALUES_PER_TASK // (1 + len(rows)))
+        is_whole = tuning.STREAMED_PER_GATHERED * len(columns) > self.shape[1]
         out = np.zeros(self.shape[1] if is_whole else len(columns))
 
         def combine(part: slice) -> None:
@@ -99,8 +96,9 @@ class CachedGram(MatrixGram):
         self.gram = gram
 
     def in_float32(self) -> Gram:
-        # For rows of few columns, computing a float32 block is quicker than gathering one.
-        return self if self.gram.cost > 20 else _Float32Blocks(self.gram.in_float32(), self)
+        if self.gram.cost > tuning.CHEAPER_THAN_GATHERING:
+            return self
+        return _Float32Blocks(self.gram.in_float32(), self)
 
 
 class _Float32Blocks(Gram):

@@ -4,7 +4,7 @@ import threading
 
 import numpy as np
 
-from kernelnb.engine import threads
+from kernelnb.engine import threads, tuning
 from kernelnb.engine.operators.gram import Gram
 from kernelnb.engine.operators.in_memory import MatrixGram
 
@@ -37,7 +37,7 @@ class RowCache(Gram):
         slots = self.slot_of[rows]
         self.last_used[slots[slots >= 0]] = self.clock
         missing = np.unique(rows[slots < 0])
-        for batch in threads.spans(len(missing), 1 + (1 << 22) // self.shape[0]):
+        for batch in threads.spans(len(missing), 1 + tuning.ROW_CACHE_BATCH // self.shape[0]):
             self._admit(missing[batch])
         return self.slot_of[rows]
 

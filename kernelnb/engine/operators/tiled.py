@@ -8,24 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from kernelnb.engine import symbols, threads
+from kernelnb.engine import symbols, threads, tuning
 from kernelnb.engine.compiler.bound import Bound
-from kernelnb.engine.operators.gram import BLOCK_SIDE, Gram
+from kernelnb.engine.operators.gram import Gram
 from kernelnb.engine.simd.types import aligned
 from kernelnb.engine.tiles.arguments import SourceTable
-from kernelnb.engine.tiles.evaluator import sweep
+from kernelnb.engine.tiles.evaluator import BlockOutput, ProductOutput, Workspace, sweep
 from kernelnb.engine.tiles.source_table import TILE_ROWS, side
 from kernelnb.exceptions import KernelOverflowError
 
-# In cycles: a task must outweigh handing it to a thread, and end soon enough for Ctrl-C.
-_SHORTEST_TASK, _LONGEST_TASK = 4e5, 1e8
 # Rows that share each packed panel; a multiple of any strip, as mirroring needs.
 _BAND = 128
-# Below this many rows, a product wastes fewer lanes with those rows on the left.
-_FEWEST_ROWS_IN_LANES = 8
-# A larger block is filled band by band even on one thread, which is kinder to memory.
-_CACHED_VALUES = 1 << 22
-_NO_SUMS = np.zeros(0)
 
 
 class TiledGram(Gram):
@@ -34,7 +27,8 @@ class TiledGram(Gram):
         self.dtype = np.dtype(dtype or np.promote_types(x.dtype, z.dtype))
         self.table = SourceTable(x, z, self.dtype)
         self.cost = self.table.cost + sum(each.cost for each in self.table.discrete.values())
-        self._no_values, self._no_factors = np.zeros(0, self.dtype), np.zeros((0, 0), self.dtype)
+        self._no_block = BlockOutput(np.zeros(0, self.dtype))
+        self._no_product = ProductOutput(np.zeros((0, 0), self.dtype), np.zeros(0))
 
     def diag(self) -> np.ndarray:
         return self.x.diagonal()
@@ -46,22 +40,34 @@ class TiledGram(Gram):
     def _float32_copy(self) -> Gram:
         return type(self)(self.x, self.z, np.float32)
 
-    def _sweep(self, sources: np.ndarray, left: np.ndarray, right: np.ndarray, *to: Any) -> None:
-        table = self.table
-        scratch, slots = aligned(table.scratch_size, self.dtype), np.zeros(table.slots_size, "i4")
-        program, strip_rows = (self.x.program.code, table.constants), np.empty(table.lanes, "i8")
-        if not sweep(*program, sources, left, right, scratch, slots, strip_rows, *to):
+    def _sweep(
+        self,
+        sources: np.ndarray,
+        left_rows: np.ndarray,
+        right_rows: np.ndarray,
+        block: BlockOutput,
+        product: ProductOutput,
+    ) -> None:
+        table, code = self.table, self.x.program.code
+        space = Workspace(
+            aligned(table.scratch_size, self.dtype),
+            np.zeros(table.slots_size, np.int32),
+            np.empty(table.lanes, np.int64),
+        )
+        if not sweep(code, table.constants, sources, left_rows, right_rows, space, block, product):
             raise KernelOverflowError
 
     def _task_cycles(self, total: float) -> float:
         """Tasks begin on whole strips and tiles, so how many there are changes no value."""
         count = threads.thread_count()
-        return min(max(total / (8 * count), _SHORTEST_TASK) if count > 1 else total, _LONGEST_TASK)
+        if count > 1:
+            total = max(total / (tuning.TASKS_PER_THREAD * count), tuning.SHORTEST_TASK)
+        return min(total, tuning.LONGEST_TASK)
 
     def _fill(self, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
         if self.table.discrete:
             self._fill_with_blocks(rows, columns, out)
-        elif len(rows) < _FEWEST_ROWS_IN_LANES < len(columns) and self.table.long_sparse_rows:
+        elif len(rows) < tuning.FEWEST_ROWS_IN_LANES < len(columns) and self.table.long_sparse_rows:
             # Packing many long rows costs more than the lanes that a few rows leave idle.
             flipped = np.empty((len(columns), len(rows)), self.dtype)
             self._fill_tasks(self.table.transposed, columns, rows, flipped)
@@ -70,7 +76,7 @@ class TiledGram(Gram):
             self._fill_tasks(self.table.direct, rows, columns, out)
 
     def _fill_with_blocks(self, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
-        for band in threads.spans(len(rows), max(1, 4 * BLOCK_SIDE**2 // len(columns))):
+        for band in threads.spans(len(rows), max(1, 4 * tuning.BLOCK_SIDE**2 // len(columns))):
             sources, blocks = self.table.direct.copy(), []
             for position, gram in self.table.discrete.items():
                 blocks.append(np.zeros(out[band].size + self.table.lanes, self.dtype))
@@ -97,10 +103,12 @@ class TiledGram(Gram):
         padded = max(width, self.table.lanes)
         total = cost * (height + TILE_ROWS) * padded / (1 + symmetric)
         cycles, tasks = self._task_cycles(total), [(slice(0, height), slice(0, width))]
-        if total > cycles or out.size > _CACHED_VALUES:
-            tall = _BAND * (16 if self.table.long_sparse_rows else 1 if cost < 8 else 8)
-            tall = min(tall, _round_up(out.size / (8 * _BAND), _BAND))  # so that tasks are several
-            tall = tall * math.ceil(_SHORTEST_TASK / (cost * tall * padded))
+        if total > cycles or out.size > tuning.MOST_VALUES_IN_ONE_TASK:
+            bands = 1 if cost < tuning.CHEAP_VALUE else tuning.BANDS_PER_TASK
+            bands = tuning.BANDS_FOR_LONG_SPARSE_ROWS if self.table.long_sparse_rows else bands
+            several_tasks = _round_up(out.size / (tuning.TASKS_PER_THREAD * _BAND), _BAND)
+            tall = min(_BAND * bands, several_tasks)
+            tall = tall * math.ceil(tuning.SHORTEST_TASK / (cost * tall * padded))
             step = _round_up(cycles / (cost * (min(tall, height) + TILE_ROWS)), _BAND)
             tasks = [
                 (band, part)
@@ -110,21 +118,24 @@ class TiledGram(Gram):
 
         def fill(task: tuple[slice, slice]) -> None:
             band, part = task
-            place = (band.start, part.start), flat, width, symmetric
-            self._sweep(sources, rows[band], columns[part], *place, self._no_factors, _NO_SUMS)
+            block = BlockOutput(flat, width, band.start, part.start, symmetric)
+            self._sweep(sources, rows[band], columns[part], block, self._no_product)
 
         threads.run(fill, tasks)
 
     def _is_cheaper_in_blocks(self, rows: np.ndarray, columns: np.ndarray, outputs: int) -> bool:
         """Sparse work follows the side that is not in the lanes, which in a block is the rows."""
-        if not self.table.long_sparse_rows or outputs > 2 or min(len(rows), len(columns)) < 256:
+        if not self.table.long_sparse_rows or outputs > tuning.BLOCKWISE_OUTPUTS:
+            return False
+        if min(len(rows), len(columns)) < tuning.BLOCKWISE_ROWS:
             return False
         x, z = self.table.long_sparse_rows
-        return 1.25 * x.row_lengths[rows].mean() < z.row_lengths[columns].mean()
+        of_rows, of_columns = x.row_lengths[rows].mean(), z.row_lengths[columns].mean()
+        return tuning.BLOCKWISE_LENGTH_RATIO * of_rows < of_columns
 
     def _multiply_blocks(self, v: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         factors, product = v.T.astype(self.dtype, order="C"), np.zeros((len(rows), v.shape[1]))
-        for band in threads.spans(len(rows), 4 * BLOCK_SIDE):
+        for band in threads.spans(len(rows), 4 * tuning.BLOCK_SIDE):
 
             def of_part(part: slice, band: slice = band) -> np.ndarray:
                 return np.einsum(
@@ -136,7 +147,7 @@ class TiledGram(Gram):
         return product
 
     def _multiply(self, v: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        if self.table.discrete or len(rows) < _FEWEST_ROWS_IN_LANES:
+        if self.table.discrete or len(rows) < tuning.FEWEST_ROWS_IN_LANES:
             return super()._multiply(v, rows, columns)
         if self._is_cheaper_in_blocks(rows, columns, v.shape[1]):
             return self._multiply_blocks(v, rows, columns)
@@ -144,19 +155,19 @@ class TiledGram(Gram):
         with np.errstate(over="ignore"):
             factors = np.require(v, self.dtype, ["C", "W"])
         sums = np.zeros(_round_up(len(rows), lanes) * outputs)
-        per_value = self.cost + outputs * self.dtype.itemsize / 48
+        per_value = self.cost + outputs * self.dtype.itemsize / tuning.OUTPUT_BYTES_PER_CYCLE
         per_row = per_value * (len(columns) + TILE_ROWS)
         step = _round_up(self._task_cycles(per_row * len(rows)) / per_row, lanes)
         parts = threads.spans(
-            len(columns), _round_up(_LONGEST_TASK / (per_value * lanes), TILE_ROWS)
+            len(columns), _round_up(tuning.LONGEST_TASK / (per_value * lanes), TILE_ROWS)
         )
-        sources, nowhere = self.table.transposed, ((0, 0), self._no_values, 0, False)
+        sources = self.table.transposed
 
         def accumulate(band: slice) -> None:
             for part in parts:
                 threads.checkpoint()
-                own_sums = sums[band.start * outputs :]
-                self._sweep(sources, columns[part], rows[band], *nowhere, factors[part], own_sums)
+                product = ProductOutput(factors[part], sums[band.start * outputs :])
+                self._sweep(sources, columns[part], rows[band], self._no_block, product)
 
         threads.run(accumulate, threads.spans(len(rows), step))
         by_row = sums.reshape(-1, outputs, lanes).transpose(0, 2, 1)
@@ -173,11 +184,12 @@ class LinearGram(TiledGram):
 
     def _multiply(self, v: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         (x,), (z,) = self.x.views.values(), self.z.views.values()
-        if x.shape[1] * v.shape[1] > BLOCK_SIDE**2:
+        if x.shape[1] * v.shape[1] > tuning.BLOCK_SIDE**2:
             return super()._multiply(v, rows, columns)
         with np.errstate(all="ignore"), threads.serial_blas():
-            weights = sum(z.matrix[columns[p]].T @ v[p] for p in threads.spans(len(v), 8192))
-            if 4 * len(rows) < x.shape[0]:
+            parts = threads.spans(len(v), tuning.LINEAR_ROWS_AT_ONCE)
+            weights = sum(z.matrix[columns[part]].T @ v[part] for part in parts)
+            if tuning.STREAMED_PER_GATHERED * len(rows) < x.shape[0]:
                 return np.asarray(x.matrix[rows] @ weights, np.float64)
             return np.asarray(x.matrix @ weights, np.float64)[rows]
 

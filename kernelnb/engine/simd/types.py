@@ -152,11 +152,6 @@ def strip_lanes(array: Memory) -> int:
 
 
 @traced
-def load(array: Memory, index: Lanes) -> Lanes:
-    return array.load(index)
-
-
-@traced
 def load_strip(array: Memory, index: Lanes) -> Lanes:
     return array.load(index, array.strip)
 

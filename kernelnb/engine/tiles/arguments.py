@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelnb.engine import symbols
+from kernelnb.engine import symbols, tuning
 from kernelnb.engine.compiler.bound import Bound
 from kernelnb.engine.compiler.program import PAIR, X
 from kernelnb.engine.host import REGISTER_BYTES, STRIP_BYTES
@@ -33,8 +33,6 @@ from kernelnb.engine.tiles.source_table import (
 )
 from kernelnb.engine.tiles.sparse import sparse_scratch
 from kernelnb.engine.tiles.vectors import Vectors, prefer_sparse, without_unused_columns
-
-_SAMPLED_PAIRS, _PAIRS_THAT_REPAY_TOTALS = 64, 1 << 18
 
 
 class SourceTable:
@@ -107,12 +105,17 @@ class SourceTable:
         if x.shape[1] != z.shape[1]:
             raise ValueError(f"X has {x.shape[1]} columns, but Z has {z.shape[1]}.")
         width, is_sparse, layout, scratch = x.shape[1], prefer_sparse(x, z), DENSE, None
+        # The work for one pair, in terms of a dense statistic.
         terms = (
             2 * max(each.nonzeros / each.shape[0] for each in (x, z)) + 8 if is_sparse else width
         )
         words = -(-width // 64) * 8 // self.dtype.itemsize
         packs = (
-            x.weights is None and 4 * words < terms and width >= 16 and z.is_binary and x.is_binary
+            x.weights is None
+            and tuning.TERMS_PER_WORD * words < terms
+            and width >= tuning.NARROWEST_PACKED
+            and z.is_binary
+            and x.is_binary
         )
         if packs:
             statistic = DIFFERING_BITS if statistic.is_distance else SHARED_BITS
@@ -129,7 +132,9 @@ class SourceTable:
             longest = max(int(each.row_lengths.max()) for each in both)
             used = min(width, longest * self.lanes, max(len(each.compressed[0]) for each in both))
             scratch = sparse_scratch(width, used, self.lanes)
-            self.long_sparse_rows = (x, z) if terms > 64 else self.long_sparse_rows
+            self.long_sparse_rows = (
+                (x, z) if terms > tuning.LONG_SPARSE_TERMS else self.long_sparse_rows
+            )
         else:
             sides, expands = self._dense_sides(statistic, variant, both, has_dots)
             terms = 4 if expands and has_dots else terms
@@ -161,7 +166,9 @@ class SourceTable:
             ]
         width = both[0].shape[1]
         expands = variant == PLAIN_SQUARED_DISTANCE and (
-            width >= 6 if has_dots else width >= 20 and _expansion_pays(both, self.dtype)
+            width >= tuning.NARROWEST_EXPANDED_WITH_DOTS
+            if has_dots
+            else width >= tuning.NARROWEST_EXPANDED and _expansion_pays(both, self.dtype)
         )
         return [
             side(self._hold(v.dense), None, None, self._hold(v.totals(2)) if expands else None)
@@ -172,8 +179,8 @@ class SourceTable:
 def _expansion_pays(both: list[Vectors], dtype: np.dtype) -> bool:
     """Whether pairs are many, and a sample of their distances does not cancel."""
     height, width = both[0].shape[0], both[-1].shape[0]
-    if min(height, width) < _SAMPLED_PAIRS or height * width < _PAIRS_THAT_REPAY_TOTALS:
+    if min(height, width) < tuning.SAMPLED_PAIRS or height * width < tuning.PAIRS_THAT_REPAY_NORMS:
         return False
-    x, z = both[0].sample[:_SAMPLED_PAIRS], both[-1].sample[::-1][:_SAMPLED_PAIRS]
+    x, z = both[0].sample[: tuning.SAMPLED_PAIRS], both[-1].sample[::-1][: tuning.SAMPLED_PAIRS]
     floor = CANCELLATION[8 * dtype.itemsize] * (x * x + z * z).sum(axis=1)
     return bool((((x - z) ** 2).sum(axis=1) >= 2 * floor).all())

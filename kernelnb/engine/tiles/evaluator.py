@@ -5,13 +5,13 @@ row stride of 0.
 """
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.core import cgutils
 
 from kernelnb.engine.compiler.operations import FIELDS, LOAD, OPERATIONS, Operation
-from kernelnb.engine.jit import compiled, subroutine
+from kernelnb.engine.jit import compiled, inlined, subroutine
 from kernelnb.engine.simd.lanes import FLOATS, Lanes, fma, switch
 from kernelnb.engine.simd.mirror import mirror_flat
 from kernelnb.engine.simd.types import (
@@ -34,6 +34,35 @@ from kernelnb.engine.tiles.source_table import (
     attach,
 )
 from kernelnb.engine.tiles.sparse import fill_sparse, pack_sparse
+
+
+class Workspace(NamedTuple):
+    """One call's own memory. `scratch` holds the registers and then the panels, `slots` serves
+    sparse sources, and `strip_rows` holds the numbers of the right rows that are in the lanes."""
+
+    scratch: np.ndarray
+    slots: np.ndarray
+    strip_rows: np.ndarray
+
+
+class BlockOutput(NamedTuple):
+    """Values go to a flat matrix with rows of `stride`, from the row `top` and column `left` on.
+
+    If it is `symmetric`, those above its diagonal are mirrored in place of being computed.
+    """
+
+    values: np.ndarray
+    stride: int = 0
+    top: int = 0
+    left: int = 0
+    symmetric: bool = False
+
+
+class ProductOutput(NamedTuple):
+    """The left rows' values, times `factors`, are added to `sums`, as [strip][output][lane]."""
+
+    factors: np.ndarray
+    sums: np.ndarray
 
 
 @traced
@@ -98,6 +127,75 @@ def _all_were_finite(finite_check: Lanes) -> Lanes:
     return ~(~finite_check.equals(0)).any()
 
 
+@inlined
+def _pack_strip(sources: np.ndarray, right_rows: np.ndarray, space: Workspace) -> None:
+    """Put up to one strip of right rows in the lanes of each source's panel."""
+    scratch, slots, strip_rows = space
+    for lane in range(len(strip_rows)):  # spare lanes repeat a real row, so they stay finite
+        strip_rows[lane] = right_rows[min(lane, len(right_rows) - 1)]
+    for n in range(len(sources)):
+        source = sources[n]
+        if source.layout == DENSE or source.layout == RIGHT_VALUE:
+            pack_dense(source, strip_rows, scratch)
+        elif source.layout == SPARSE:
+            pack_sparse(source, strip_rows, scratch, slots)
+
+
+@inlined
+def _evaluate_tile(
+    code: np.ndarray,
+    sources: np.ndarray,
+    rows: np.ndarray,
+    corner: tuple[int, int],
+    space: Workspace,
+) -> None:
+    """Run the program for some left rows against the packed strip."""
+    scratch, slots, strip_rows = space
+    lanes = strip_lanes(scratch)
+    for step in range(len(code)):
+        if code[step, 0] != LOAD:
+            _operate(code, step, scratch, len(rows))
+            continue
+        target, source, dots = code[step, 1] * lanes, sources[code[step, 2]], code[step, 4] * lanes
+        if source.layout == DENSE:
+            fill_dense(source, rows, scratch, scratch, target, dots)
+        elif source.layout == SPARSE:
+            fill_sparse(source, rows, strip_rows, scratch, slots, scratch, target)
+        else:
+            _fill_given(source, rows, corner, scratch, scratch, target)
+
+
+@inlined
+def _add_tile(
+    scratch: np.ndarray, result: int, factors: np.ndarray, sums: np.ndarray, at: int
+) -> None:
+    """Add the combinations of the register `result`, by each column of `factors`, to `sums`."""
+    lanes = strip_lanes(scratch)
+    for output in range(factors.shape[1]):
+        total = splat_strip(scratch, 0)
+        for row in range(len(factors)):
+            total = add_scaled_strip(total, scratch, result + row * lanes, factors[row, output])
+        _accumulate(sums, at + output * lanes, total)
+
+
+@inlined
+def _store_tile(
+    scratch: np.ndarray, result: int, height: int, width: int, block: BlockOutput, first: int
+) -> bool:
+    """Copy the register `result` to the block from `first` on. False if a value is not finite."""
+    lanes, finite_check = strip_lanes(scratch), splat_strip(scratch, 0)
+    for row in range(height):
+        at, to = result + row * lanes, first + row * block.stride
+        if width == lanes:
+            finite_check = _copy_strip(scratch, at, block.values, to, finite_check)
+            continue
+        for lane in range(width):
+            block.values[to + lane] = scratch[at + lane]
+            if not np.isfinite(scratch[at + lane]):
+                return False
+    return _all_were_finite(finite_check)
+
+
 @compiled
 def sweep(
     code: np.ndarray,
@@ -105,68 +203,35 @@ def sweep(
     sources: np.ndarray,
     left_rows: np.ndarray,
     right_rows: np.ndarray,
-    scratch: np.ndarray,
-    slots: np.ndarray,
-    strip_rows: np.ndarray,
-    corner: tuple[int, int],
-    out: np.ndarray,
-    out_stride: int,
-    symmetric: bool,
-    factors: np.ndarray,
-    sums: np.ndarray,
+    space: Workspace,
+    block: BlockOutput,
+    product: ProductOutput,
 ) -> bool:
-    """Evaluate the left rows against the right rows, and tell whether all values were finite.
+    """Evaluate the left rows against the right rows, a tile at a time.
 
-    With `factors` of no columns, values go to `out`, from the row and column `corner` on; if it is
-    `symmetric`, those above its diagonal are mirrored in place of being computed. Otherwise their
-    combinations over the left rows are added to `sums`, laid out as [strip][factors' column][lane].
-    `scratch` holds the registers, then the panels.
+    Tiles go to `product` if its factors have columns, and otherwise to `block`; one function does
+    both so that it is compiled once. False if a value for the block was not finite.
     """
-    lanes, finite_check, outputs = strip_lanes(scratch), splat_strip(scratch, 0), factors.shape[1]
+    scratch, outputs = space.scratch, product.factors.shape[1]
+    lanes = strip_lanes(scratch)
     for n in range(len(constants)):
         store(scratch, n * lanes, splat_strip(scratch, constants[n]))
     result = code[len(code) - 1, 1] * lanes
-    for left_edge in range(0, len(right_rows), lanes):
-        width = min(lanes, len(right_rows) - left_edge)
-        for lane in range(lanes):  # spare lanes repeat a real row, so they raise no false alarm
-            strip_rows[lane] = right_rows[left_edge + min(lane, width - 1)]
-        for n in range(len(sources)):
-            source = sources[n]
-            if source.layout == DENSE or source.layout == RIGHT_VALUE:
-                pack_dense(source, strip_rows, scratch)
-            elif source.layout == SPARSE:
-                pack_sparse(source, strip_rows, scratch, slots)
-        column = corner[1] + left_edge
-        first = column - corner[0] if symmetric and column > corner[0] else 0
+    for left in range(0, len(right_rows), lanes):
+        width, column = min(lanes, len(right_rows) - left), block.left + left
+        _pack_strip(sources, right_rows[left : left + width], space)
+        first = column - block.top if block.symmetric and column > block.top else 0
         for top in range(first, len(left_rows), TILE_ROWS):
-            rows = left_rows[top : top + TILE_ROWS]
-            for step in range(len(code)):
-                if code[step, 0] != LOAD:
-                    _operate(code, step, scratch, len(rows))
-                    continue
-                source, target = sources[code[step, 2]], code[step, 1] * lanes
-                if source.layout == DENSE:
-                    fill_dense(source, rows, scratch, scratch, target, code[step, 4] * lanes)
-                elif source.layout == SPARSE:
-                    fill_sparse(source, rows, strip_rows, scratch, slots, scratch, target)
-                else:
-                    _fill_given(source, rows, (corner[0] + top, column), scratch, scratch, target)
-            for output in range(outputs):
-                total = splat_strip(scratch, 0)
-                for row in range(len(rows)):
-                    factor = factors[np.uint64(top + row), np.uint64(output)]
-                    total = add_scaled_strip(total, scratch, result + row * lanes, factor)
-                _accumulate(sums, left_edge * outputs + output * lanes, total)
-            for row in range(0 if outputs else len(rows)):
-                at, to = result + row * lanes, (corner[0] + top + row) * out_stride + column
-                if width == lanes:
-                    finite_check = _copy_strip(scratch, at, out, to, finite_check)
-                    continue
-                for lane in range(width):
-                    out[to + lane] = scratch[at + lane]
-                    if not np.isfinite(scratch[at + lane]):
-                        return False
-        if symmetric:
-            bottom = corner[0] + len(left_rows)
-            mirror_flat(out, out_stride, corner[0] + first, bottom, column, column + width)
-    return _all_were_finite(finite_check)
+            rows, row = left_rows[top : top + TILE_ROWS], block.top + top
+            _evaluate_tile(code, sources, rows, (row, column), space)
+            if outputs:
+                factors = product.factors[top : top + TILE_ROWS]
+                _add_tile(scratch, result, factors, product.sums, left * outputs)
+            elif not _store_tile(
+                scratch, result, len(rows), width, block, row * block.stride + column
+            ):
+                return False
+        if block.symmetric:
+            bottom, right = block.top + len(left_rows), column + width
+            mirror_flat(block.values, block.stride, block.top + first, bottom, column, right)
+    return True

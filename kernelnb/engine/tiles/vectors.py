@@ -8,11 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-# Sparse loops pay off below this fraction of non-zeros, whichever format the user chose.
-_SPARSE_DENSITY = 0.25
-_NARROWEST_SPARSE = 32
-# Beyond this width, columns that no row uses are dropped so that scratch space stays small.
-_WIDEST_SLOT_MAP = 1 << 20
+from kernelnb.engine import tuning
 
 
 class Vectors:
@@ -107,11 +103,14 @@ class Vectors:
 def prefer_sparse(left: Vectors, right: Vectors) -> bool:
     width = left.shape[1]
     cells = (left.shape[0] + right.shape[0]) * width
-    return width >= _NARROWEST_SPARSE and left.nonzeros + right.nonzeros < _SPARSE_DENSITY * cells
+    return (
+        width >= tuning.NARROWEST_SPARSE
+        and left.nonzeros + right.nonzeros < tuning.SPARSE_DENSITY * cells
+    )
 
 
 def without_unused_columns(left: Vectors, right: Vectors) -> tuple[Vectors, Vectors]:
-    if left.shape[1] <= _WIDEST_SLOT_MAP:
+    if left.shape[1] <= tuning.WIDEST_SLOT_MAP:
         return left, right
     matrices = [sparse.csr_array(each.matrix) for each in (left, right)]
     used = np.unique(np.concatenate([[0], *(matrix.indices for matrix in matrices)]))
