@@ -64,10 +64,46 @@ class Extremum(sympy.Function):
 
 
 class Max(Extremum):
+    """The greatest of some expressions. Use it in place of SymPy's, which can drop a term.
+
+    Parameters
+    ----------
+    *arguments : sympy.Expr or float
+        The expressions to compare.
+
+    Examples
+    --------
+    >>> from kernelnb import extend
+    >>> class Mine(extend.VectorKernel):
+    ...     @staticmethod
+    ...     def formula(view):
+    ...         return extend.Max(0, 1 - extend.L1Distance(view) / 4)
+    >>> Mine()([[1, 2]], [[3, 1]])
+    array([[0.25]])
+    """
+
     sign = 1
 
 
 class Min(Extremum):
+    """The least of some expressions. Use it in place of SymPy's, which can drop a term.
+
+    Parameters
+    ----------
+    *arguments : sympy.Expr or float
+        The expressions to compare.
+
+    Examples
+    --------
+    >>> from kernelnb import extend
+    >>> class Mine(extend.VectorKernel):
+    ...     @staticmethod
+    ...     def formula(view):
+    ...         return extend.Min(4, extend.Dot(view))
+    >>> Mine()([[1, 2]], [[3, 1]])
+    array([[4.]])
+    """
+
     sign = -1
 
 

@@ -25,25 +25,111 @@ class PairStatistic(Leaf):
 
 
 class Dot(PairStatistic):
+    """The inner product, Σ xᵢ zᵢ.
+
+    Parameters
+    ----------
+    view : int
+        The first argument of the formula.
+
+    Examples
+    --------
+    >>> from kernelnb import extend
+    >>> class Mine(extend.VectorKernel):
+    ...     @staticmethod
+    ...     def formula(view):
+    ...         return extend.Dot(view)
+    >>> Mine()([[1, 2]], [[3, 1]])
+    array([[5.]])
+    """
+
     statistic, template = statistics.DOT, r"\langle {0}, {1} \rangle"
 
 
 class SquaredDistance(PairStatistic):
+    """The squared Euclidean distance, Σ (xᵢ - zᵢ)².
+
+    Parameters
+    ----------
+    view : int
+        The first argument of the formula.
+
+    Examples
+    --------
+    >>> from kernelnb import extend
+    >>> class Mine(extend.VectorKernel):
+    ...     @staticmethod
+    ...     def formula(view):
+    ...         return extend.SquaredDistance(view)
+    >>> Mine()([[1, 2]], [[3, 1]])
+    array([[5.]])
+    """
+
     statistic, template = statistics.SQUARED_DISTANCE, r"\lVert {0} - {1} \rVert^2"
 
 
 class L1Distance(PairStatistic):
+    """The Manhattan distance, Σ abs(xᵢ - zᵢ).
+
+    Parameters
+    ----------
+    view : int
+        The first argument of the formula.
+
+    Examples
+    --------
+    >>> from kernelnb import extend
+    >>> class Mine(extend.VectorKernel):
+    ...     @staticmethod
+    ...     def formula(view):
+    ...         return extend.L1Distance(view)
+    >>> Mine()([[1, 2]], [[3, 1]])
+    array([[3.]])
+    """
+
     statistic, template = statistics.L1_DISTANCE, r"\lVert {0} - {1} \rVert_1"
 
 
 class ChiSquared(PairStatistic):
-    """The sum of (x - z)² / (x + z), with 0/0 as 0, on non-negative data."""
+    """Σ (xᵢ - zᵢ)² / (xᵢ + zᵢ), with 0/0 as 0, on non-negative data.
+
+    Parameters
+    ----------
+    view : int
+        The first argument of the formula.
+
+    Examples
+    --------
+    >>> from kernelnb import extend
+    >>> class Mine(extend.VectorKernel):
+    ...     @staticmethod
+    ...     def formula(view):
+    ...         return extend.ChiSquared(view)
+    >>> Mine()([[1, 2]], [[3, 1]])
+    array([[1.33333333]])
+    """
 
     statistic, template = statistics.CHI_SQUARED, r"\chi^2({0}, {1})"
 
 
 class MinimumSum(PairStatistic):
-    """The sum of min(x, z), on non-negative data."""
+    """Σ min(xᵢ, zᵢ), on non-negative data.
+
+    Parameters
+    ----------
+    view : int
+        The first argument of the formula.
+
+    Examples
+    --------
+    >>> from kernelnb import extend
+    >>> class Mine(extend.VectorKernel):
+    ...     @staticmethod
+    ...     def formula(view):
+    ...         return extend.MinimumSum(view)
+    >>> Mine()([[1, 2]], [[3, 1]])
+    array([[2.]])
+    """
 
     statistic, template = statistics.MINIMUM_SUM, r"\textstyle\sum_i \min({0}_i, {1}_i)"
 
@@ -55,12 +141,49 @@ class Discrete(Leaf):
 
 
 class Coordinate(Leaf):
-    """Coordinate(view, i) is a row's i-th entry."""
+    """One entry of a row. It stands inside `AtX` or `AtZ`.
+
+    Parameters
+    ----------
+    view : int
+        The first argument of the formula.
+    i : int
+        The column, counted from 0.
+
+    Examples
+    --------
+    >>> from kernelnb import extend
+    >>> class Mine(extend.VectorKernel):
+    ...     @staticmethod
+    ...     def formula(view):
+    ...         entry = extend.Coordinate(view, 0)
+    ...         return extend.AtX(entry) * extend.AtZ(entry)
+    >>> Mine()([[1, 2]], [[3, 1]])
+    array([[3.]])
+    """
 
     template = "{{{0}}}_{{{2}}}"
 
 
 class L1Norm(Leaf):
+    """Σ abs(xᵢ), of one row. It stands inside `AtX` or `AtZ`.
+
+    Parameters
+    ----------
+    view : int
+        The first argument of the formula.
+
+    Examples
+    --------
+    >>> from kernelnb import extend
+    >>> class Mine(extend.VectorKernel):
+    ...     @staticmethod
+    ...     def formula(view):
+    ...         return extend.AtX(extend.L1Norm(view)) * extend.AtZ(extend.L1Norm(view))
+    >>> Mine()([[1, 2]], [[3, 1]])
+    array([[12.]])
+    """
+
     template = r"\lVert {0} \rVert_1"
 
 
@@ -72,15 +195,67 @@ class OnDiagonal(sympy.Function):
 
 
 class AtX(OnDiagonal):
+    """An expression with x as both of its rows.
+
+    Parameters
+    ----------
+    expression : sympy.Expr
+        Any expression in the statistics.
+
+    Examples
+    --------
+    >>> from kernelnb import extend
+    >>> class Mine(extend.VectorKernel):
+    ...     @staticmethod
+    ...     def formula(view):
+    ...         return extend.AtX(extend.Dot(view))
+    >>> Mine()([[1, 2]], [[3, 1]])
+    array([[5.]])
+    """
+
     row = "x"
 
 
 class AtZ(OnDiagonal):
+    """An expression with z as both of its rows.
+
+    Parameters
+    ----------
+    expression : sympy.Expr
+        Any expression in the statistics.
+
+    Examples
+    --------
+    >>> from kernelnb import extend
+    >>> class Mine(extend.VectorKernel):
+    ...     @staticmethod
+    ...     def formula(view):
+    ...         return extend.AtZ(extend.Dot(view))
+    >>> Mine()([[1, 2]], [[3, 1]])
+    array([[10.]])
+    """
+
     row = "z"
 
 
 class DivideOrZero(sympy.Function):
-    """a / b, and 0 where b is 0."""
+    """a / b, and 0 where b is 0.
+
+    Parameters
+    ----------
+    a, b : sympy.Expr
+        The dividend and the divisor.
+
+    Examples
+    --------
+    >>> from kernelnb import extend
+    >>> class Mine(extend.VectorKernel):
+    ...     @staticmethod
+    ...     def formula(view):
+    ...         return extend.DivideOrZero(1, extend.Dot(view))
+    >>> Mine()([[1, 2]], [[0, 0]])
+    array([[0.]])
+    """
 
     is_real = True
 
@@ -99,13 +274,66 @@ def parameter_number(symbol: sympy.Symbol) -> int:
 
 
 def add(*terms: Any) -> sympy.Expr:
-    """A sum that SymPy leaves as written, as it does `multiply` and `power`."""
+    """A sum that SymPy leaves as written, so that it is computed as written.
+
+    Parameters
+    ----------
+    *terms : sympy.Expr or float
+        What to add.
+
+    Returns
+    -------
+    sympy.Expr
+        The unevaluated expression.
+
+    Examples
+    --------
+    >>> from kernelnb import extend
+    >>> extend.add(2, 3)
+    2 + 3
+    """
     return sympy.Add(*terms, evaluate=False)
 
 
 def multiply(*factors: Any) -> sympy.Expr:
+    """A product that SymPy leaves as written, so that it is computed as written.
+
+    Parameters
+    ----------
+    *factors : sympy.Expr or float
+        What to multiply.
+
+    Returns
+    -------
+    sympy.Expr
+        The unevaluated expression.
+
+    Examples
+    --------
+    >>> from kernelnb import extend
+    >>> extend.multiply(2, 3)
+    2*3
+    """
     return sympy.Mul(*factors, evaluate=False)
 
 
 def power(base: Any, exponent: Any) -> sympy.Expr:
+    """A power that SymPy leaves as written, so that it is computed as written.
+
+    Parameters
+    ----------
+    base, exponent : sympy.Expr or float
+        The two operands.
+
+    Returns
+    -------
+    sympy.Expr
+        The unevaluated expression.
+
+    Examples
+    --------
+    >>> from kernelnb import extend
+    >>> extend.power(2, 3)
+    2**3
+    """
     return sympy.Pow(base, exponent, evaluate=False)

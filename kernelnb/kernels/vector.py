@@ -43,25 +43,55 @@ def _call_by_name(
 
 
 class VectorKernel(Kernel):
-    """A subclass gives `checks` and `formula(view, ...)`, which gets the parameters by name.
+    """The base class of a kernel on vectors, which is its parameters and one formula.
 
-    Parameters that check to floats reach the formula as symbols, so changing them lowers nothing.
-    Others, such as a degree, reach it as they are. `scale` names a parameter that may have one
-    entry per column, and the power of it that weights the distance's terms.
+    The constructor must store each argument unchanged, under its own name. It may then call
+    `checked`, so that a bad value is refused at once and not at its first use.
+
+    Attributes
+    ----------
+    checks : dict of str to callable
+        A function from `kernelnb.checks` for each parameter.
+    formula : static method
+        `formula(view, **parameters)` gives a SymPy expression in statistics such as `Dot(view)`.
+        Parameters that check to floats arrive as symbols, so changing them compiles nothing.
+        Others, such as a degree, arrive as they are.
+    per_column : tuple of (str, int), optional
+        A parameter that may have one entry per column, and the power of it that weights a
+        distance's terms. Given such entries, the formula gets 1 in its place.
+
+    Examples
+    --------
+    >>> from kernelnb import checks, extend
+    >>> class Cauchy(extend.VectorKernel):
+    ...     checks = {"width": checks.one_or_each(checks.positive)}
+    ...     per_column = ("width", -2)
+    ...
+    ...     def __init__(self, width=1.0):
+    ...         self.width = width
+    ...
+    ...     @staticmethod
+    ...     def formula(view, width):
+    ...         return 1 / (1 + extend.SquaredDistance(view) / width**2)
+    >>> Cauchy([1, 2])([[0, 0]], [[1, 0], [0, 4]])
+    array([[0.5, 0.2]])
     """
 
     reads = Reads.VECTORS
     formula: Callable[..., sympy.Expr]
-    scale: tuple[str, int] | None = None
+    per_column: tuple[str, int] | None = None
 
     def __init__(self) -> None:
         pass
 
     def _view(self, view: View, parameters: dict[str, Any]) -> View:
         """Move the parameters that act on the data into the view."""
-        if self.scale is None or not np.ndim(parameters[self.scale[0]]):
+        # The first release called it `scale`, which is also a likely name for a parameter.
+        older = None if "scale" in self.checks else getattr(self, "scale", None)
+        per_column = self.per_column or older
+        if per_column is None or not np.ndim(parameters[per_column[0]]):
             return view
-        name, exponent = self.scale
+        name, exponent = per_column
         scales, parameters[name] = parameters[name], 1.0
         return (*view, ColumnWeights(scales, exponent))
 
@@ -112,7 +142,7 @@ class RBF(VectorKernel):
     """
 
     checks = {"gamma": checks.one_or_each(checks.nonnegative)}
-    scale = ("gamma", 1)
+    per_column = ("gamma", 1)
     gamma: float | Numbers
 
     def __init__(self, gamma: float | Numbers = 1) -> None:
@@ -141,7 +171,7 @@ class Laplacian(VectorKernel):
         self._store(gamma=gamma, norm=norm)
 
     @property
-    def scale(self) -> tuple[str, int]:  # type: ignore[override]
+    def per_column(self) -> tuple[str, int]:  # type: ignore[override]
         return "gamma", 2 if self.norm == "l2" else 1
 
     @staticmethod
@@ -176,7 +206,7 @@ class Matern(VectorKernel):
         "length_scale": _scale,
         "nu": lambda name, value: str(checks.one_of(0.5, 1.5, 2.5, math.inf)(name, value)),
     }
-    scale = ("length_scale", -2)
+    per_column = ("length_scale", -2)
     length_scale: float | Numbers
     nu: float
 
@@ -202,7 +232,7 @@ class RationalQuadratic(VectorKernel):
     """
 
     checks = {"length_scale": _scale, "alpha": checks.positive}
-    scale = ("length_scale", -2)
+    per_column = ("length_scale", -2)
     length_scale: float | Numbers
     alpha: float
 
@@ -223,7 +253,7 @@ class Periodic(VectorKernel):
     """
 
     checks = {"length_scale": _scale, "period": _scale}
-    scale = ("length_scale", -2)
+    per_column = ("length_scale", -2)
     length_scale: float | Numbers
     period: float | Numbers
 
@@ -260,7 +290,7 @@ class Chi2(VectorKernel):
     Valid on non-negative vectors; others are refused.
     """
 
-    checks, scale = RBF.checks, RBF.scale
+    checks, per_column = RBF.checks, RBF.per_column
     gamma: float | Numbers
 
     def __init__(self, gamma: float | Numbers = 1) -> None:

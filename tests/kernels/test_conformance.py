@@ -1,62 +1,44 @@
 """One set of checks for every vector kernel and for random expression trees."""
 
-import pickle
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.base import clone
 
 import kernelnb as kn
 from kernelnb.kernels.vector import VectorKernel
+from kernelnb.testing import check_kernel
 from tests.kernels import naive
 
 
 def assert_conforms(case, rng, size):
-    k = case.kernel
-    X, Z = naive.sample(rng, size, k.domain), naive.sample(rng, 9, k.domain)
-    square, cross = case.matrix(X, X), case.matrix(X, Z)
-    scale = np.abs(square).max() + np.abs(cross).max()
-
-    def close(actual, expected, tolerance=1e-12):
-        assert_allclose(actual, expected, rtol=0, atol=tolerance * scale, err_msg=repr(k))
-
-    K = k(X)
-    close(K, square)
-    close(k(X, Z), cross)
-    close(k(X[:1], Z), cross[:1])
-    assert_array_equal(K, K.T)
-    assert_array_equal(k.diag(X), K.diagonal())
-    v = rng.normal(size=(len(Z), 2))
-    close(k.matvec(X, Z, v), cross @ v, 1e-11)
-    close(k.matvec(X, Z, v[:, 0]), cross @ v[:, 0], 1e-11)
-    close(k(sparse.csr_array(X)), square)
-    close(k(X, sparse.csc_matrix(Z)), cross)
-    close(k.diag(sparse.csr_array(X)), square.diagonal())
-    narrow = k(X.astype("f4"), Z.astype("f4"))
-    assert narrow.dtype == np.float32
-    close(narrow, cross, 1e-4)
-    for twin in (clone(k), pickle.loads(pickle.dumps(k))):
-        assert twin == k
-        assert_array_equal(twin(X), K)
-    return np.linalg.eigvalsh(K)[0] / (scale or 1)
+    X = naive.sample(rng, size, case.kernel.domain)
+    check_kernel(case.kernel, X, reference=case.pair, tolerance=1e-12)
+    assert_array_equal(case.kernel.diag(X), case.kernel(X).diagonal())
 
 
 @pytest.mark.parametrize("case", naive.VALID, ids=repr)
 def test_valid_kernel(case, rng):
-    assert assert_conforms(case, rng, 37) > -1e-12
+    assert_conforms(case, rng, 37)
 
 
 @pytest.mark.parametrize("case", naive.INVALID, ids=repr)
 def test_invalid_kernel_has_the_right_values_and_a_negative_eigenvalue(case, rng):
-    assert assert_conforms(case, rng, 37) < -1e-3
+    X = naive.sample(rng, 37, case.kernel.domain)
+    check_kernel(case.kernel, X, reference=case.pair, valid=False, tolerance=1e-12)
+    with pytest.raises(AssertionError, match="not positive semidefinite"):
+        check_kernel(case.kernel, X, tolerance=1e-3)
 
 
 @pytest.mark.parametrize("seed", range(60))
 def test_random_tree(seed):
     rng = np.random.default_rng(seed)
-    assert assert_conforms(naive.random_tree(rng, 1 + seed % 4, naive.VALID), rng, 10) > -1e-12
+    assert_conforms(naive.random_tree(rng, 1 + seed % 4, naive.VALID), rng, 10)
+
+
+@pytest.mark.parametrize("kernel", [kn.Subsequence(), kn.Spectrum([1, 2]), kn.Chi2()], ids=repr)
+def test_on_the_default_rows(kernel):
+    check_kernel(kernel)
 
 
 def test_every_public_vector_kernel_has_a_case_and_states_its_domain():

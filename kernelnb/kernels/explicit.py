@@ -1,0 +1,114 @@
+"""Kernels on strings, sets and other items, given by each item's features."""
+
+from __future__ import annotations
+
+import collections
+import functools
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from kernelnb.data.forms import Data, Reads, as_items, as_matrix
+from kernelnb.engine.compiler.bound import Bound
+from kernelnb.engine.operators.gram import Gram
+from kernelnb.engine.operators.tiled import gram_of
+from kernelnb.engine.strings.explicit import bind_features
+from kernelnb.engine.strings.sequences import starts_of
+from kernelnb.engine.symbols import Discrete
+from kernelnb.kernels.base import Kernel
+from kernelnb.kernels.trace import Node, Trace
+from kernelnb.kernels.views import Encoding, View
+
+
+class FeatureKernel(Kernel):
+    """The base class of a kernel on strings, token lists or sets: Σᵤ φᵤ(s) φᵤ(t).
+
+    A subclass gives φ. It is an inner product, so the kernel is valid, and the prover knows that.
+    The constructor must store each argument unchanged, under its own name.
+
+    Attributes
+    ----------
+    checks : dict of str to callable
+        A function from `kernelnb.checks` for each parameter.
+    features : static method
+        `features(item, **parameters)` gives a mapping from hashable features to finite numbers,
+        or an iterable of features, which are then counted. It must depend on nothing else.
+
+    Examples
+    --------
+    >>> from kernelnb import extend
+    >>> class Words(extend.FeatureKernel):
+    ...     @staticmethod
+    ...     def features(item):
+    ...         return item.split()
+    >>> Words()(["to be or not to be"], ["to do"])
+    array([[2.]])
+    """
+
+    reads = Reads.ITEMS
+    features: Callable[..., Mapping[Any, float] | Iterable[Hashable]]
+
+    def __init__(self) -> None:
+        pass
+
+    def _encoding(self) -> _ByFeatures:
+        return _ByFeatures(functools.partial(self.features, **self.checked()))
+
+    def _node(self, trace: Trace, view: View) -> Node:
+        return Node(Discrete, (trace.view((*view, self._encoding())),))
+
+    def _features(self, items: Data) -> tuple[Any, list[str]]:
+        rows = self._encoding().apply(items)
+        names = list(map(str, rows.columns))
+        order = sorted(range(len(names)), key=names.__getitem__)
+        return rows.matrix[:, order].sorted_indices(), sorted(names)
+
+
+class _ByFeatures(Encoding):
+    is_inner_product = True
+
+    @property
+    def key(self) -> Hashable:
+        return id(self.value)
+
+    def apply(self, data: Data) -> _FeatureRows:
+        found = map(self.value, as_items(data))
+        return _FeatureRows(
+            [f if isinstance(f, Mapping) else collections.Counter(f) for f in found]
+        )
+
+
+class _FeatureRows:
+    """`matrix` has a column for each feature that occurs, and at least the one the engine needs."""
+
+    def __init__(self, rows: list[Mapping[Any, float]]) -> None:
+        self.columns: dict[Hashable, int] = {}
+        indices = [self.columns.setdefault(f, len(self.columns)) for row in rows for f in row]
+        values = np.array([value for row in rows for value in row.values()], np.float64)
+        entries = values, np.array(indices, np.int64), starts_of([len(row) for row in rows])
+        matrix = sparse.csr_array(entries, (len(rows), len(self.columns) or 1))
+        self.matrix = as_matrix(matrix, "The result of features()")
+
+    @functools.cached_property
+    def _bound(self) -> Bound:
+        return bind_features(self.matrix)
+
+    def _bound_like(self, model: _FeatureRows) -> Bound:
+        """In the model's columns. Other features add nothing to a product with its rows."""
+        if model is self:
+            return self._bound
+        shared = [(n, model.columns[f]) for f, n in self.columns.items() if f in model.columns]
+        own, theirs = np.array(shared, np.int64).reshape(-1, 2).T
+        entries = self.matrix[:, own].tocoo()
+        shape = self.matrix.shape[0], model.matrix.shape[1]
+        moved = sparse.csr_array((entries.data, (entries.row, theirs[entries.col])), shape)
+        return bind_features(as_matrix(moved))
+
+    def diagonal(self) -> np.ndarray:
+        return self._bound.diagonal().copy()
+
+    def gram(self, other: _FeatureRows) -> Gram:
+        model = max(other, self, key=lambda rows: rows.matrix.nnz)
+        return gram_of(self._bound_like(model), other._bound_like(model))
