@@ -118,9 +118,13 @@ class KernelKMeans(
         else:
             route = cluster_spaces.on_all_rows(self, training, surrogates.completed(self.kernel_))
         best = self._cluster(route, weights, draws, init)
-        share = cluster_spaces.CANCELLED_ON_LANDMARKS if rank else cluster_spaces.CANCELLED
+        is_exact = features or not rank
+        share = cluster_spaces.CANCELLED if is_exact else cluster_spaces.CANCELLED_ON_LANDMARKS
         has_cancelled = best.inertia < share * (weights @ route.space.diagonal)
-        if has_cancelled and not features and surrogates.has_differences(self.kernel_):
+        if has_cancelled and features:
+            route = cluster_spaces.by_differences(route)
+            best = self._cluster(route, weights, draws, init)
+        elif has_cancelled and surrogates.has_differences(self.kernel_):
             if not rank or rank >= training.size:
                 del route  # it may hold the whole matrix
                 whole = training._replace(data=landmarks.rows_of(training.data, slice(None)))

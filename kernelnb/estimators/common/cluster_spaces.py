@@ -222,7 +222,8 @@ def on_features(
     """With a `rank`, features are made a block at a time, and landmarks only carry `functions_`."""
     data, size, kernel = training.data, training.size, features.kernel
     table = _Features(features, data) if rank else MatrixGram(features(data))
-    space = lloyd.EuclideanSpace(table, diagonal_and_unique(kernel, data)[1], separation)
+    space = lloyd.ExplicitSpace(table, *diagonal_and_unique(kernel, data))
+    weights = or_ones(training.weights, size)
 
     def centres(best: lloyd.Clustering) -> Centres:
         means = np.ascontiguousarray(best.sums.T / best.masses)
@@ -231,8 +232,16 @@ def on_features(
             coefficients = np.linalg.lstsq(features(anchors.points).T, means, rcond=None)[0]
         else:
             anchors = Anchors.keep(estimator.kernel_, data)
-            coefficients = _means_of_members(best, or_ones(training.weights, size))
+            coefficients = _means_of_members(best, weights)
         anchors = Anchors(kernel, anchors.points)
-        return Centres(anchors, coefficients, best.squared_norms, FeatureWeights(kernel, means))
+        is_member = best.members >= 0
+        own = np.bincount(best.members[is_member], (space.unique * weights**2)[is_member])
+        return Centres(anchors, coefficients, own / best.masses**2, FeatureWeights(kernel, means))
 
     return Route(space, Sample.certain(np.arange(size)), _Separations(table), centres)
+
+
+def by_differences(route: Route) -> Route:
+    """A route `on_features` that is slower, but does not cancel."""
+    space = lloyd.EuclideanSpace(route.space.gram, route.space.unique, separation)
+    return route._replace(space=space)

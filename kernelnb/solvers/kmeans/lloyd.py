@@ -96,8 +96,37 @@ class FiniteSpace(Space):
             yield band, np.split(out, len(runs))
 
 
-class EuclideanSpace(Space):
-    """The operator's rows are the features. `separation(a, b)` gives -‖a - b‖² / 2 for all pairs.
+class ExplicitSpace(Space):
+    """The operator's rows are the features."""
+
+    def add_rows(self, factors: sparse.csc_array, out: np.ndarray) -> None:
+        used = np.flatnonzero(np.diff(factors.indptr))
+        for part in threads.spans(len(used), 1 + _PRODUCTS_AT_ONCE // self.gram.shape[1]):
+            out += factors[:, used[part]] @ self.gram.block(used[part])
+
+    def squared_norms(
+        self, sums: np.ndarray, members: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
+        return np.square(sums).sum(axis=1)
+
+    def products(
+        self, sums: np.ndarray, masses: np.ndarray, runs: np.ndarray
+    ) -> Iterator[tuple[slice, list[np.ndarray]]]:
+        stacked = np.vstack(list(sums[runs]))
+        for band in self._bands(max(stacked.shape)):
+            products, block = (
+                np.empty((len(stacked), band.stop - band.start)),
+                self.gram.block(band),
+            )
+            threads.run(
+                lambda part, a=block, out=products: np.matmul(stacked, a[part].T, out=out[:, part]),
+                threads.spans(len(block), 2 * _ROWS_IN_CACHE),
+            )
+            yield band, np.split(products, len(runs))
+
+
+class EuclideanSpace(ExplicitSpace):
+    """`separation(a, b)` gives -‖a - b‖² / 2 for all pairs.
 
     Direct differences keep the digits of clusters that lie far from each other.
     """
@@ -108,21 +137,11 @@ class EuclideanSpace(Space):
         super().__init__(gram, unique, unique)
         self.separation = separation
 
-    def add_rows(self, factors: sparse.csc_array, out: np.ndarray) -> None:
-        used = np.flatnonzero(np.diff(factors.indptr))
-        for part in threads.spans(len(used), 1 + _PRODUCTS_AT_ONCE // self.gram.shape[1]):
-            out += factors[:, used[part]] @ self.gram.block(used[part])
-
     def scales(self, masses: np.ndarray) -> np.ndarray:
         return np.full_like(masses, -2)
 
     def offsets(self, squared_norms: np.ndarray) -> np.ndarray:
         return np.zeros_like(squared_norms)
-
-    def squared_norms(
-        self, sums: np.ndarray, members: np.ndarray, weights: np.ndarray
-    ) -> np.ndarray:
-        return np.square(sums).sum(axis=1)
 
     def products(
         self, sums: np.ndarray, masses: np.ndarray, runs: np.ndarray
