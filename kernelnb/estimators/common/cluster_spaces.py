@@ -12,7 +12,7 @@ from scipy import sparse
 from kernelnb.data.forms import Data
 from kernelnb.engine import threads
 from kernelnb.engine.operators.caching import for_reuse
-from kernelnb.engine.operators.gram import Gram
+from kernelnb.engine.operators.gram import Gram, Rows
 from kernelnb.engine.operators.in_memory import MatrixGram
 from kernelnb.estimators.common import expansions, landmarks
 from kernelnb.estimators.common.base import KernelEstimator, Training
@@ -183,9 +183,14 @@ class _Features(Gram):
         raise TypeError("The two sides of this operator are rows and features.")
 
     def _fill(self, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
-        table = self.features(landmarks.rows_of(self.data, rows))
-        is_whole = np.array_equal(columns, np.arange(self.shape[1]))  # picking columns is slow
-        out[:] = table if is_whole else table[:, columns]
+        out[:] = self.features(landmarks.rows_of(self.data, rows))[:, columns]
+
+    def block(
+        self, rows: Rows = None, columns: Rows = None, reuse: np.ndarray | None = None
+    ) -> np.ndarray:
+        if rows is None or columns is not None:
+            return super().block(rows, columns, reuse)
+        return self.features(landmarks.rows_of(self.data, rows))  # which saves three copies
 
 
 class _Separations(Gram):
