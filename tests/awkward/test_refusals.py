@@ -55,3 +55,17 @@ def test_one_class_refuses_a_kernel_that_rounds_to_a_constant():
     # Equal rows, and rows that are all unlike, do lie on the boundary.
     assert (kn.OneClassSVM(gamma=1).fit_predict(0 * X + 3) > 0).all()
     assert (kn.OneClassSVM(gamma=1e12).fit_predict(X) > 0).all()
+
+
+@pytest.mark.parametrize("sentinel", [1e12, 3e13, 1e15, 1e30])
+@pytest.mark.parametrize("name", ["KernelRidge", "KernelLogisticRegression"])
+def test_landmarks_beside_a_sentinel_are_right_or_refused(name, sentinel):
+    clean = np.random.default_rng(0).normal(size=(600, 3))
+    X, y = clean.copy(), np.sign(np.sin(2 * clean[:, 0]) + clean[:, 1])
+    X[5, 2] = sentinel
+    model = getattr(kn, name)(kernel=kn.Linear() + kn.RBF(0.5), rank=60, random_state=0)
+    try:
+        assert np.mean(np.sign(model.fit(X, y).predict(clean)) == y) > 0.9
+    except ValueError as error:
+        assert sentinel > 1e12
+        assert "Column 2 reaches" in str(error)

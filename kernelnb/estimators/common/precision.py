@@ -97,6 +97,8 @@ def check_landmarks(lower: np.ndarray, rank: int, penalty_per_row: float) -> Non
     """Raise if landmarks with this Cholesky factor missed what the penalty would let through."""
     diagonal = np.einsum("ij,ij->i", lower, lower)
     typical = np.median(diagonal, keepdims=True)
+    # The rounding in a huge landmark's product with an ordinary one.
+    require(_EPSILON * np.sqrt(diagonal.max()) <= TOLERABLE * np.sqrt(typical))
     is_hidden = _EPSILON * typical[0] > TOLERABLE * (penalty_per_row or 1.0)
     if is_hidden and _EPSILON * typical[0] > HARMLESS and is_ill_conditioned(lower, rank):
         raise PrecisionError

@@ -45,7 +45,9 @@ class LandmarkProblem:
         probes = np.random.default_rng(0).standard_normal((self.rank, 4))
         with threads.serial_blas():
             triangular.solve_lower(lower, probes)
-        largest = np.einsum("ij,ij->i", lower, lower).max()
+        largest = (diagonal := np.einsum("ij,ij->i", lower, lower)).max()
+        # Then one landmark's rounding shows in an ordinary row, and is why a solver would fail.
+        self.is_swamped = bool(np.finfo(float).eps * largest > 1e-6 * np.median(diagonal))
         with np.errstate(over="ignore"):
             self.least_penalty = np.finfo(float).eps * weight * largest
             self.noise = self.least_penalty * largest * np.square(probes).sum() / 4

@@ -9,7 +9,7 @@ import numpy as np
 from kernelnb.engine import threads
 from kernelnb.linalg.cg import IterativeSolution, conjugate_gradients
 from kernelnb.solvers.landmarks.problem import LandmarkProblem
-from kernelnb.solvers.results import Fit, Settings
+from kernelnb.solvers.results import Fit, PrecisionError, Settings
 
 
 class _Squares:
@@ -79,6 +79,8 @@ def solve_landmark_ridge(
         outputs = np.flatnonzero(alphas == alpha)
         right, penalty = b[:, outputs] / sizes[outputs], alpha
         while not (solution := _iterate(problem, hessian, whiten, penalty, right, settings)):
+            if problem.is_swamped:
+                raise PrecisionError
             # The equations are singular to rounding, and only a larger penalty can mend that.
             converged = converged and not penalty
             penalty = max(100 * penalty, problem.least_penalty)
