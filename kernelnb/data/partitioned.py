@@ -131,7 +131,7 @@ def _add(*terms: Any) -> Any:
     return functools.reduce(operator.add, terms)
 
 
-class Partitions:
+class Chunks:
     """The row partitions of an array, each with its part of some columns that are held here."""
 
     def __init__(self, array: Any, *columns: np.ndarray) -> None:

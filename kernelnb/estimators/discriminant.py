@@ -13,6 +13,7 @@ from kernelnb import checks
 from kernelnb.aliases import Gamma, KernelLike, Numbers, Rows, Targets, Weights
 from kernelnb.caller import warn
 from kernelnb.data.partitioned import row_wise
+from kernelnb.data.sources import RowSource
 from kernelnb.engine.operators.caching import for_reuse
 from kernelnb.engine.operators.gram import Gram
 from kernelnb.engine.operators.wrappers import select
@@ -83,7 +84,8 @@ class KernelDiscriminantAnalysis(
         """Fit the model. A weight of 2 is the same as repeating a row, and 0 as dropping it."""
         parameters = self._checked()
         wanted, priors = parameters["n_components"], parameters["priors"]
-        data, given_weights = self._start_fit(X, sample_weight)
+        source, given_weights = self._start_fit(X, sample_weight)
+        data = source.data
         self.classes_, codes = read_labels(y, data.shape[0], given_weights)
         count, (rows, weights) = len(self.classes_), counted(given_weights, len(codes))
         if wanted and wanted >= count:
@@ -95,9 +97,9 @@ class KernelDiscriminantAnalysis(
         codes = codes[rows]
         self.kernel_ = surrogates.for_centring(self.kernel_, data)
         alpha, title = parameters["alpha"], type(self).__name__
-        space = FeatureSpace.of(self.kernel_, Training(data[rows], weights))
+        space = FeatureSpace.of(self.kernel_, Training(RowSource(data[rows]), weights))
         with (
-            precision.explaining(self, data, given_weights),
+            self._explaining_rounding(source, given_weights),
             progress(self.verbose, title) as report,
         ):
             coefficients, found = solve_exactly(
@@ -140,8 +142,8 @@ class KernelDiscriminantAnalysis(
         return coefficients, discriminants(values, penalties, codes, space.weights, 0.0)
 
     def _project(self, X: Any) -> np.ndarray:
-        data = self._read(X)
-        return expansions.values(self._anchors, self.dual_coef_, self._primal, data) - self._means
+        rows = RowSource(self._read(X))
+        return expansions.values(self._anchors, self.dual_coef_, self._primal, rows) - self._means
 
     def _scores(self, X: Any) -> np.ndarray:
         """Each class's log-probability, up to a term that all classes share."""

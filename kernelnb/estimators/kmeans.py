@@ -14,11 +14,13 @@ from kernelnb.aliases import Gamma, KernelLike, Rows, Seed, Targets, Weights
 from kernelnb.caller import warn
 from kernelnb.data.forms import Data
 from kernelnb.data.partitioned import row_wise
+from kernelnb.data.sources import RowSource
 from kernelnb.engine import threads
 from kernelnb.engine.memory import require_memory
-from kernelnb.estimators.common import cluster_spaces, expansions, landmarks
+from kernelnb.estimators.common import cluster_spaces, expansions
 from kernelnb.estimators.common.base import KernelEstimator, atomic
-from kernelnb.estimators.common.targets import or_ones, read_weights
+from kernelnb.estimators.common.landmarks.passes import whole_gram
+from kernelnb.estimators.common.targets import or_ones, random_generator, read_weights
 from kernelnb.kernels import surrogates
 from kernelnb.kernels.rkhs import Anchors, RKHSFunction
 from kernelnb.linalg.sampling import Sample
@@ -103,20 +105,21 @@ class KernelKMeans(
         """Fit the model. A row of weight 0 gets a label, and has no other effect."""
         parameters = self._checked()
         count, init, rank = parameters["n_clusters"], parameters["init"], parameters["rank"]
-        start = landmarks.start_fit_in_place if rank else KernelEstimator._start_fit
-        training = start(self, X, sample_weight)
-        self.kernel_ = surrogates.for_centring(self.kernel_, training.data)
+        training = self._start_fit(X, sample_weight, by_blocks=bool(rank))
+        self.kernel_ = kernel = surrogates.for_centring(self.kernel_, training.data)
         weights = or_ones(training.weights, training.size)
         _check_starts(init, count, weights)
-        random = landmarks.random_generator(self.random_state)
+        random = random_generator(self.random_state)
         runs = parameters["n_init"] if isinstance(init, str) else 1
         draws = random.random((runs, count, seeding.trials_per_seed(count)))
-        if features := cluster_spaces.narrow_features(self.kernel_, training.data, rank):
-            route = cluster_spaces.on_features(self, training, features, rank, random)
+        if features := cluster_spaces.narrow_features(kernel, training.source, rank):
+            route = cluster_spaces.on_features(
+                kernel, training, features, rank, random, self.verbose
+            )
         elif rank:
-            route = cluster_spaces.on_landmarks(self, training, rank, count, random)
+            route = cluster_spaces.on_landmarks(kernel, training, rank, count, random, self.verbose)
         else:
-            route = cluster_spaces.on_all_rows(self, training, surrogates.completed(self.kernel_))
+            route = cluster_spaces.on_all_rows(surrogates.completed(kernel), training)
         best = self._cluster(route, weights, draws, init)
         is_exact = features or not rank
         share = cluster_spaces.CANCELLED if is_exact else cluster_spaces.CANCELLED_ON_LANDMARKS
@@ -127,18 +130,18 @@ class KernelKMeans(
         elif has_cancelled and surrogates.has_differences(self.kernel_):
             if not rank or rank >= training.size:
                 del route  # it may hold the whole matrix
-                whole = training._replace(data=landmarks.rows_of(training.data, slice(None)))
-                route = cluster_spaces.on_all_rows(self, whole, surrogates.Separation(self.kernel_))
+                whole = training._replace(source=RowSource(training.source.take(slice(None))))
+                route = cluster_spaces.on_all_rows(surrogates.Separation(kernel), whole)
                 best = self._cluster(route, weights, draws, init)
             elif rank >= count:
-                best, route = self._cluster_locally(route, training.data, weights, draws, random)
-        self._adopt(best, route, training.data, weights)
+                best, route = self._cluster_locally(route, training.source, weights, draws, random)
+        self._adopt(best, route, training.source, weights)
         return self
 
     def _cluster_locally(
         self,
         route: cluster_spaces.Route,
-        data: Data,
+        source: RowSource,
         weights: np.ndarray,
         draws: np.ndarray,
         random: np.random.Generator,
@@ -150,7 +153,7 @@ class KernelKMeans(
             shares[init] = weights[init]
         shares[pool] = weights[pool] / probabilities
         rows = np.flatnonzero(shares)
-        sample = Anchors(kernel, landmarks.rows_of(data, rows))
+        sample = Anchors(kernel, source.take(rows))
         gram, zeros = sample.gram(sample.points), np.zeros(len(rows))
         everyone = Sample.certain(np.arange(len(rows)))
         exact = route._replace(space=lloyd.Space(gram, zeros, zeros), pool=everyone, among=gram)
@@ -162,14 +165,18 @@ class KernelKMeans(
         anchors = Anchors.keep(kernel, sample.points, chosen)
         with threads.serial_blas():
             best, coefficients = local.local_lloyd(
-                expansions.gram_in_place(anchors, data),
+                whole_gram(anchors, source),
                 gram.square(chosen),
                 first.sums[:, chosen] / first.masses[:, None],
                 weights,
                 parameters["max_iter"],
                 parameters["tol"],
             )
-        centres = cluster_spaces.Centres(anchors, coefficients, best.squared_norms)
+        # The centres lie in the landmarks' span, so the inertia bounds what that misses.
+        error = best.inertia / float(weights @ route.space.diagonal)
+        centres = cluster_spaces.Centres(
+            anchors, coefficients, best.squared_norms, None, rows[chosen], error
+        )
         return best, route._replace(centres=lambda _: centres)
 
     def _cluster(
@@ -199,10 +206,17 @@ class KernelKMeans(
         return best[0]
 
     def _adopt(
-        self, best: lloyd.Clustering, route: cluster_spaces.Route, data: Data, weights: np.ndarray
+        self,
+        best: lloyd.Clustering,
+        route: cluster_spaces.Route,
+        source: RowSource,
+        weights: np.ndarray,
     ) -> None:
         count, space = len(best.masses), route.space
-        self._anchors, self.dual_coef_, offsets, self._primal = route.centres(best)
+        self._anchors, self.dual_coef_, offsets, self._primal, numbers, error = route.centres(best)
+        if self.rank:
+            self.landmark_indices_ = np.arange(source.size) if numbers is None else numbers
+            self.trace_error_ = error
         self._squared_norms = offsets.copy()
         self._diagonal_range = np.array([space.diagonal.min(), space.diagonal.max()])
         self.labels_ = best.labels.astype(np.int32)
@@ -211,7 +225,7 @@ class KernelKMeans(
         # unless such rows are all that its cluster has.
         has_others = np.bincount(best.labels, weights * (space.unique == 0), count) > 0
         if len(rows := np.flatnonzero((space.unique > 0) & has_others[best.labels])):
-            self.labels_[rows] = self._scores(data[rows]).argmin(axis=1)
+            self.labels_[rows] = self._scores(source.take(rows)).argmin(axis=1)
         if (found := np.count_nonzero(np.bincount(best.labels, weights))) < count:
             warn(
                 f"Found {found} distinct clusters, not n_clusters = {count}. The kernel may see "
@@ -222,24 +236,23 @@ class KernelKMeans(
     def _scores(self, data: Data) -> np.ndarray:
         """Squared distances to the centres, less a term of the row alone."""
         if self._primal is None:
-            return self._squared_norms - 2 * landmarks.combine(self._anchors, data, self.dual_coef_)
-        features = self._primal.features(landmarks.rows_of(data, slice(None)))
+            values = expansions.values(self._anchors, self.dual_coef_, None, RowSource(data))
+            return self._squared_norms - 2 * values
+        features = self._primal.features(data)
         return self._squared_norms - 2 * cluster_spaces.separation(features, self._primal.weights.T)
 
     def _squared_distances(self, X: Any) -> np.ndarray:
         data, kernel = self._read(X), self._anchors.kernel
         if self._primal is None:
-            own = surrogates.diagonal(kernel, data, self._diagonal_range)
+            own = kernel._squared_norms(data, self._diagonal_range)
         else:
-            own = cluster_spaces.diagonal_and_unique(kernel, data)[1]
+            own = cluster_spaces.diagonal_and_unique(kernel, RowSource(data))[1]
         return np.maximum(self._scores(data) + own[:, None], 0)
 
     @row_wise
     def predict(self, X: Rows) -> np.ndarray:
         """The nearest centre."""
-        data = landmarks.read_in_place(self, X)
-        parts = threads.spans(data.shape[0], 1 << 15)
-        labels = [self._scores(data[part]).argmin(axis=1) for part in parts]
+        labels = [self._scores(block).argmin(axis=1) for _, block in self._open(X).blocks()]
         return np.concatenate(labels, dtype=np.int32)
 
     @row_wise

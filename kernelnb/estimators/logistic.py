@@ -97,16 +97,16 @@ class KernelLogisticRegression(ClassifierMixin, PenalisedModel):
         """y has one label for each row."""
         given = self._checked()
         rank, fit_intercept, penalty = given["rank"], given["fit_intercept"], 1 / given["C"]
-        data, weights = self._start(X, sample_weight, rank)
-        labelled = Labelled(gathered(y), data.shape[0], weights, self.class_weight)
-        codes, weights = np.zeros(data.shape[0], np.int16), labelled.weights
+        source, weights = self._start(X, sample_weight, rank)
+        labelled = Labelled(gathered(y), source.size, weights, self.class_weight)
+        codes, weights = np.zeros(source.size, np.int16), labelled.weights
         for code, members in enumerate(labelled.members):
             codes[members] = code
-        training = Training(data, weights)
+        training = Training(source, weights)
         chosen = None if rank is None else self._choose_landmarks(training, codes, rank)
         tol = given["tol"] or (_TIGHT_TOL if np.count_nonzero(weights) <= _FEW_ROWS else _TOL)
         title, contrasts = "Logistic regression", len(labelled.classes) - 1
-        with precision.explaining(self, data, weights), progress(self.verbose, title) as report:
+        with self._explaining_rounding(source, weights), progress(self.verbose, title) as report:
             settings = Settings(tol, given["max_iter"], report=report)
 
             def on_features(space: FeatureSpace) -> Fit:
@@ -116,7 +116,7 @@ class KernelLogisticRegression(ClassifierMixin, PenalisedModel):
                 return self._keep_weights(space, *found)
 
             def on_matrix(tolerance: float) -> Fit:
-                gram = self._training_gram(data)
+                gram = self._training_gram(training.data)
                 fit = solve_logistic(gram, codes, weights, penalty, fit_intercept, settings)
                 precision.check_logistic(gram, codes, weights, penalty, fit, tolerance)
                 return fit
@@ -127,7 +127,7 @@ class KernelLogisticRegression(ClassifierMixin, PenalisedModel):
             elif space := self._features_for_rank(training, chosen, penalty, contrasts):
                 fit = on_features(space)
             else:
-                problem = self._landmark_problem(training, codes, chosen, fit_intercept)
+                problem = chosen.problem(codes, fit_intercept)
                 fit = solve_landmark_logistic(problem, labelled.totals, penalty, settings)
         self.classes_ = labelled.classes
         self._adopt(fit)

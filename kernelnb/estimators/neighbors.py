@@ -15,12 +15,12 @@ from kernelnb import checks
 from kernelnb.aliases import Gamma, KernelLike, Rows, Targets
 from kernelnb.data.forms import Data
 from kernelnb.data.partitioned import row_wise
+from kernelnb.data.sources import RowSource
 from kernelnb.estimators.common import ranking
 from kernelnb.estimators.common.base import KernelEstimator, atomic
 from kernelnb.estimators.common.targets import read_labels, read_targets
-from kernelnb.kernels import surrogates
-from kernelnb.kernels.external import Precomputed
 from kernelnb.kernels.rkhs import Anchors
+from kernelnb.kernels.validity import is_unproven
 from kernelnb.progress import progress
 from kernelnb.state import fields
 
@@ -62,18 +62,18 @@ class _KernelNeighbors(KernelEstimator):
         self._anchors = Anchors.keep(ranking.for_ranking(self.kernel_), data)
         if self._anchors.kernel is self.kernel_:
             stated = self._training_gram(data).diag()
-            self._diagonal = surrogates.training_diagonal(self.kernel_, data, stated)
+            self._diagonal = self.kernel_._training_norms(RowSource(data), stated)
         else:
-            if self._is_unproven():
+            if is_unproven(self.kernel_):
                 self._training_gram(data)  # which checks the formula on these rows
-            self._diagonal = surrogates.diagonal(self._anchors.kernel, data)
+            self._diagonal = self._anchors.kernel._squared_norms(data)
         self.n_samples_fit_ = data.shape[0]
         return data.shape[0]
 
     def _queries(self, X: Any) -> Data:
         if X is not None:
             return self._read(X)
-        if isinstance(self.kernel_, Precomputed):
+        if self.kernel_._is_pairwise:
             raise ValueError("A precomputed training matrix is not kept. Pass it as X.")
         return self._anchors.points
 
@@ -126,7 +126,7 @@ class _KernelNeighbors(KernelEstimator):
             keys, rows = keys[others].reshape(-1, count), rows[others].reshape(-1, count)
         if not return_distance:
             return rows
-        own = self._diagonal if X is None else surrogates.diagonal(kernel, data, self._diagonal)
+        own = self._diagonal if X is None else kernel._squared_norms(data, self._diagonal)
         return ranking.distances(kernel, keys + (own + floor)[:, None]), rows
 
     def kneighbors_graph(

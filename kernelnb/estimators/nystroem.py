@@ -14,14 +14,17 @@ from kernelnb.aliases import Gamma, KernelLike, Rows, Seed, Targets
 from kernelnb.caller import warn
 from kernelnb.data.forms import Data
 from kernelnb.data.partitioned import row_wise
+from kernelnb.data.sources import RowSource
 from kernelnb.engine import threads
 from kernelnb.engine.memory import require_memory
 from kernelnb.engine.symbols import Dot
-from kernelnb.estimators.common import expansions, landmarks, precision
+from kernelnb.estimators.common import expansions, precision
 from kernelnb.estimators.common.base import KernelEstimator, Training, atomic
-from kernelnb.kernels.external import Precomputed
+from kernelnb.estimators.common.landmarks.features import LandmarkFeatures
+from kernelnb.estimators.common.targets import random_generator
+from kernelnb.exceptions import IndefiniteKernelError
 from kernelnb.kernels.feature_maps.finite import FeatureWeights, finite_map
-from kernelnb.kernels.rkhs import RKHSFunction
+from kernelnb.kernels.rkhs import Anchors, RKHSFunction
 from kernelnb.linalg import bases, dense, triangular
 from kernelnb.linalg.many_outputs import multiply_into
 from kernelnb.solvers.eigen.full import descending_eigh
@@ -45,7 +48,7 @@ class FeatureTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kern
         return tags
 
 
-def _pivoted_map(chosen: landmarks.Landmarks, count: int) -> tuple[np.ndarray, np.ndarray]:
+def _pivoted_map(chosen: LandmarkFeatures, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The landmarks and L⁻¹. If fewer span the data, others make up the number, with features 0."""
     rows, lower = chosen.rows, chosen.lower
     rank, inverse = len(rows), np.zeros((count, count))
@@ -104,74 +107,73 @@ class Nystroem(FeatureTransformer):
 
     @atomic
     def fit(self, X: Rows, y: Targets | None = None) -> Self:
-        data, _, error = self._fit_map(X)
-        self.trace_error_ = self._trace_error(data) if error is None else error
+        source, _, error = self._fit_map(X)
+        self.trace_error_ = self._trace_error(source) if error is None else error
         return self
 
     @atomic
     def fit_transform(self, X: Rows, y: Targets | None = None) -> np.ndarray:
         """As `fit` and then `transform`, but the two share their work."""
-        data, factor, error = self._fit_map(X)
+        source, factor, error = self._fit_map(X)
         if factor is None:
-            features = self._features(data, self._output_type(data))
+            features = self._features(source)
         else:
-            features = np.zeros((data.shape[0], len(self._anchors)), self._output_type(data))
+            features = np.zeros((source.size, len(self._anchors)), self._output_type(source.data))
             features[:, : factor.shape[1]] = factor
-        self.trace_error_ = self._trace_error(data, features) if error is None else error
+        self.trace_error_ = self._trace_error(source, features) if error is None else error
         return features
 
-    def _fit_map(self, X: Any) -> tuple[Data, np.ndarray | None, float | None]:
-        """Returns the data and, if they came as by-products, its features and the trace error."""
+    def _fit_map(self, X: Any) -> tuple[RowSource, np.ndarray | None, float | None]:
+        """Returns the rows and, if they came as by-products, their features and the trace error."""
         parameters = self._checked()
-        training = landmarks.start_fit_in_place(self, X)
-        data, count = training.data, min(parameters["n_components"], training.size)
+        training = self._start_fit(X, by_blocks=True)
+        source, count = training.source, min(parameters["n_components"], training.size)
         if count < parameters["n_components"]:
             message = f"n_components > n_samples, so it was set to n_samples = {count}."
             warn(message)
         require_memory(40 * count**2, f"A map of {count:,} components", "Lower n_components.")
         chosen = factor = None
         if parameters["landmarks"] == "pivoted":
-            with contextlib.suppress(landmarks.IndefiniteKernelError):
-                chosen, factor = self._pivoted(training, count)
+            with contextlib.suppress(IndefiniteKernelError):
+                chosen = self._pivoted(training, count)
+                factor = chosen.table
         if chosen is None:
             rows, self.normalization_, sizes = self._uniform(training, count)
         else:
             rows, self.normalization_ = _pivoted_map(chosen, count)
             sizes = chosen.lower.diagonal() ** 2
         resolved = int(np.count_nonzero(sizes > _RESOLVED * sizes.max()))
-        if basis := self._explicit_basis(data, rows, resolved, may_replace=chosen is not None):
+        if basis := self._explicit_basis(source, rows, resolved, may_replace=chosen is not None):
             rows, vectors, self.normalization_ = basis
             self._primal, chosen, factor = FeatureWeights(self.kernel_, vectors), None, None
-        self.component_indices_, self._anchors = rows, expansions.keep(self.kernel_, data, rows)
-        return data, factor, None if chosen is None else chosen.trace_error
+        self.component_indices_ = rows
+        self._anchors = Anchors.keep(self.kernel_, source.take(rows), numbers=rows)
+        return source, factor, None if chosen is None else chosen.trace_error
 
-    def _pivoted(
-        self, training: Training, count: int
-    ) -> tuple[landmarks.Landmarks, np.ndarray | None]:
-        random = landmarks.random_generator(self.random_state)
-        selection = landmarks.Selection(self, training, count, random, strict=True)
-        if not selection.takes_all:
-            return selection.on_samples(), None
-        chosen, factor = selection.on_all_rows()
+    def _pivoted(self, training: Training, count: int) -> LandmarkFeatures:
+        kernel, random = self.kernel_, random_generator(self.random_state)
         # A precomputed matrix may be slightly asymmetric, and `transform` reads its columns.
-        return chosen, None if isinstance(self.kernel_, Precomputed) else factor
+        keeps = not kernel._is_pairwise
+        return LandmarkFeatures(
+            kernel, training, count, random, strict=True, keeps_table=keeps, verbose=self.verbose
+        )
 
     def _explicit_basis(
-        self, data: Data, rows: np.ndarray, resolved: int, may_replace: bool
+        self, source: RowSource, rows: np.ndarray, resolved: int, may_replace: bool
     ) -> bases.Basis | None:
         """A map in the kernel's finite feature space, if kernel values lose directions of it."""
-        count, size = len(rows), data.shape[0]
+        count, size = len(rows), source.size
         if resolved == count:
             return None
-        features = finite_map(self.kernel_, landmarks.rows_of(data, rows[:1]))
+        features = finite_map(self.kernel_, source.take(rows[:1]))
         if features is None or features.width > _MOST_FEATURE_VALUES // count:
-            self._check_rounding(data, rows)
+            self._check_rounding(source, rows)
             return None
         if resolved >= features.width:
             return None
         more = min(max(count, 1024), _MOST_FEATURE_VALUES // (4 * features.width)) * may_replace
         candidates = np.union1d(rows, np.linspace(0, size - 1, more, dtype=np.int64))
-        table = features(landmarks.rows_of(data, candidates))
+        table = features(source.take(candidates))
         if (rank := bases.scaled_rank(table)) <= resolved:
             return None
         pivots, vectors, coefficients = bases.pivoted_basis(table, count, rank)
@@ -180,24 +182,22 @@ class Nystroem(FeatureTransformer):
         places = pivots.argsort()[candidates.searchsorted(rows)]
         return bases.Basis(rows, vectors, coefficients[:, places])
 
-    def _check_rounding(self, data: Data, rows: np.ndarray) -> None:
+    def _check_rounding(self, source: RowSource, rows: np.ndarray) -> None:
         """Raise if huge dot products, rather than a low rank, may be why directions are missing."""
-        if not isinstance(self.kernel_, Precomputed) and self.kernel_.trace().expression.has(Dot):
-            typical = np.median(expansions.training_diagonal(self.kernel_, data, rows))
-            with precision.explaining(self, data):
+        if self.kernel_.trace().expression.has(Dot):
+            typical = np.median(self.kernel_._diagonal(source.take(rows), rows))
+            with self._explaining_rounding(source):
                 precision.require(np.finfo(float).eps * typical <= precision.TOLERABLE)
 
-    def _trace_error(self, data: Data, features: np.ndarray | None = None) -> float:
+    def _trace_error(self, source: RowSource, features: np.ndarray | None = None) -> float:
         """From all rows. An indefinite kernel's features may exceed k(x, x), which counts too."""
-        parts = threads.spans(data.shape[0], max(_VALUES_AT_ONCE // len(self._anchors), 1024))
-        blocks = (
-            self._features(data[part], self._output_type(data))
-            if features is None
-            else features[part]
-            for part in parts
-        )
+        height = max(_VALUES_AT_ONCE // len(self._anchors), 1024)
+        if features is None:
+            blocks = (self._features(RowSource(block)) for _, block in source.blocks(height))
+        else:
+            blocks = (features[part] for part in threads.spans(source.size, height))
         squares = np.concatenate([np.einsum("ij,ij->i", f, f, dtype=np.float64) for f in blocks])
-        diagonal = expansions.training_diagonal(self.kernel_, data)
+        diagonal = expansions.training_diagonal(self.kernel_, source)
         trace = np.maximum(np.abs(diagonal), squares).sum()
         return float(np.abs(diagonal - squares).sum() / trace) if trace else 0.0
 
@@ -208,10 +208,10 @@ class Nystroem(FeatureTransformer):
         eigenvalue gives its sign to the root of its size.
         """
         rows = check_random_state(self.random_state).permutation(training.size)[:count].copy()
-        if isinstance(self.kernel_, Precomputed):
+        if self.kernel_._is_pairwise:  # the whole matrix is at hand, so all of it is checked
             matrix = self._training_gram(training.data).square(rows)
         else:
-            matrix = self._training_gram(landmarks.rows_of(training.data, rows)).square()
+            matrix = self._training_gram(training.source.take(rows)).square()
         values, vectors = descending_eigh(matrix)
         sizes = np.abs(values)
         kept = sizes > sizes.max() * np.finfo(float).eps * 16
@@ -219,8 +219,8 @@ class Nystroem(FeatureTransformer):
         with threads.serial_blas():
             return rows, dense.product(halves * np.sign(values[kept]), halves.T), sizes
 
-    def _features(self, data: Data, dtype: type) -> np.ndarray:
-        shape = data.shape[0], len(self._anchors)
+    def _features(self, source: RowSource) -> np.ndarray:
+        shape, dtype = (source.size, len(self._anchors)), self._output_type(source.data)
         require_memory(
             np.dtype(dtype).itemsize * shape[0] * shape[1],
             f"A table of {shape[0]:,} x {shape[1]:,} features",
@@ -228,17 +228,16 @@ class Nystroem(FeatureTransformer):
         )
         features: np.ndarray = np.empty(shape, dtype)
         if self._primal is None:
-            for part, gram in landmarks.stream(self._anchors, data):
+            for part, gram in self._anchors.stream(source):
                 multiply_into(gram, self.normalization_.T, features[part])
         else:
-            for part in threads.spans(shape[0], 1 + _VALUES_AT_ONCE // shape[1]):
-                features[part] = self._primal.evaluate(landmarks.rows_of(data, part))
+            for part, block in source.blocks(1 + _VALUES_AT_ONCE // shape[1]):
+                features[part] = self._primal.evaluate(block)
         return features
 
     @row_wise
     def transform(self, X: Rows) -> np.ndarray:
-        data = landmarks.read_in_place(self, X)
-        return self._features(data, self._output_type(data))
+        return self._features(self._open(X))
 
     @property
     def components_(self) -> Data:
@@ -251,6 +250,11 @@ class Nystroem(FeatureTransformer):
         return expansions.functions(
             self._anchors, self.normalization_.T, primal=self._primal, names=names
         )
+
+    @property
+    def landmark_indices_(self) -> np.ndarray:
+        """`component_indices_`, under the name that it has on every model with `rank`."""
+        return self.component_indices_
 
     @property
     def _n_features_out(self) -> int:

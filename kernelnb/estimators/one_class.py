@@ -14,8 +14,6 @@ from kernelnb.data.partitioned import row_wise
 from kernelnb.estimators.common.base import atomic
 from kernelnb.estimators.common.targets import counted
 from kernelnb.estimators.svm.base import SupportVectorMachine
-from kernelnb.kernels import surrogates
-from kernelnb.kernels.external import CallableKernel, Precomputed
 from kernelnb.solvers.svm import formulations
 from kernelnb.solvers.svm.problem import Problem, Solution
 from kernelnb.state import fields
@@ -74,7 +72,8 @@ class OneClassSVM(OutlierMixin, SupportVectorMachine):
     def fit(self, X: Rows, y: Targets | None = None, sample_weight: Weights = None) -> Self:
         """Fit the model. `y` is ignored."""
         parameters = self._checked()
-        data, weights = self._start_fit(X, sample_weight)
+        source, weights = self._start_fit(X, sample_weight)
+        data = source.data
         problem = formulations.one_class(*counted(weights, data.shape[0]), parameters["nu"])
         solution = self._solve(data, problem)
         self._keep_expansion(data, problem, solution, 0.0)
@@ -102,11 +101,11 @@ class OneClassSVM(OutlierMixin, SupportVectorMachine):
 
     def _require_distinguishable(self, data: Data, rows: np.ndarray) -> None:
         """All rows score alike. That is right if they are equal, or if all lie on the boundary."""
-        if isinstance(self.kernel_, Precomputed | CallableKernel):
+        if self.kernel_._is_external:
             return
         first = data[rows[:1]]
         radius = float(self.kernel_.distance(data[rows], first).max())
-        if 0 < radius**2 < 1e-12 * surrogates.diagonal(self.kernel_, first)[0]:
+        if 0 < radius**2 < 1e-12 * self.kernel_._squared_norms(first)[0]:
             raise ValueError(
                 f"OneClassSVM cannot fit this in float64: under {self.kernel_!r}, the rows differ "
                 "by no more than rounding. Raise gamma, or centre and scale the columns."

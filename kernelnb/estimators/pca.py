@@ -14,29 +14,27 @@ from kernelnb.aliases import Gamma, KernelLike, Rows, Seed, Targets
 from kernelnb.caller import warn
 from kernelnb.data.forms import Data, as_matrix
 from kernelnb.data.partitioned import row_wise
-from kernelnb.engine import threads
+from kernelnb.data.sources import RowSource
 from kernelnb.engine.memory import require_memory
-from kernelnb.engine.operators.gram import Gram, require_finite
-from kernelnb.estimators.common import expansions, landmarks, precision
-from kernelnb.estimators.common.base import KernelEstimator, Training, atomic
+from kernelnb.engine.operators.gram import require_finite
+from kernelnb.estimators.common import expansions, precision
+from kernelnb.estimators.common.base import Training, atomic
 from kernelnb.estimators.common.feature_space import NARROW, FeatureSpace
+from kernelnb.estimators.common.landmarks.features import LandmarkFeatures
+from kernelnb.estimators.common.targets import random_generator
 from kernelnb.estimators.nystroem import FeatureTransformer
 from kernelnb.estimators.ridge import KernelRidge
 from kernelnb.kernels import resolve, surrogates
 from kernelnb.kernels.base import Kernel
-from kernelnb.kernels.external import Precomputed
 from kernelnb.kernels.feature_maps.finite import FeatureWeights
 from kernelnb.kernels.rkhs import Anchors, RKHSFunction
-from kernelnb.linalg import triangular
 from kernelnb.progress import progress
-from kernelnb.solvers.eigen import davidson, full
+from kernelnb.solvers.eigen import full
 from kernelnb.solvers.eigen.on_features import principal_components
-from kernelnb.solvers.landmarks.passes import RowBlock, moments
+from kernelnb.solvers.eigen.routes import eigenpairs
+from kernelnb.solvers.landmarks.pca import principal_axes
 from kernelnb.state import fields
 
-_MAX_PASSES = 1000
-# A scatter matrix adds up its rows in long runs, so it holds more rounding than a kernel matrix.
-_SUMMING_LOSS = 32
 # As in scikit-learn, an eigenvalue below this share of the largest is 0.
 _NEGLIGIBLE: dict[type, float] = {np.float64: 1e-12, np.float32: 2e-7}
 
@@ -122,25 +120,26 @@ class KernelPCA(FeatureTransformer):
     @atomic
     def fit(self, X: Rows, y: Targets | None = None) -> Self:
         parameters = self._checked()
-        start = landmarks.start_fit_in_place if parameters["rank"] else KernelEstimator._start_fit
-        training = start(self, X)
-        data, kernel = training.data, self.kernel_
+        training = self._start_fit(X, by_blocks=bool(parameters["rank"]))
+        source, data, kernel = training.source, training.data, self.kernel_
         if parameters["fit_inverse_transform"]:
             _check_invertible(kernel, data)
-        is_named = isinstance(self.kernel, str)
-        self.gamma_ = resolve.resolve_gamma(self, data, None) if is_named else self.gamma
+        self.gamma_: Any = self.gamma
+        if isinstance(self.kernel, str):
+            settings = self.gamma, self.kernel_params
+            self.gamma_ = resolve.resolve_gamma(self.kernel, source, None, *settings)
         self.kernel_ = surrogates.for_centring(kernel, data)
         count = min(parameters["n_components"] or training.size, training.size)
         # Without a seed the start is fixed: the exact answer does not depend on it.
         is_fixed = self.random_state is None and not parameters["rank"]
-        random = landmarks.random_generator(0 if is_fixed else self.random_state)
+        random = random_generator(0 if is_fixed else self.random_state)
         solve = self._on_landmarks if parameters["rank"] else self._on_all_rows
-        with precision.explaining(self, data):
+        with self._explaining_rounding(source):
             pairs, coefficients, floor = solve(training, count, parameters, random)
 
         if self._primal is None:
             # Only a precomputed matrix brings its own rounding; other kernels run in float64.
-            dtype = self._output_type(data) if isinstance(kernel, Precomputed) else np.float64
+            dtype = self._output_type(data) if kernel._is_pairwise else np.float64
             floor = max(floor, _NEGLIGIBLE[dtype] * pairs.values[0])
         values = np.where(pairs.values > floor, pairs.values, 0.0)
         drops_zeros = parameters["remove_zero_eig"] or parameters["n_components"] is None
@@ -154,8 +153,6 @@ class KernelPCA(FeatureTransformer):
                 np.eye(len(self._primal.weights.T), len(signs)) * signs
             )
         self._is_single = self._output_type(data) is np.float32
-        for name in ("dual_coef_", "_inverse_kernel", "_inverse_rows", "_inverse_primal"):
-            self.__dict__.pop(name, None)
         if parameters["fit_inverse_transform"]:
             self._fit_inverse(kernel, data, parameters)
         return self
@@ -171,7 +168,15 @@ class KernelPCA(FeatureTransformer):
             return self._on_features(space, count, parameters), None, 0.0
         gram = self._training_gram(training.data)
         with progress(self.verbose, type(self).__name__) as report:
-            pairs = _eigenpairs(gram, count, parameters, random, report)
+            pairs = eigenpairs(
+                gram,
+                count,
+                random,
+                report,
+                is_dense=parameters["eigen_solver"] == "dense",
+                tol=parameters["tol"],
+                max_iter=parameters["max_iter"],
+            )
         floor = full.rounding_level(diagonal := gram.diag(), pairs.values)
         # Centring takes one dimension away.
         least = pairs.values[: min(training.size - 1, space.width if space else count)]
@@ -202,10 +207,13 @@ class KernelPCA(FeatureTransformer):
         self, training: Training, count: int, parameters: dict[str, Any], random: Any
     ) -> tuple[full.Eigenpairs, np.ndarray | None, float]:
         """As `_on_all_rows`, from the scatter of the landmarks' features."""
-        chosen = landmarks.choose_landmarks(self, training, parameters["rank"], random)
-        self._anchors, lower, (data, _) = chosen.anchors, chosen.lower, training
+        rank, source = parameters["rank"], training.source
+        chosen = LandmarkFeatures(self.kernel_, training, rank, random, verbose=self.verbose)
+        self._anchors, self.landmark_indices_, lower = chosen.anchors, chosen.rows, chosen.lower
+        self.trace_error_ = chosen.trace_error
         space = FeatureSpace.of(self.kernel_, training)
-        if space and space.suits_landmarks(lower, rank := parameters["rank"]):
+        if space and space.suits_landmarks(lower, rank):
+            self.trace_error_ = 0.0
             pairs = self._on_features(
                 space, min(count, rank) if parameters["n_components"] is None else count, parameters
             )
@@ -214,24 +222,12 @@ class KernelPCA(FeatureTransformer):
             return pairs, space.on_rows(axes, chosen.rows) * np.sqrt(pairs.values), 0.0
         size, count = training.size, count if parameters["n_components"] else len(lower)
         require_memory(32 * size * count, f"Keeping {count:,} components", "Lower n_components.")
-        sums = np.zeros((len(lower) + 1, len(lower) + 1))
-        with progress(self.verbose, type(self).__name__, size) as report, threads.serial_blas():
-            for part, gram in landmarks.stream(self._anchors, data):
-                ones = np.ones(gram.shape[0])
-                sums += moments(RowBlock(gram, ones, ones, part.start), len(lower), lower=lower)
-                report(part.stop)
-        mean = sums[-1, :-1] / size
-        values, axes = full.descending_eigh(sums[:-1, :-1] - size * np.outer(mean, mean))
-        spare = (0, max(count - len(lower), 0))
-        values, axes = np.pad(values[:count], spare), np.pad(axes[:, :count], ((0, 0), spare))
-        floor = _SUMMING_LOSS * full.rounding_level(sums.diagonal()[:-1], values)
+        with progress(self.verbose, type(self).__name__, size) as report:
+            found = principal_axes(chosen.one_pass(), lower, count, report)
         diagonal = np.einsum("ij,ij->i", lower, lower)
-        precision.check_components(self.kernel_, diagonal, values[: size - 1], floor)
-        roots, means = np.sqrt(np.maximum(values, 0)), mean @ axes
-        triangular.solve_lower(lower, axes := np.ascontiguousarray(axes), transposed=True)
-        scores = landmarks.combine(self._anchors, data, axes) - means
-        vectors = np.divide(scores, roots, out=np.zeros_like(scores), where=values > floor)
-        return full.Eigenpairs(values, vectors, means * roots), axes * roots, floor
+        precision.check_components(self.kernel_, diagonal, found.values[: size - 1], found.floor)
+        projections = expansions.values(self._anchors, found.coefficients, None, source)
+        return *found.eigenpairs(projections), found.floor
 
     def _fit_inverse(self, kernel: Kernel, data: Data, parameters: dict[str, Any]) -> None:
         if not len(self.eigenvalues_):
@@ -262,9 +258,10 @@ class KernelPCA(FeatureTransformer):
 
     @row_wise
     def transform(self, X: Rows) -> np.ndarray:
-        data = landmarks.read_in_place(self, X)
-        scores = expansions.values(self._anchors, self._coefficients, self._primal, data)
-        return (scores - self._means * self._scales).astype(self._output_type(data), copy=False)
+        source = self._open(X)
+        scores = expansions.values(self._anchors, self._coefficients, self._primal, source)
+        scores -= self._means * self._scales
+        return scores.astype(self._output_type(source.data), copy=False)
 
     @row_wise
     def inverse_transform(self, X: Rows) -> np.ndarray:
@@ -279,7 +276,7 @@ class KernelPCA(FeatureTransformer):
             )
         sources = Anchors(self._inverse_kernel, self.X_transformed_fit_)
         primal = vars(self).get("_inverse_primal")
-        rows = expansions.values(sources, self.dual_coef_, primal, scores)
+        rows = expansions.values(sources, self.dual_coef_, primal, RowSource(scores))
         return rows.astype(self._output_type(scores), copy=False)
 
     @property
@@ -303,21 +300,8 @@ class KernelPCA(FeatureTransformer):
         return len(self.eigenvalues_)
 
 
-def _eigenpairs(
-    gram: Gram, count: int, parameters: dict[str, Any], random: Any, report: Any
-) -> full.Eigenpairs:
-    size, max_iter = gram.shape[0], parameters["max_iter"]
-    if parameters["eigen_solver"] == "dense" or not davidson.iteration_pays(size, count):
-        return full.dense_eigenpairs(gram, count)
-    is_small = size <= full.MOST_ROWS_FOR_LANCZOS and not (max_iter or gram.is_costly)
-    if is_small and (pairs := full.lanczos_eigenpairs(gram, count, random)):
-        return pairs
-    accuracy, passes = parameters["tol"] or full.ACCURACY, max_iter or _MAX_PASSES
-    return davidson.leading_eigenpairs(gram, count, random, accuracy, passes, report)
-
-
 def _check_invertible(kernel: Kernel, data: Data) -> None:
-    if isinstance(kernel, Precomputed):
+    if kernel._is_pairwise:
         raise ValueError("Cannot fit_inverse_transform with a precomputed kernel.")
     if sparse.issparse(data):
         raise NotImplementedError("Inverse transform not implemented for sparse matrices!")

@@ -11,6 +11,7 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from kernelnb import checks
 from kernelnb.aliases import Gamma, KernelLike, Numbers, Rows, Seed, Targets, Weights
 from kernelnb.data.partitioned import gathered, row_wise
+from kernelnb.data.sources import RowSource
 from kernelnb.engine.operators.gram import Gram
 from kernelnb.engine.operators.wrappers import select
 from kernelnb.estimators.common import precision
@@ -123,7 +124,7 @@ class KernelRidge(_Ridge):
         alphas = np.broadcast_to(given["alpha"], outputs)
         chosen = None if rank is None else self._choose_landmarks(training, targets, rank)
         tol = given["tol"] or (_EXACT_TOL if rank is None else _LANDMARK_TOL)
-        with precision.explaining(self, *training), progress(self.verbose, "Ridge") as report:
+        with self._explaining_rounding(*training), progress(self.verbose, "Ridge") as report:
             settings = Settings(tol, given["max_iter"], given["solver"], report)
 
             def on_features(space: FeatureSpace) -> Fit:
@@ -141,7 +142,7 @@ class KernelRidge(_Ridge):
             elif space := self._features_for_rank(training, chosen, alphas.min()):
                 fit = on_features(space)
             else:
-                problem = self._landmark_problem(training, targets, chosen, fit_intercept)
+                problem = chosen.problem(targets, fit_intercept)
                 means = np.average(targets, 0, training.weights) * fit_intercept
                 fit = solve_landmark_ridge(problem, means, alphas, settings)
         self._adopt(fit, is_flat=y.ndim == 1)
@@ -208,14 +209,15 @@ class KernelRidgeCV(_Ridge):
         """y is a vector, or has a column for each output."""
         given = self._checked()
         alphas = np.atleast_1d(given["alphas"])
-        data, given_weights = self._start(X, sample_weight, None)
+        source, given_weights = self._start(X, sample_weight, None)
+        data = source.data
         y = read_targets(y, data.shape[0], multi_output=True)
         targets, (rows, weights) = y.reshape(len(y), -1), counted(given_weights, len(y))
         if weights.sum() <= 1 and len(rows) == 1:
             raise ValueError("Leave-one-out needs more than 1 sample of positive weight.")
-        training, fit_intercept = Training(data[rows], weights), given["fit_intercept"]
+        training, fit_intercept = Training(RowSource(data[rows]), weights), given["fit_intercept"]
         with (
-            precision.explaining(self, data, given_weights),
+            self._explaining_rounding(source, given_weights),
             progress(self.verbose, "Leave-one-out") as report,
         ):
             job = targets[rows], alphas, fit_intercept, report
@@ -236,7 +238,7 @@ class KernelRidgeCV(_Ridge):
         outputs, is_separate = np.arange(targets.shape[1]), given["alpha_per_target"] and y.ndim > 1
         criterion = errors if is_separate else errors.mean(axis=1)
         best = np.where(np.isnan(criterion), np.inf, criterion).argmin(axis=0)
-        with precision.explaining(self, data, given_weights):
+        with self._explaining_rounding(source, given_weights):
             fit = fit_with(np.broadcast_to(best, len(outputs)))
         on_all_rows = np.zeros(targets.shape)
         on_all_rows[rows] = fit.coefficients
@@ -244,7 +246,6 @@ class KernelRidgeCV(_Ridge):
         self.alpha_ = alphas[best] if is_separate else float(alphas[best])
         self.best_score_ = -errors[best, outputs] if is_separate else -float(criterion[best])
         self.cv_errors_ = errors.T.reshape(*y.shape[1:], len(alphas)).copy()
-        self.__dict__.pop("cv_results_", None)
         if given["store_cv_results"]:
             self.cv_results_ = np.zeros((*y.shape, len(alphas)))
             squares = np.moveaxis(np.square(residuals), 0, -1)

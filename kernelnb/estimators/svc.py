@@ -11,7 +11,6 @@ from kernelnb import checks
 from kernelnb.aliases import ClassWeight, Gamma, KernelLike, Seed
 from kernelnb.caller import warn
 from kernelnb.data.forms import Data
-from kernelnb.estimators.common.diagnosis import large_column
 from kernelnb.estimators.common.labels import Labelled
 from kernelnb.estimators.svm.base import penalty
 from kernelnb.estimators.svm.pairwise import PairwiseClassifier
@@ -159,7 +158,7 @@ class NuSVC(PairwiseClassifier):
             where = f", in {lost} of {len(solutions)} pairs," if len(solutions) > 1 else ""
             raise ValueError(
                 f"With nu={self.nu} the classes overlap so much{where} that no margin is left "
-                f"within float64's precision.{large_column(self, data, weights)} Raise nu, "
+                f"within float64's precision.{self._large_column(data, weights)} Raise nu, "
                 "scale the data, or use SVC."
             )
 

@@ -125,7 +125,8 @@ class SVCCV(ClassifierMixin, KernelEstimator):
     ) -> Self:
         """Score every setting on every split, then refit the best on all rows."""
         Cs, settings, score = self._checked()["Cs"], self._kernel_settings(), self._scorer()
-        data, weights = self._start_fit(X, sample_weight)
+        source, weights = self._start_fit(X, sample_weight)
+        data = source.data
         self.classes_, _ = read_labels(y, data.shape[0], weights)
         y = np.asarray(y).ravel()
         splits = list(check_cv(self.cv, y, classifier=True).split(np.zeros(len(y)), y, groups))
@@ -190,8 +191,6 @@ class SVCCV(ClassifierMixin, KernelEstimator):
         self.cv_results_ = table
 
     def _choose(self, X: Any, y: Any, sample_weight: Any) -> None:
-        for name in ("best_index_", "best_params_", "best_score_", "best_estimator_"):
-            self.__dict__.pop(name, None)
         key = "test_score" if "rank_test_score" in self.cv_results_ else f"test_{self.refit}"
         if callable(self.refit):
             self.best_index_ = int(self.refit(self.cv_results_))

@@ -27,7 +27,8 @@ class _Regressor(RegressorMixin, SupportVectorMachine):
     def fit(self, X: Rows, y: Targets, sample_weight: Weights = None) -> Self:
         """Fit the model. A weight multiplies C for its row."""
         parameters = self._checked()
-        data, weights = self._start_fit(X, sample_weight)
+        source, weights = self._start_fit(X, sample_weight)
+        data = source.data
         y, (rows, weights) = read_targets(y, data.shape[0]), counted(weights, data.shape[0])
         # The intercept absorbs a shift of y, so a large offset need cost no precision.
         shift = float(y[rows].mean())

@@ -15,6 +15,7 @@ from kernelnb import checks
 from kernelnb.aliases import Columns, DomainName, Numbers, Rows
 from kernelnb.data.forms import Data, Reads, align, column_names, read, take
 from kernelnb.data.partitioned import is_dask, lazy_gram
+from kernelnb.data.sources import RowSource
 from kernelnb.engine.compiler.bound import Bound
 from kernelnb.engine.operators.gram import Gram, RoundedGram
 from kernelnb.engine.operators.tiled import gram_of
@@ -27,6 +28,7 @@ from kernelnb.kernels.views import Mapped, Select, View
 COMPUTING_METHODS = (
     *("__call__", "diag", "matvec", "distance", "feature_map", "trace"),
     *("_binder", "_bind", "_gram", "_keep", "_operator", "_read_like"),
+    *("bind", "_gram_of", "_restrict", "_diagonal", "_squared_norms", "_training_norms"),
 )
 
 
@@ -42,6 +44,13 @@ class Kernel(Parameterised, abc.ABC):
     """A function of two rows. Call it for a matrix, and combine it with others by `+` and `*`."""
 
     __array_ufunc__ = None  # so that a NumPy number times a kernel is a kernel
+
+    # Whether X holds kernel values against the training rows, as scikit-learn's tag of this name.
+    _is_pairwise = False
+    # Whether values come from outside the engine, and so may have been rounded to float32.
+    _is_external = False
+    # Whether a fit checks a sample for negative eigenvalues, and their relative size that passes.
+    _is_unproven, _curvature_tolerance = False, 1e-9
 
     @property
     @abc.abstractmethod
@@ -77,9 +86,68 @@ class Kernel(Parameterised, abc.ABC):
     def _gram(self, x: Bound, z: Bound) -> Gram:
         return gram_of(x, z)
 
-    def _keep(self, data: Data, rows: np.ndarray) -> Data:
-        """What a model stores to compare new data with these training rows."""
+    def _gram_of(self, data: Data) -> Gram:
+        """The float64 operator of clean data with itself."""
+        bound = self._bind(data)
+        return self._gram(bound, bound)
+
+    def _keep(self, data: Data, rows: np.ndarray, numbers: np.ndarray) -> Data:
+        """What a model stores of these rows of clean data, which are training rows `numbers`."""
         return take(data, rows)
+
+    def _check_training_shape(self, shape: tuple[int, ...]) -> None:
+        """Refuse training data that cannot be compared with itself."""
+
+    def _restrict(self, block: Data, numbers: np.ndarray) -> Data:
+        """A block that holds the training rows `numbers`, as a training set of its own."""
+        return block
+
+    def _diagonal(self, block: Data, numbers: np.ndarray) -> np.ndarray:
+        """The operator's diagonal on such a block."""
+        return self._bind(block).diagonal()
+
+    def _training_norms(self, source: RowSource, diagonal: np.ndarray) -> np.ndarray:
+        """‖φ(x)‖² of the training rows, whose operator has this diagonal."""
+        return diagonal
+
+    def _squared_norms(self, data: Data, training: np.ndarray | None = None) -> np.ndarray:
+        """‖φ(x)‖² of any clean rows. `training` holds the training rows', or their extremes."""
+        return self._bind(data).diagonal()
+
+    def _negative_curvature_message(self) -> str:
+        return (
+            f"{self!r} is not a valid kernel: its matrix on this data has negative curvature. "
+            "verify.prove can show where it fails."
+        )
+
+    def bind(self, X: Any, Z: Any = None) -> Gram:
+        """The kernel matrix as an operator, which computes values only as they are asked for.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix, data frame or list
+            The rows of the matrix, in a form that the kernel reads.
+        Z : same kinds as X, default=None
+            Its columns. None means X.
+
+        Returns
+        -------
+        Gram
+            It has `shape`, `block(rows, columns)` and `matvec(v)`; and without Z, `square(rows)`
+            and `diag()`. Values are float64 whatever the input's type.
+
+        Examples
+        --------
+        >>> import kernelnb as kn
+        >>> gram = kn.Linear().bind([[1.0], [2.0], [3.0]])
+        >>> gram.block([0, 2], [1]).tolist()
+        [[2.0], [6.0]]
+        """
+        data = read(X, self.reads)
+        if Z is None or Z is X:
+            return self._gram_of(data)
+        bind = self._binder()
+        return self._gram(bind(data), bind(self._read_like(Z, column_names(X), "Z")))
 
     def _operator(self, X: Any, Z: Any, trace: Trace | None = None) -> Gram:
         trace = trace or self.trace()

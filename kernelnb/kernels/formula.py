@@ -50,6 +50,7 @@ class Formula(Kernel):
     """
 
     reads = Reads.VECTORS
+    _is_unproven = True
 
     def __init__(self, text: str, **parameters: float) -> None:
         self.text, self.parameters = text, parameters

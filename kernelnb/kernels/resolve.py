@@ -1,4 +1,4 @@
-"""From an estimator's `kernel`, `gamma`, `degree` and `coef0` to a kernel object."""
+"""From the arguments `kernel`, `gamma`, `degree` and `coef0` to a kernel object."""
 
 from __future__ import annotations
 
@@ -7,17 +7,15 @@ from typing import Any
 
 import numpy as np
 import sympy
-from scipy import sparse
 
 from kernelnb import checks
-from kernelnb.data.forms import Data, Reads
-from kernelnb.engine import threads
+from kernelnb.data.forms import Reads
+from kernelnb.data.sources import RowSource, open_source
 from kernelnb.engine.symbols import ChiSquared
 from kernelnb.kernels import vector
 from kernelnb.kernels.base import Kernel, refuse_class
 from kernelnb.kernels.external import CallableKernel, Precomputed
 from kernelnb.kernels.formula import Formula
-from kernelnb.kernels.parameters import defaults
 
 
 class AdditiveChi2(vector.VectorKernel):
@@ -64,60 +62,59 @@ def reads_of(kernel: Any) -> Reads:
     return Reads.VECTORS
 
 
-def variance(data: Data, weights: np.ndarray | None) -> float:
-    """The variance of all entries, with each row counted by its weight."""
-    size, width = data.shape
-    shares = (np.full(size, 1 / size) if weights is None else weights / weights.sum()) / width
-    if sparse.issparse(data):
-        counts, values = np.diff(data.indptr), data.data.astype(np.float64)
-        of_entries = np.repeat(shares, counts)
-        mean = (of_entries * values).sum()
-        return (of_entries * (values - mean) ** 2).sum() + (
-            shares * (width - counts)
-        ).sum() * mean**2
-    # Measuring from one of the entries makes a constant's variance exactly 0.
-    origin, parts = np.float64(data[shares.argmax(), 0]), threads.spans(size, 1 + 2**16 // width)
-    mean = origin + sum(np.einsum("i,ij->", shares[p], data[p] - origin) for p in parts)
-    squares = (np.einsum("ij,ij->i", centred := data[p] - mean, centred) for p in parts)
-    return sum(np.einsum("i,i->", shares[p], own) for p, own in zip(parts, squares, strict=True))
+def _setting(name: str, value: Any, kernel_params: dict[str, Any] | None) -> Any:
+    """Where a setting is left at None, `kernel_params` may supply it."""
+    return (kernel_params or {}).get(name) if value is None else value
 
 
-def resolve_gamma(estimator: Any, data: Data, weights: np.ndarray | None) -> float:
-    gamma = _check_gamma("gamma", _setting(estimator, "gamma"))
-    if gamma is None and estimator.kernel == "chi2":
+def resolve_gamma(
+    name: str,
+    source: RowSource,
+    weights: np.ndarray | None,
+    gamma: Any,
+    kernel_params: dict[str, Any] | None = None,
+) -> float:
+    """The number that `gamma` stands for, under the kernel of this name."""
+    gamma = _check_gamma("gamma", _setting("gamma", gamma, kernel_params))
+    if gamma is None and name == "chi2":
         return 1.0
-    if gamma == "scale" and estimator.kernel not in _IGNORES_GAMMA:
+    if gamma == "scale" and name not in _IGNORES_GAMMA:
         with np.errstate(over="ignore"):
-            spread = variance(data, weights)
+            spread = source.variance(weights)
         if not np.isfinite(spread):
             raise ValueError("The variance of X overflows, so gamma='scale' has no value. Scale X.")
-        return float(1 / (data.shape[1] * spread)) if spread else 1.0
-    return gamma if isinstance(gamma, float) else 1 / data.shape[1]
+        return float(1 / (source.shape[1] * spread)) if spread else 1.0
+    return gamma if isinstance(gamma, float) else 1 / source.shape[1]
 
 
-def _setting(estimator: Any, name: str) -> Any:
-    """Where an estimator leaves a setting at None, `kernel_params` may supply it."""
-    value = getattr(estimator, name, None)
-    return (getattr(estimator, "kernel_params", None) or {}).get(name) if value is None else value
+def resolve_kernel(
+    spec: Any,
+    data: Any,
+    weights: np.ndarray | None = None,
+    *,
+    gamma: Any = None,
+    degree: Any = None,
+    coef0: Any = None,
+    kernel_params: dict[str, Any] | None = None,
+    takes_rows: bool = False,
+) -> Kernel:
+    """The kernel object for a `kernel=` argument. Later changes to `spec` leave it alone.
 
-
-def resolve(estimator: Any, data: Data, weights: np.ndarray | None) -> Kernel:
-    """A kernel object of the estimator's own, which later changes to its parameters leave alone."""
-    kernel = estimator.kernel
-    if isinstance(kernel, Kernel):
-        for name, default in defaults(type(estimator).__init__).items():
-            if name in ("gamma", "degree", "coef0") and getattr(estimator, name) != default:
-                raise ValueError(
-                    f"{name} has no effect on a kernel object. Set it on the kernel, which a "
-                    f"parameter search reaches as kernel__{name}."
-                )
-        return kernel._copy_for_fit()
-    if callable(kernel):
-        arguments = getattr(estimator, "kernel_params", None)
-        return CallableKernel(kernel, estimator._callables_take_rows, copy.copy(arguments))
-    degree, coef0 = _setting(estimator, "degree"), _setting(estimator, "coef0")
-    return _NAMED[kernel](
-        resolve_gamma(estimator, data, weights),
+    `data` is the training rows or their `RowSource`. Only a named kernel uses them, their checked
+    `weights`, and `gamma`, `degree` and `coef0`. A callable gets `kernel_params`, and two rows at
+    a time if it `takes_rows`.
+    """
+    reads = reads_of(spec)
+    if isinstance(spec, Kernel):
+        return spec._copy_for_fit()
+    if callable(spec):
+        return CallableKernel(spec, takes_rows, copy.copy(kernel_params))
+    if not isinstance(data, RowSource):
+        data = open_source(data, reads, by_blocks=True, on_dask=True)
+    degree = _setting("degree", degree, kernel_params)
+    coef0 = _setting("coef0", coef0, kernel_params)
+    return _NAMED[spec](
+        resolve_gamma(spec, data, weights, gamma, kernel_params),
         3 if degree is None else checks.nonnegative("degree", degree),
         1.0 if coef0 is None else checks.finite("coef0", coef0),
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
+from collections.abc import Iterator
 from numbers import Real
 from typing import Any
 
@@ -13,6 +14,7 @@ from scipy import sparse
 
 from kernelnb.aliases import Rows
 from kernelnb.data.forms import Data, Frame, align, column_names, read, take
+from kernelnb.data.sources import RowSource
 from kernelnb.engine.operators.gram import Gram
 from kernelnb.kernels.base import Kernel, check_kernel
 from kernelnb.kernels.feature_maps.finite import FeatureWeights
@@ -32,9 +34,19 @@ class Anchors(Stateful):
         self.kernel, self.points = kernel, points
 
     @classmethod
-    def keep(cls, kernel: Kernel, data: Data, rows: np.ndarray | None = None) -> Anchors:
-        """Copies of some training rows; by default, of all."""
-        return cls(kernel, kernel._keep(data, np.arange(data.shape[0]) if rows is None else rows))
+    def keep(
+        cls,
+        kernel: Kernel,
+        data: Data,
+        rows: np.ndarray | None = None,
+        numbers: np.ndarray | None = None,
+    ) -> Anchors:
+        """Copies of some rows of clean data; by default, of all.
+
+        If the data is only part of the training set, `numbers` are the rows' places in that set.
+        """
+        rows = np.arange(data.shape[0]) if rows is None else rows
+        return cls(kernel, kernel._keep(data, rows, rows if numbers is None else numbers))
 
     def __len__(self) -> int:
         return self.points.shape[0]
@@ -47,6 +59,12 @@ class Anchors(Stateful):
         bind, points = self._bound
         return self.kernel._gram(bind(data), points)
 
+    def stream(
+        self, source: RowSource, height: int | None = None, first: int = 0
+    ) -> Iterator[tuple[slice, Gram]]:
+        """The operator of each of `source.blocks`, which may be too large to form."""
+        return ((part, self.gram(block)) for part, block in source.blocks(height, first))
+
     def combine(self, data: Data, coefficients: np.ndarray) -> np.ndarray:
         """`gram(data) @ coefficients`, a block of rows at a time so that memory stays bounded."""
         size = data.shape[0]
@@ -54,11 +72,8 @@ class Anchors(Stateful):
             return np.zeros((size, *coefficients.shape[1:]))
         if size <= _ROWS_AT_ONCE:
             return self.gram(data).matvec(coefficients)
-        starts = range(0, size, _ROWS_AT_ONCE)
-        parts = [
-            self.combine(data[start : start + _ROWS_AT_ONCE], coefficients) for start in starts
-        ]
-        return np.concatenate(parts)
+        grams = self.stream(RowSource(data), _ROWS_AT_ONCE)
+        return np.concatenate([gram.matvec(coefficients) for _, gram in grams])
 
 
 def stack(a: Data, b: Data) -> Data:

@@ -15,12 +15,12 @@ from scipy import sparse
 
 from kernelnb import checks
 from kernelnb.data.forms import Data, as_matrix, read
+from kernelnb.data.sources import RowSource
 from kernelnb.engine.compiler.bound import Bound
 from kernelnb.engine.symbols import AtX, AtZ, Coordinate, Dot, Leaf, SquaredDistance, add, multiply
 from kernelnb.kernels.algebra import Unary
 from kernelnb.kernels.base import Kernel
 from kernelnb.kernels.distances import Rules, is_distance, summands
-from kernelnb.kernels.external import CallableKernel, Precomputed
 from kernelnb.kernels.trace import Trace, program_of
 from kernelnb.kernels.vector import Linear, VectorKernel
 from kernelnb.kernels.views import MatrixRoot, Step, View, evaluate
@@ -107,7 +107,7 @@ def median_row(matrix: Data) -> np.ndarray:
 
 def for_centring(kernel: Kernel, data: Data) -> Kernel:
     """The kernel itself, unless it has linear terms on rows that lie far from the origin."""
-    if isinstance(kernel, Precomputed) or not (views := _linear_views(kernel)):
+    if not (views := _linear_views(kernel)):
         return kernel
     sample = sample_of(kernel, data)
     origins = [median_row(as_matrix(evaluate(head, sample, {}))) for head, _ in views]
@@ -116,14 +116,21 @@ def for_centring(kernel: Kernel, data: Data) -> Kernel:
         if type(kernel) is Linear
         else Shifted(kernel, np.concatenate(origins), [len(origin) for origin in origins])
     )
-    before, after = (np.median(np.abs(diagonal(each, sample))) for each in (kernel, shifted))
+    before, after = (np.median(np.abs(each._squared_norms(sample))) for each in (kernel, shifted))
     return shifted if before / _TOLERABLE_OFFSET > after else kernel
 
 
-class Completed(Unary):
+class _OwnNorms(Unary):
+    """A stand-in whose `_squared_norms` are not its operator's diagonal."""
+
+    def _training_norms(self, source: RowSource, diagonal: np.ndarray) -> np.ndarray:
+        return np.concatenate([self._squared_norms(block) for _, block in source.blocks()])
+
+
+class Completed(_OwnNorms):
     """The kernel, if each row without features had one of its own under every normalised part.
 
-    The engine cannot tell a row from its duplicate, so only `diagonal` has that row's k(x, x).
+    The engine cannot tell a row from its duplicate, so only `_squared_norms` counts that feature.
     """
 
     method = "completed"
@@ -135,6 +142,10 @@ class Completed(Unary):
     def formula(k: Any, rules: Rules) -> sympy.Expr:
         return rules.value(k)
 
+    def _squared_norms(self, data: Data, training: np.ndarray | None = None) -> np.ndarray:
+        k, rules = expression_and_rules(self.kernel)
+        return rebound(self._bind(data), rules.at(AtX, k)).diagonal()
+
 
 class Separation(Completed):
     """Not a kernel: -‖φ(x) - φ(z)‖² / 2, which has the distances of `Completed`."""
@@ -144,6 +155,9 @@ class Separation(Completed):
     @staticmethod
     def formula(k: Any, rules: Rules) -> sympy.Expr:
         return multiply(-sympy.S.Half, rules.distance(k))
+
+    def _squared_norms(self, data: Data, training: np.ndarray | None = None) -> np.ndarray:
+        return np.zeros_like(self._bind(data).diagonal())  # which refuses rows that overflow
 
 
 def expression_and_rules(kernel: Kernel) -> tuple[sympy.Expr, Rules]:
@@ -159,8 +173,6 @@ def rebound(bound: Bound, expression: sympy.Expr) -> Bound:
 
 def completed(kernel: Kernel) -> Kernel:
     """The kernel itself, unless it has a normalised part."""
-    if isinstance(kernel, Precomputed):
-        return kernel
     k, rules = expression_and_rules(kernel)
     return (
         kernel
@@ -171,8 +183,6 @@ def completed(kernel: Kernel) -> Kernel:
 
 def has_differences(kernel: Kernel) -> bool:
     """Whether `Separation` takes differences of rows, and so is more accurate than the kernel."""
-    if isinstance(kernel, Precomputed):
-        return False
     return any(map(is_distance, Separation(kernel).trace().program.leaves))
 
 
@@ -188,7 +198,7 @@ class _SeparationFrom(Step):
         return kernel._gram(kernel._bind(data), kernel._bind(self.value.row)).block()
 
 
-class AboutRow(Unary):
+class AboutRow(_OwnNorms):
     """⟨φ(x) - φ(row), φ(z) - φ(row)⟩, from a `Separation`. No model keeps one."""
 
     method = "about_row"
@@ -202,6 +212,9 @@ class AboutRow(Unary):
     @staticmethod
     def formula(k: Any, view: int) -> sympy.Expr:
         return add(k, multiply(-1, add(AtX(Coordinate(view, 0)), AtZ(Coordinate(view, 0)))))
+
+    def _squared_norms(self, data: Data, training: np.ndarray | None = None) -> np.ndarray:
+        return -2 * _SeparationFrom(self).apply(data)[:, 0]
 
 
 class Exponent(Unary):
@@ -227,43 +240,3 @@ class ByDifferences(Unary):
     """What version-1 models have in place of `Separation`. It rewrites only linear terms."""
 
     formula, method = staticmethod(_by_differences), "by_differences"
-
-
-def _is_constant(values: np.ndarray) -> bool:
-    return bool(np.ptp(values) <= 1e-6 * np.abs(values).max())
-
-
-def _are_ones(values: np.ndarray) -> bool:
-    return _is_constant(np.append(values, 1.0))
-
-
-def training_diagonal(kernel: Kernel, data: Data, stated: np.ndarray) -> np.ndarray:
-    """k(x, x) for the training rows, given the diagonal of their operator.
-
-    A kernel without a formula counts as normalised if it states only ones and zeros.
-    """
-    if isinstance(kernel, Precomputed | CallableKernel):
-        return np.where(stated == 0, float(stated.any() and _are_ones(stated[stated != 0])), stated)
-    return diagonal(kernel, data) if isinstance(kernel, Completed | AboutRow) else stated
-
-
-def diagonal(kernel: Kernel, data: Data, training: np.ndarray | None = None) -> np.ndarray:
-    """k(x, x) for each row. A precomputed matrix lacks it, unless `training`'s was a constant."""
-    if isinstance(kernel, Separation):
-        return np.zeros_like(kernel._bind(data).diagonal())  # which refuses rows that overflow
-    if isinstance(kernel, Completed):
-        k, rules = expression_and_rules(kernel.kernel)
-        return rebound(kernel._bind(data), rules.at(AtX, k)).diagonal()
-    if isinstance(kernel, AboutRow):
-        return -2 * _SeparationFrom(kernel).apply(data)[:, 0]
-    if not isinstance(kernel, Precomputed):
-        own = kernel._bind(data).diagonal()
-        if isinstance(kernel, CallableKernel) and training is not None and _are_ones(training):
-            return np.where(own == 0, 1.0, own)
-        return own
-    if training is None or not _is_constant(training):
-        raise ValueError(
-            "A distance needs k(x, x), which a precomputed matrix does not hold for new rows. "
-            "Pass the kernel itself, or normalise the matrix so that its diagonal is constant."
-        )
-    return np.full(data.shape[0], training.mean())

@@ -10,7 +10,6 @@ from kernelnb.data.forms import read
 from kernelnb.estimators.svccv import SVCCV
 from kernelnb.exceptions import ModelFileError
 from kernelnb.kernels.base import Kernel
-from kernelnb.kernels.external import Precomputed
 from kernelnb.kernels.feature_maps.finite import FeatureWeights, finite_map
 from kernelnb.kernels.rkhs import Anchors
 from kernelnb.state.fields import Field, floats, integers
@@ -63,7 +62,7 @@ def check_primal(primal: Any, anchors: Anchors) -> None:
 def _check_anchors(anchors: Any, width: Any) -> int:
     require(isinstance(anchors, Anchors), "the stored rows are missing")
     points = anchors.points
-    if isinstance(anchors.kernel, Precomputed):
+    if anchors.kernel._is_pairwise:
         _check_array(
             "the stored rows", points, integers("anchors", below="width"), {"width": width}
         )

@@ -9,7 +9,7 @@ from sklearn import kernel_approximation
 from sklearn.linear_model import Ridge
 
 import kernelnb as kn
-from kernelnb.estimators.common import landmarks, passes
+from kernelnb.estimators.common.landmarks.features import LandmarkFeatures
 from tests.awkward.data import KINDS, awkward
 
 LONG = 12_000
@@ -177,8 +177,8 @@ def test_every_store_gives_the_same_landmarks(store, tmp_path):
     model = kn.KernelRidge(kernel="rbf", gamma=0.2, rank=30, random_state=0)
 
     def choose(data):
-        training, random = passes.start_fit(model, data, None), np.random.default_rng(0)
-        return landmarks.choose_landmarks(model, training, 30, random, y=y[:, None])
+        training, random = model._start_fit(data, by_blocks=True), np.random.default_rng(0)
+        return LandmarkFeatures(model.kernel_, training, 30, random, y=y[:, None])
 
     expected = choose(X)
     if store == "dask":
@@ -225,6 +225,6 @@ def test_nystroem_on_an_indefinite_kernel_is_scikit_learns(rng, given, size):
 def test_rounding_is_not_taken_for_an_indefinite_kernel(kind, kernel):
     X, _, _, weights, _ = awkward(kind, 3500)
     model = kn.KernelRidge(kernel=kernel)
-    training = passes.start_fit(model, X, weights)
-    chosen = landmarks.choose_landmarks(model, training, 100, np.random.default_rng(0))
+    training = model._start_fit(X, weights, by_blocks=True)
+    chosen = LandmarkFeatures(model.kernel_, training, 100, np.random.default_rng(0))
     assert 0 <= chosen.trace_error <= 1 and (weights is None or weights[chosen.rows].all())

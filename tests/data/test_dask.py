@@ -10,8 +10,9 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
 import kernelnb as kn
+from kernelnb.data.sources import DaskSource
 from kernelnb.engine import threads
-from kernelnb.estimators.common import passes
+from kernelnb.estimators.common.landmarks.passes import Passes
 from tests.strings.naive import random_strings
 from tests.support import scores
 
@@ -88,14 +89,14 @@ def test_other_estimators_are_lazy_too(client, data, name, method):
 @pytest.mark.parametrize("model", MODELS)
 def test_fits_match_local_ones_without_gathering(client, data, rng, monkeypatch, model):
     X, y = np.tile(data[0], (20, 1)) + 0.1 * rng.normal(size=(24_000, 4)), np.tile(data[1], 20)
-    weights, fetched, fetch = rng.integers(0, 3, len(y)), [], passes.DaskData.__getitem__
+    weights, fetched, fetch = rng.integers(0, 3, len(y)), [], DaskSource.take
     weights[:900] = 0
 
     def counting(self, rows):
         fetched.append(len(block := fetch(self, rows)))
         return block
 
-    monkeypatch.setattr(passes.DaskData, "__getitem__", counting)
+    monkeypatch.setattr(DaskSource, "take", counting)
     model = with_rank(model).set_params(tol=1e-8)
     local = clone(model).fit(X, y, weights)
     model.fit(da.from_array(X, ((900, 0, 1, 23_099), 3)), da.from_array(y, 1000), weights)
@@ -158,7 +159,7 @@ def test_grid_search_on_the_dask_backend(client, data):
 
 def test_a_fit_survives_a_lost_worker(client, data, monkeypatch):
     X, y = data
-    calls, total = [], passes.DaskRows.total
+    calls, total = [], Passes.total
 
     def losing_a_worker(self, function):
         calls.append(function)
@@ -170,7 +171,7 @@ def test_a_fit_survives_a_lost_worker(client, data, monkeypatch):
             os.kill(next(w.pid for w in workers if w.worker_address == busiest), signal.SIGTERM)
         return total(self, function)
 
-    monkeypatch.setattr(passes.DaskRows, "total", losing_a_worker)
+    monkeypatch.setattr(Passes, "total", losing_a_worker)
     model = with_rank(MODELS[1]).fit(da.from_array(X, (200, 4)) + 0, y)
     assert len(calls) > 3
     assert_allclose(scores(model, X), scores(with_rank(MODELS[1]).fit(X, y), X), atol=1e-5)

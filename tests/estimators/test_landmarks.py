@@ -65,7 +65,7 @@ def test_sketched_logistic_is_logistic_on_the_landmark_features(rng, classes):
 @pytest.mark.parametrize("model", MODELS)
 @pytest.mark.parametrize("dtype", ["i1", "f4", ">f8"])
 def test_memory_maps_are_read_in_place(rng, tmp_path, monkeypatch, model, dtype):
-    monkeypatch.setattr("kernelnb.estimators.common.landmarks._MOST_ROWS", 1024)
+    monkeypatch.setattr("kernelnb.data.sources._MOST_ROWS", 1024)
     X, y = problem(rng, 12_000, 80)
     X = np.round(10 * X)
     np.save(tmp_path / "X.npy", X.astype(dtype))

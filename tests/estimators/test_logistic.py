@@ -108,7 +108,7 @@ def test_kept_blocks_are_not_computed_again_and_change_nothing(rng, monkeypatch,
         return kn.RBF(0.5)(A, B)
 
     expected = kn.KernelLogisticRegression(gamma=0.5, rank=20, random_state=0).fit(X, y)
-    monkeypatch.setattr("kernelnb.estimators.common.landmarks._MOST_ROWS", 500)
+    monkeypatch.setattr("kernelnb.data.sources._MOST_ROWS", 500)
     monkeypatch.setattr(
         "kernelnb.engine.operators.caching._LANDMARK_BYTES", blocks_kept * 8 * 500 * 20
     )

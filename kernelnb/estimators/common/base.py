@@ -2,28 +2,30 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
-from scipy.linalg import lapack
 from sklearn.base import BaseEstimator
 from sklearn.utils import metaestimators
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from kernelnb.aliases import KernelLike
-from kernelnb.caller import warn
 from kernelnb.checks import Check
 from kernelnb.data.forms import Data, Frame, Reads, align, column_names, read
+from kernelnb.data.partitioned import gathered
+from kernelnb.data.sources import RowSource, needs_converting, open_source
 from kernelnb.engine.operators.gram import Gram
+from kernelnb.estimators.common import diagnosis
 from kernelnb.estimators.common.targets import read_weights
-from kernelnb.exceptions import InvalidKernelWarning
 from kernelnb.kernels import resolve
-from kernelnb.kernels.base import Kernel, is_symmetric
-from kernelnb.kernels.external import Precomputed
+from kernelnb.kernels.base import Kernel
 from kernelnb.kernels.feature_maps.finite import FeatureWeights
-from kernelnb.kernels.formula import Formula
+from kernelnb.kernels.parameters import defaults
+from kernelnb.kernels.validity import checked_gram
+from kernelnb.solvers.results import PrecisionError
 from kernelnb.state import Stateful, fields
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -52,12 +54,17 @@ def available_if(check: Callable[[Any], bool]) -> Callable[[Method], Method]:
 
 
 class Training(NamedTuple):
-    data: Data
+    source: RowSource
     weights: np.ndarray | None
 
     @property
+    def data(self) -> Data:
+        """All rows in clean form, unless the fit reads them by blocks."""
+        return self.source.data
+
+    @property
     def size(self) -> int:
-        return self.data.shape[0]
+        return self.source.size
 
 
 class KernelEstimator(Stateful, BaseEstimator):
@@ -73,6 +80,9 @@ class KernelEstimator(Stateful, BaseEstimator):
     )
     _checks: dict[str, Check] = {}
     _callables_take_rows = False
+    _fits_on_dask = False  # if it reads its rows by blocks
+    # Saved state that is no result of a fit, or that the next fit starts from.
+    _survives_refit: tuple[str, ...] = ("_sklearn_output_config",)
     kernel: KernelLike
     kernel_: Kernel
     n_features_in_: int
@@ -95,49 +105,70 @@ class KernelEstimator(Stateful, BaseEstimator):
             for name, check in self._checks.items()
         }
 
-    def _start_fit(self, X: Any, sample_weight: Any = None, data: Data = None) -> Training:
-        """Read X, unless `data` is its clean form. Sets `kernel_` and the columns' attributes."""
-        data = read(X, resolve.reads_of(self.kernel)) if data is None else data
-        weights = read_weights(sample_weight, data.shape[0])
-        for name in ("n_features_in_", "feature_names_in_", "_primal"):
-            self.__dict__.pop(name, None)
+    def _start_fit(
+        self,
+        X: Any,
+        sample_weight: Any = None,
+        *,
+        by_blocks: bool = False,
+        source: RowSource | None = None,
+    ) -> Training:
+        """Open X, unless that is already `source`. Sets `kernel_` and the columns' attributes."""
+        if source is None:
+            source = open_source(X, resolve.reads_of(self.kernel), by_blocks, self._fits_on_dask)
+        weights = read_weights(gathered(sample_weight), source.size)
+        self._forget_last_fit()
         if column_names(X) is not None:
             validate_data(self, X, skip_check_array=True)
-        elif len(data.shape) == 2:
-            self.n_features_in_ = data.shape[1]
-        self.kernel_ = resolve.resolve(self, data, weights)
-        return Training(data, weights)
+        elif len(source.shape) == 2:
+            self.n_features_in_ = source.shape[1]
+        self.kernel_ = resolve.resolve_kernel(
+            self.kernel,
+            source,
+            weights,
+            takes_rows=self._callables_take_rows,
+            **self._kernel_arguments(),
+        )
+        return Training(source, weights)
+
+    def _forget_last_fit(self) -> None:
+        """So that no attribute outlives a refit that does not set it."""
+        for name in self._attribute_by_key.values():
+            if name not in self._survives_refit:
+                self.__dict__.pop(name, None)
+
+    def _kernel_arguments(self) -> dict[str, Any]:
+        """The parameters that complete a named kernel or a callable."""
+        settings = {name: getattr(self, name, None) for name in ("gamma", "degree", "coef0")}
+        if isinstance(self.kernel, Kernel):
+            for name, default in defaults(type(self).__init__).items():
+                if name in settings and settings[name] != default:
+                    raise ValueError(
+                        f"{name} has no effect on a kernel object. Set it on the kernel, which a "
+                        f"parameter search reaches as kernel__{name}."
+                    )
+        return settings | {"kernel_params": getattr(self, "kernel_params", None)}
 
     def _training_gram(self, data: Data) -> Gram:
-        """The float64 operator of the training data with itself."""
-        bound = self.kernel_._bind(data)
-        gram = self.kernel_._gram(bound, bound)
-        if self._is_unproven():
-            sample = np.arange(0, gram.shape[0], 1 + gram.shape[0] // 128)
-            block = gram.block(sample, sample)
-            if not is_symmetric(block):
-                raise ValueError(f"{self.kernel_!r} is not symmetric, so it is not a kernel.")
-            # A precomputed matrix may have been rounded, to float32 or to a few decimals.
-            allowed = 1e-4 if isinstance(self.kernel_, Precomputed) else 1e-9
-            block = block / (np.abs(block).max() or 1.0)
-            margin = allowed * (np.linalg.norm(block) or 1.0) * np.eye(len(block))
-            if lapack.dpotrf(block + margin)[1]:
-                self._report_negative_curvature()
-        return gram
+        return checked_gram(self.kernel_, data)
 
-    def _is_unproven(self) -> bool:
-        return any(isinstance(part, Formula | Precomputed) for part, _ in self.kernel_.parts())
+    @contextlib.contextmanager
+    def _explaining_rounding(
+        self, source: RowSource, weights: np.ndarray | None = None
+    ) -> Iterator[None]:
+        """Turn a solver's failed check into an error that names the cause and the remedy."""
+        try:
+            yield
+        except PrecisionError:
+            title, names = type(self).__name__, vars(self).get("feature_names_in_")
+            message = diagnosis.explanation(title, self.kernel_, source, weights, names)
+            raise ValueError(message) from None
 
-    def _report_negative_curvature(self) -> None:
-        if isinstance(self.kernel_, Precomputed):
-            message = "The precomputed matrix is not a valid kernel's: it has negative eigenvalues."
-        else:
-            message = (
-                f"{self.kernel_!r} is not a valid kernel: its matrix on this data has negative "
-                "curvature. verify.prove can show where it fails."
-            )
-        if self._is_unproven():
-            warn(message, InvalidKernelWarning)
+    def _open(self, X: Any) -> RowSource:
+        """As `_read`, for work by blocks: an array of another type is not converted whole."""
+        if needs_converting(X) and isinstance(self._read(X[:1]), np.ndarray):
+            return RowSource(np.asarray(X))
+        return RowSource(self._read(X))
 
     def _read(self, X: Any) -> Data:
         """Read new data, and check it against the training data's columns."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -10,18 +9,20 @@ import numpy as np
 from scipy import sparse
 
 from kernelnb.data.forms import Data
+from kernelnb.data.sources import RowSource
 from kernelnb.engine import threads
 from kernelnb.engine.operators.caching import for_reuse
 from kernelnb.engine.operators.gram import Gram, Rows
 from kernelnb.engine.operators.in_memory import MatrixGram
-from kernelnb.estimators.common import expansions, landmarks
-from kernelnb.estimators.common.base import KernelEstimator, Training
+from kernelnb.estimators.common import expansions
+from kernelnb.estimators.common.base import Training
+from kernelnb.estimators.common.landmarks.features import LandmarkFeatures
 from kernelnb.estimators.common.targets import or_ones
 from kernelnb.kernels import surrogates
 from kernelnb.kernels.base import Kernel
-from kernelnb.kernels.external import Precomputed
 from kernelnb.kernels.feature_maps.finite import FeatureWeights, FiniteMap, finite_map
 from kernelnb.kernels.rkhs import Anchors, stack
+from kernelnb.kernels.validity import checked_gram
 from kernelnb.kernels.vector import Linear
 from kernelnb.linalg.sampling import Sample
 from kernelnb.solvers.kmeans import lloyd
@@ -43,6 +44,9 @@ class Centres(NamedTuple):
     coefficients: np.ndarray
     offsets: np.ndarray
     primal: FeatureWeights | None = None
+    # The landmarks' numbers, and what they miss. Without `rank`, all rows are anchors.
+    rows: np.ndarray | None = None
+    trace_error: float = 0.0
 
 
 class Route(NamedTuple):
@@ -61,34 +65,14 @@ def separation(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return kernel._gram(bind(a), bind(b)).block()
 
 
-def _among(kernel: Kernel, data: Data) -> Gram:
-    bound = kernel._bind(data)
-    return kernel._gram(bound, bound)
-
-
-def _with_kernel(estimator: KernelEstimator, kernel: Kernel) -> KernelEstimator:
-    stand_in = copy.copy(estimator)
-    stand_in.kernel_ = kernel
-    return stand_in
-
-
 def _unique(diagonal: np.ndarray, stated: np.ndarray) -> np.ndarray:
     """What an operator's diagonal lacks for the rows without features."""
     return np.where(diagonal - stated > 1e-12 * np.abs(diagonal), diagonal - stated, 0)
 
 
-def diagonal_and_unique(kernel: Kernel, data: Data) -> tuple[np.ndarray, np.ndarray]:
-    """Of data that was left in place."""
-    if isinstance(kernel, Precomputed):
-        stated = expansions.training_diagonal(kernel, data)
-    else:
-        parts = threads.spans(data.shape[0], _ROWS_AT_ONCE)
-        blocks = (kernel._bind(landmarks.rows_of(data, part)) for part in parts)
-        stated = np.concatenate([block.diagonal() for block in blocks])
-    if isinstance(kernel, surrogates.Completed | surrogates.AboutRow):
-        diagonal = expansions.training_diagonal(kernel, data)
-    else:
-        diagonal = surrogates.training_diagonal(kernel, data, stated)
+def diagonal_and_unique(kernel: Kernel, source: RowSource) -> tuple[np.ndarray, np.ndarray]:
+    stated = expansions.training_diagonal(kernel, source)
+    diagonal = kernel._training_norms(source, stated)
     return diagonal, _unique(diagonal, stated)
 
 
@@ -96,14 +80,14 @@ def _means_of_members(best: lloyd.Clustering, weights: np.ndarray) -> np.ndarray
     return (best.members[:, None] == np.arange(len(best.masses))) * weights[:, None] / best.masses
 
 
-def on_all_rows(estimator: KernelEstimator, training: Training, kernel: Kernel) -> Route:
+def on_all_rows(kernel: Kernel, training: Training) -> Route:
     """`kernel` is the estimator's, or a stand-in for it."""
     data, size = training.data, training.size
     if isinstance(kernel, surrogates.Separation):  # no kernel, so it would fail a formula's check
-        gram = _among(kernel, data)
+        gram = kernel._gram_of(data)
     else:
-        gram = _with_kernel(estimator, kernel)._training_gram(data)
-    diagonal = surrogates.training_diagonal(kernel, data, stated := gram.diag())
+        gram = checked_gram(kernel, data)
+    diagonal = kernel._training_norms(training.source, stated := gram.diag())
     gram = for_reuse(gram, uses=2)
 
     def centres(best: lloyd.Clustering) -> Centres:
@@ -119,9 +103,9 @@ def _central_row(kernel: Kernel, data: Data) -> Data | None:
     if not surrogates.has_differences(kernel):
         return None
     sample, apart = surrogates.sample_of(kernel, data), surrogates.Separation(kernel)
-    typical = np.median(-_among(apart, sample).block(), axis=1)
+    typical = np.median(-apart._gram_of(sample).block(), axis=1)
     row = sample[np.array([typical.argmin()])]
-    return row if typical.min() < 100 * CANCELLED * surrogates.diagonal(kernel, row)[0] else None
+    return row if typical.min() < 100 * CANCELLED * kernel._squared_norms(row)[0] else None
 
 
 def _sound_depth(features: np.ndarray, diagonal: np.ndarray) -> int:
@@ -133,64 +117,72 @@ def _sound_depth(features: np.ndarray, diagonal: np.ndarray) -> int:
 
 
 def on_landmarks(
-    estimator: KernelEstimator,
+    kernel: Kernel,
     training: Training,
     rank: int,
     count: int,
     random: np.random.Generator,
+    verbose: bool | int,
 ) -> Route:
     """Seeds come from a sample, so that its features can be held."""
-    data, origin = training.data, _central_row(estimator.kernel_, training.data)
+    origin = _central_row(kernel, training.data)
     if origin is None:
-        kernel = surrogates.completed(estimator.kernel_)
+        kernel = surrogates.completed(kernel)
     else:
-        kernel = surrogates.AboutRow(apart := surrogates.Separation(estimator.kernel_), origin)
-    chosen = landmarks.choose_landmarks(_with_kernel(estimator, kernel), training, rank, random)
-    gram = expansions.gram_in_place(chosen.anchors, data)
-    space = lloyd.FiniteSpace(gram, *diagonal_and_unique(kernel, data), chosen.lower)
+        kernel = surrogates.AboutRow(apart := surrogates.Separation(kernel), origin)
+    chosen = LandmarkFeatures(kernel, training, rank, random, verbose=verbose)
+    gram = chosen.gram()
+    space = lloyd.FiniteSpace(gram, *diagonal_and_unique(kernel, training.source), chosen.lower)
     wanted = max(_SEED_CANDIDATES, 2 * len(chosen.lower), 4 * count)
-    pool = chosen.with_rare_rows(or_ones(training.weights, training.size), wanted, random)
+    pool = chosen.with_rare_rows(wanted, random)
     features = np.empty((len(pool.rows), len(chosen.lower)))
     for part in threads.spans(len(pool.rows), 512):
         features[part] = space.features(gram.block(pool.rows[part]))
-    anchors = chosen.anchors
     if origin is not None:
-        depth = _sound_depth(features, space.diagonal[pool.rows])
-        anchors, features = Anchors(kernel, anchors.points[:depth]), features[:, :depth].copy()
-        space.gram = expansions.gram_in_place(anchors, data)
-        space.lower = chosen.lower[:depth, :depth].copy()
+        chosen.truncate(depth := _sound_depth(features, space.diagonal[pool.rows]))
+        space.gram, space.lower, features = chosen.gram(), chosen.lower, features[:, :depth].copy()
+    anchors = chosen.anchors
 
     def centres(best: lloyd.Clustering) -> Centres:
         coefficients = space.coefficients(best.sums) / best.masses
         if origin is None:
-            return Centres(anchors, coefficients, best.squared_norms)
+            return Centres(
+                anchors, coefficients, best.squared_norms, None, chosen.rows, chosen.trace_error
+            )
         # The origin joins the landmarks, with what brings each centre's coefficients to 1.
-        to_origin = surrogates.diagonal(kernel, anchors.points) @ coefficients
+        to_origin = kernel._squared_norms(anchors.points) @ coefficients
         coefficients = np.vstack([coefficients, 1 - coefficients.sum(axis=0)])
         joined = Anchors(apart, stack(anchors.points, origin))
-        return Centres(joined, coefficients, best.squared_norms - to_origin)
+        return Centres(
+            joined,
+            coefficients,
+            best.squared_norms - to_origin,
+            None,
+            chosen.rows,
+            chosen.trace_error,
+        )
 
-    return Route(space, pool, _among(Linear(), features), centres)
+    return Route(space, pool, Linear()._gram_of(features), centres)
 
 
 class _Features(Gram):
-    """A row for each row of data that was left in place, and a column for each feature."""
+    """A row for each row of a source, and a column for each feature."""
 
-    def __init__(self, features: FiniteMap, data: Data) -> None:
-        self.features, self.data, self.shape = features, data, (data.shape[0], features.width)
+    def __init__(self, features: FiniteMap, source: RowSource) -> None:
+        self.features, self.source, self.shape = features, source, (source.size, features.width)
 
     def diag(self) -> np.ndarray:
         raise TypeError("The two sides of this operator are rows and features.")
 
     def _fill(self, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
-        out[:] = self.features(landmarks.rows_of(self.data, rows))[:, columns]
+        out[:] = self.features(self.source.take(rows))[:, columns]
 
     def block(
         self, rows: Rows = None, columns: Rows = None, reuse: np.ndarray | None = None
     ) -> np.ndarray:
         if rows is None or columns is not None:
             return super().block(rows, columns, reuse)
-        return self.features(landmarks.rows_of(self.data, rows))  # which saves three copies
+        return self.features(self.source.take(rows))  # which saves three copies
 
 
 class _Separations(Gram):
@@ -208,40 +200,42 @@ class _Separations(Gram):
             out[:, part] = separation(left, self.table.block(columns[part]))
 
 
-def narrow_features(kernel: Kernel, data: Data, rank: int | None) -> FiniteMap | None:
+def narrow_features(kernel: Kernel, source: RowSource, rank: int | None) -> FiniteMap | None:
     """The explicit features, if they cost less than the landmarks or the rows would."""
-    features = finite_map(surrogates.completed(kernel), landmarks.rows_of(data, slice(1)))
+    features = finite_map(surrogates.completed(kernel), source.take(slice(1)))
     if features is None:
         return None
-    columns = _WIDEST_SPARSE if sparse.issparse(data) else data.shape[-1] + 1
-    return features if features.width <= (rank or min(data.shape[0], columns)) else None
+    columns = _WIDEST_SPARSE if sparse.issparse(source.data) else source.shape[-1] + 1
+    return features if features.width <= (rank or min(source.size, columns)) else None
 
 
 def on_features(
-    estimator: KernelEstimator,
+    kernel: Kernel,
     training: Training,
     features: FiniteMap,
     rank: int | None,
     random: np.random.Generator,
+    verbose: bool | int,
 ) -> Route:
     """With a `rank`, features are made a block at a time, and landmarks only carry `functions_`."""
-    data, size, kernel = training.data, training.size, features.kernel
-    table = _Features(features, data) if rank else MatrixGram(features(data))
-    space = lloyd.ExplicitSpace(table, *diagonal_and_unique(kernel, data))
+    source, size, completed = training.source, training.size, features.kernel
+    table = _Features(features, source) if rank else MatrixGram(features(training.data))
+    space = lloyd.ExplicitSpace(table, *diagonal_and_unique(completed, source))
     weights = or_ones(training.weights, size)
 
     def centres(best: lloyd.Clustering) -> Centres:
-        means = np.ascontiguousarray(best.sums.T / best.masses)
+        means, rows = np.ascontiguousarray(best.sums.T / best.masses), None
         if rank:
-            anchors = landmarks.choose_landmarks(estimator, training, rank, random).anchors
+            chosen = LandmarkFeatures(kernel, training, rank, random, verbose=verbose)
+            anchors, rows = Anchors(completed, chosen.anchors.points), chosen.rows
             coefficients = np.linalg.lstsq(features(anchors.points).T, means, rcond=None)[0]
         else:
-            anchors = Anchors.keep(estimator.kernel_, data)
+            anchors = Anchors.keep(completed, training.data)
             coefficients = _means_of_members(best, weights)
-        anchors = Anchors(kernel, anchors.points)
         is_member = best.members >= 0
         own = np.bincount(best.members[is_member], (space.unique * weights**2)[is_member])
-        return Centres(anchors, coefficients, own / best.masses**2, FeatureWeights(kernel, means))
+        primal = FeatureWeights(completed, means)
+        return Centres(anchors, coefficients, own / best.masses**2, primal, rows)
 
     return Route(space, Sample.certain(np.arange(size)), _Separations(table), centres)
 

@@ -9,31 +9,58 @@ import numpy as np
 from scipy import sparse
 
 from kernelnb.data.forms import Data, Frame
-from kernelnb.estimators.common import expansions, landmarks
-from kernelnb.estimators.common.base import KernelEstimator
+from kernelnb.data.sources import RowSource
+from kernelnb.engine import threads
 from kernelnb.estimators.common.targets import counted
-from kernelnb.kernels import surrogates
 from kernelnb.kernels.base import Kernel
-from kernelnb.kernels.external import Precomputed
 from kernelnb.kernels.vector import Linear, VectorKernel
 
 _ORDINARY_SIZE, _MOST_SUSPECTS = 100, 64
+_ROWS_AT_ONCE = 1 << 15
 
 
-def large_column(estimator: KernelEstimator, data: Data, weights: np.ndarray | None) -> str:
+def explanation(
+    title: str,
+    kernel: Kernel,
+    source: RowSource,
+    weights: np.ndarray | None,
+    names: np.ndarray | None,
+) -> str:
+    """The error of the estimator called `title`, whose columns may have `names`."""
+    start = f"{title} cannot fit this in float64: rounding hides the answer."
+    if kernel._is_pairwise:
+        largest = abs(source.data.diagonal()).max()
+        return (
+            f"{start} The precomputed matrix reaches {largest:.3g}. Scale the "
+            "columns that it was computed from, pass the kernel itself, or raise the penalty."
+        )
+    if column := large_column(kernel, source, weights, names):
+        return (
+            f"{start}{column} Under this kernel it swamps the rest. Scale the columns, say with "
+            "StandardScaler, and replace codes for missing values; or lower the kernel's scale or "
+            "degree."
+        )
+    return (
+        f"{start} The values of {kernel!r} are too large. Scale the data, or normalise the kernel."
+    )
+
+
+def large_column(
+    kernel: Kernel, source: RowSource, weights: np.ndarray | None, names: np.ndarray | None
+) -> str:
     """A sentence, after a space, on the entry that most inflates the kernel; or nothing.
 
     Rows of weight 0 and columns that the kernel ignores are innocent, however large.
     """
-    kernel, (rows, _) = estimator.kernel_, counted(weights, data.shape[0])
-    if isinstance(kernel, Precomputed) or len(data.shape) != 2:
+    rows, _ = counted(weights, source.size)
+    if kernel._is_pairwise or len(source.shape) != 2:
         return ""
-    sizes = np.abs(expansions.training_diagonal(kernel, data, rows))
+    sizes = np.abs(_squared_norms(kernel, source, rows))
     if isinstance(kernel, VectorKernel) and np.ptp(sizes) == 0:
         # Under a stationary kernel, a large column swamps the distances.
-        sizes = expansions.training_diagonal(kernel := Linear(), data, rows)
+        sizes = _squared_norms(kernel := Linear(), source, rows)
     row = rows[sizes.argmax()]
-    block, least = (landmarks.rows_of(data, np.array([i])) for i in (row, rows[sizes.argmin()]))
+    block, least = (source.take(np.array([i])) for i in (row, rows[sizes.argmin()]))
     values, usual = _numbers(block), _numbers(least)
     suspects = np.argsort(-np.abs(values))[:_MOST_SUSPECTS]
     # A kernel may have been centred, and then a small number is no harmless one.
@@ -44,9 +71,13 @@ def large_column(estimator: KernelEstimator, data: Data, weights: np.ndarray | N
     column = min(without, key=without.__getitem__, default=None)
     if column is None or without[column] >= sizes.max() * (1 - 1e-9):
         return ""
-    names = vars(estimator).get("feature_names_in_")
     name = column if names is None else repr(str(names[column]))
     return f" Column {name} reaches {values[column]:.3g} (row {row})."
+
+
+def _squared_norms(kernel: Kernel, source: RowSource, rows: np.ndarray) -> np.ndarray:
+    parts = threads.spans(len(rows), _ROWS_AT_ONCE)
+    return np.concatenate([kernel._squared_norms(source.take(rows[part])) for part in parts])
 
 
 def _numbers(row: Data) -> np.ndarray:
@@ -66,5 +97,5 @@ def _diagonal_with(kernel: Kernel, row: Data, column: int, value: float) -> floa
         changed = row.toarray() if sparse.issparse(row) else row.copy()
         changed[0, column] = value
     with contextlib.suppress(ValueError):  # the value may be outside the kernel's domain
-        return abs(float(surrogates.diagonal(kernel, changed)[0]))
+        return abs(float(kernel._squared_norms(changed)[0]))
     return np.inf

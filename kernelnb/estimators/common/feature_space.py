@@ -14,12 +14,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from kernelnb.data import partitioned
-from kernelnb.data.dask_data import DaskData
-from kernelnb.data.forms import Data, read
+from kernelnb.data.sources import RowSource
 from kernelnb.engine import threads
 from kernelnb.engine.memory import memory_limit
-from kernelnb.estimators.common import landmarks, precision
+from kernelnb.estimators.common import precision
 from kernelnb.estimators.common.base import Training
 from kernelnb.estimators.common.targets import or_ones
 from kernelnb.kernels.base import Kernel
@@ -36,48 +34,42 @@ _CHEAP_FLOPS, _MOST_FLOPS, _MOST_UNKNOWNS = 5e9, 2e12, 6000
 _VALUES_PER_BLOCK, _CACHED_VALUES = 1 << 16, 1 << 22
 
 
-class _LocalFeatures:
-    """Of rows in memory or in a memory map."""
+def _total(source: RowSource, columns: tuple[np.ndarray, ...], job: tuple[Any, ...]) -> Any:
+    features, function, cache = job
+    tall = max(_VALUES_PER_BLOCK // features.width, 8 * features.width)
+    parts = threads.spans(source.size, min(tall, 1 + 8 * _CACHED_VALUES // features.width))
 
-    def __init__(self, features: FiniteMap, data: Data) -> None:
-        self.features, self.data = features, data
-        self.size, self.width = data.shape[0], features.width
-        self._cache: dict[int, np.ndarray] = {}
+    def block(part: slice) -> np.ndarray:
+        if cache is None:
+            return features(source.take(part))
+        if part.start not in cache:
+            cache[part.start] = features(source.take(part))
+        return cache[part.start]
+
+    def of_batch(batch: slice) -> Any:
+        # Features may call the user's functions, which stay on the user's thread.
+        tasks = [(block(p), *(column[p] for column in columns)) for p in parts[batch]]
+        return functools.reduce(operator.add, threads.run(lambda t: function(*t), tasks))
+
+    # The batches do not depend on the thread count, and so neither does the rounding.
+    return functools.reduce(operator.add, map(of_batch, threads.spans(len(parts), 8)))
+
+
+class _FeatureRows:
+    """The features of a source's rows, as a `Design` reads them."""
+
+    def __init__(self, features: FiniteMap, source: RowSource) -> None:
+        self.features, self.source = features, source
+        self.size, self.width = source.size, features.width
+        caches = source.is_local and self.size * self.width <= _CACHED_VALUES
+        self._cache: dict[int, np.ndarray] | None = {} if caches else None
 
     def take(self, rows: np.ndarray | slice) -> np.ndarray:
-        return self.features(landmarks.rows_of(self.data, rows))
-
-    def _block(self, part: slice) -> np.ndarray:
-        if self.size * self.width > _CACHED_VALUES:
-            return self.take(part)
-        if part.start not in self._cache:
-            self._cache[part.start] = self.take(part)
-        return self._cache[part.start]
+        return self.features(self.source.take(rows))
 
     def total(self, function: Callable[..., Any], *columns: np.ndarray) -> Any:
-        tall = max(_VALUES_PER_BLOCK // self.width, 8 * self.width)
-        parts = threads.spans(self.size, min(tall, 1 + 8 * _CACHED_VALUES // self.width))
-
-        def of_batch(batch: slice) -> Any:
-            # Features may call the user's functions, which stay on the user's thread.
-            tasks = [(self._block(p), *(column[p] for column in columns)) for p in parts[batch]]
-            return functools.reduce(operator.add, threads.run(lambda t: function(*t), tasks))
-
-        # The batches do not depend on the thread count, and so neither does the rounding.
-        return functools.reduce(operator.add, map(of_batch, threads.spans(len(parts), 8)))
-
-
-def _total_of_partition(
-    block: Any, start: int, columns: tuple[np.ndarray, ...], job: tuple[FiniteMap, Any]
-) -> Any:
-    features, function = job
-    return _LocalFeatures(features, read(block, features.kernel.reads)).total(function, *columns)
-
-
-class _DaskFeatures(_LocalFeatures):
-    def total(self, function: Callable[..., Any], *columns: np.ndarray) -> Any:
-        partitions = partitioned.Partitions(self.data.array, *columns)
-        return partitions.total(_total_of_partition, (self.features, function))
+        job = self.features, function, self._cache
+        return self.source.partitions(*columns).total(_total, job)
 
 
 class FeatureSpace:
@@ -85,8 +77,7 @@ class FeatureSpace:
 
     def __init__(self, features: FiniteMap, training: Training, outputs: int) -> None:
         self.kernel, self.width, self.outputs = features.kernel, features.width, outputs
-        kind = _DaskFeatures if isinstance(training.data, DaskData) else _LocalFeatures
-        self.rows = kind(features, training.data)
+        self.rows = _FeatureRows(features, training.source)
         self.weights = or_ones(training.weights, training.size)
 
     @classmethod
@@ -95,7 +86,7 @@ class FeatureSpace:
 
         `outputs` counts the functions that must be solved for together.
         """
-        features = finite_map(kernel, landmarks.rows_of(training.data, slice(1)))
+        features = finite_map(kernel, training.source.take(slice(1)))
         space = features and cls(features, training, outputs)
         return space if space and space._is_affordable else None
 
@@ -124,7 +115,7 @@ class FeatureSpace:
         """Whether an exact fit should skip the kernel matrix, rather than try it and check."""
         if self.is_narrow(narrow):
             return True
-        diagonal = self.kernel._bind(self.rows.data).diagonal()
+        diagonal = self.kernel._bind(self.rows.source.data).diagonal()
         if precision.rounding(diagonal, self.weights) <= precision.HARMLESS * penalty:
             return False
         # Without a penalty, the matrix's answer cannot be checked.

@@ -11,14 +11,14 @@ from sklearn.utils.validation import check_is_fitted
 from kernelnb.aliases import Seed
 from kernelnb.caller import warn
 from kernelnb.data.forms import Data
-from kernelnb.estimators.common import expansions, landmarks, passes, precision
+from kernelnb.estimators.common import expansions, precision
 from kernelnb.estimators.common.base import KernelEstimator, Training
 from kernelnb.estimators.common.feature_space import FeatureSpace
-from kernelnb.estimators.common.targets import or_ones
+from kernelnb.estimators.common.landmarks.features import LandmarkFeatures
+from kernelnb.estimators.common.targets import random_generator
 from kernelnb.exceptions import InvalidKernelWarning
 from kernelnb.kernels.rkhs import Anchors, RKHSFunction
 from kernelnb.solvers.design import LinearModel
-from kernelnb.solvers.landmarks.problem import LandmarkProblem
 from kernelnb.solvers.results import Fit
 from kernelnb.state import fields
 
@@ -39,6 +39,7 @@ class PenalisedModel(KernelEstimator):
     random_state: Seed
     rank: Any
     _anchors: Anchors
+    _fits_on_dask = True
 
     @property
     def X_fit_(self) -> Data:
@@ -54,32 +55,27 @@ class PenalisedModel(KernelEstimator):
         return expansions.functions(self._anchors, coefficients, primal=self._primal, names=names)
 
     def _start(self, X: Any, sample_weight: Any, rank: int | None) -> Training:
-        for name in ("landmark_indices_", "trace_error_"):
-            self.__dict__.pop(name, None)
-        if rank is not None:
-            return passes.start_fit(self, X, sample_weight)
-        training = self._start_fit(X, sample_weight)
-        self._anchors = Anchors.keep(self.kernel_, training.data)
+        training = self._start_fit(X, sample_weight, by_blocks=rank is not None)
+        if rank is None:
+            self._anchors = Anchors.keep(self.kernel_, training.data)
         return training
 
-    def _choose_landmarks(
-        self, training: Training, y: np.ndarray, rank: int
-    ) -> landmarks.Landmarks:
-        random = landmarks.random_generator(self.random_state)
-        chosen = landmarks.choose_landmarks(self, training, rank, random, y=y)
+    def _choose_landmarks(self, training: Training, y: np.ndarray, rank: int) -> LandmarkFeatures:
+        random = random_generator(self.random_state)
+        chosen = LandmarkFeatures(self.kernel_, training, rank, random, y=y, verbose=self.verbose)
         self._anchors, self.landmark_indices_ = chosen.anchors, chosen.rows
         self.trace_error_ = chosen.trace_error
         return chosen
 
     def _features_for_rank(
-        self, training: Training, chosen: landmarks.Landmarks, penalty: float, outputs: int = 1
+        self, training: Training, chosen: LandmarkFeatures, penalty: float, outputs: int = 1
     ) -> FeatureSpace | None:
         """The explicit features, if the model should be fitted on those and not on landmarks."""
         space = FeatureSpace.of(self.kernel_, training, outputs)
         if space and space.suits_landmarks(chosen.lower, self.rank):
             self.trace_error_ = 0.0
             return space
-        weight = or_ones(training.weights, training.size).sum()
+        weight = chosen.weights.sum()
         precision.check_landmarks(chosen.lower, min(self.rank, training.size), penalty / weight)
         return None
 
@@ -89,13 +85,6 @@ class PenalisedModel(KernelEstimator):
         if "landmark_indices_" in vars(self):
             return fit._replace(coefficients=space.on_rows(model.weights, self.landmark_indices_))
         return fit
-
-    def _landmark_problem(
-        self, training: Training, y: np.ndarray, chosen: landmarks.Landmarks, fit_intercept: bool
-    ) -> LandmarkProblem:
-        data, weights = training.data, or_ones(training.weights, training.size)
-        rows, cost = passes.rows_for(chosen.anchors, data, y, weights)
-        return LandmarkProblem(rows, chosen.lower, cost, weights.sum(), fit_intercept)
 
     def _warn_indefinite(self) -> None:
         warn(
@@ -121,6 +110,5 @@ class PenalisedModel(KernelEstimator):
         self.n_iter_ = max(fit.iterations, 1)
 
     def _scores(self, X: Any) -> np.ndarray:
-        data = landmarks.read_in_place(self, X)
-        values = expansions.values(self._anchors, self.dual_coef_, self._primal, data)
+        values = expansions.values(self._anchors, self.dual_coef_, self._primal, self._open(X))
         return values + self.intercept_

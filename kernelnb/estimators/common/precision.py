@@ -1,4 +1,4 @@
-"""Noticing that rounding has hidden a fit's answer, and saying why.
+"""Noticing that rounding has hidden a fit's answer.
 
 A kernel value of 1e18 is known only to about 100. Whatever the other columns add to it is lost,
 and no solver that starts from such values can recover it.
@@ -6,20 +6,14 @@ and no solver that starts from such values can recover it.
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from kernelnb.data.forms import Data
 from kernelnb.engine.operators.gram import Gram
 from kernelnb.engine.symbols import Dot
-from kernelnb.estimators.common.base import KernelEstimator
-from kernelnb.estimators.common.diagnosis import large_column
 from kernelnb.estimators.common.targets import or_ones
 from kernelnb.kernels.base import Kernel
-from kernelnb.kernels.external import Precomputed
 from kernelnb.solvers.logistic.log_loss import LogLoss
 from kernelnb.solvers.results import Fit, PrecisionError
 
@@ -108,37 +102,7 @@ def check_components(
     kernel: Kernel, diagonal: np.ndarray, eigenvalues: np.ndarray, floor: float
 ) -> None:
     """Raise if huge dot products, rather than a low rank, may be why an eigenvalue is near 0."""
-    if isinstance(kernel, Precomputed) or _EPSILON * np.abs(diagonal).max() < HARMLESS:
+    if _EPSILON * np.abs(diagonal).max() < HARMLESS:
         return
     if kernel.trace().expression.has(Dot):
         require(floor <= TOLERABLE * eigenvalues)
-
-
-def _explanation(estimator: KernelEstimator, data: Data, weights: np.ndarray | None) -> str:
-    start = f"{type(estimator).__name__} cannot fit this in float64: rounding hides the answer."
-    if isinstance(estimator.kernel_, Precomputed):
-        return (
-            f"{start} The precomputed matrix reaches {abs(data.diagonal()).max():.3g}. Scale the "
-            "columns that it was computed from, pass the kernel itself, or raise the penalty."
-        )
-    if column := large_column(estimator, data, weights):
-        return (
-            f"{start}{column} Under this kernel it swamps the rest. Scale the columns, say with "
-            "StandardScaler, and replace codes for missing values; or lower the kernel's scale or "
-            "degree."
-        )
-    return (
-        f"{start} The values of {estimator.kernel_!r} are too large. Scale the data, or normalise "
-        "the kernel."
-    )
-
-
-@contextlib.contextmanager
-def explaining(
-    estimator: KernelEstimator, data: Data, weights: np.ndarray | None = None
-) -> Iterator[None]:
-    """Turn a solver's failed check into an error that names the cause and the remedy."""
-    try:
-        yield
-    except PrecisionError:
-        raise ValueError(_explanation(estimator, data, weights)) from None

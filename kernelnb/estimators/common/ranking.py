@@ -30,7 +30,6 @@ from kernelnb.kernels.distances import (
     summands,
     whole_exponent,
 )
-from kernelnb.kernels.external import Precomputed
 from kernelnb.kernels.feature_maps.forms import rows_needed
 from kernelnb.kernels.trace import program_of
 from kernelnb.solvers.neighbors.nearest import nearest
@@ -44,8 +43,6 @@ _ROWS_TO_MEASURE = 64
 
 def for_ranking(kernel: Kernel) -> Kernel:
     """What to search for neighbours with. `distances` translates back."""
-    if isinstance(kernel, Precomputed):
-        return kernel
     k, rules = surrogates.expression_and_rules(kernel)
     if is_decay(k):
         return surrogates.Exponent(kernel)

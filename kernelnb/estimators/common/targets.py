@@ -1,9 +1,9 @@
-"""Checking labels, regression targets and sample weights."""
+"""Checking labels, regression targets, sample weights and seeds."""
 
 from typing import Any
 
 import numpy as np
-from sklearn.utils import assert_all_finite, check_array, column_or_1d
+from sklearn.utils import assert_all_finite, check_array, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from kernelnb.data.forms import refuse_masked
@@ -48,6 +48,10 @@ def read_weights(sample_weight: Any, size: int) -> np.ndarray | None:
     if not weights.any():
         raise ValueError("Sample weights must contain at least one non-zero number.")
     return weights
+
+
+def random_generator(random_state: Any) -> np.random.Generator:
+    return np.random.default_rng(check_random_state(random_state).randint(2**31 - 1))
 
 
 def or_ones(weights: np.ndarray | None, size: int) -> np.ndarray:

@@ -15,12 +15,13 @@ from sklearn.utils.validation import check_is_fitted
 from kernelnb import checks
 from kernelnb.caller import warn
 from kernelnb.data.forms import Data, Frame
+from kernelnb.data.sources import RowSource
 from kernelnb.estimators.common import expansions
 from kernelnb.estimators.common.base import KernelEstimator
 from kernelnb.estimators.common.diagnosis import large_column
-from kernelnb.kernels.external import Precomputed
 from kernelnb.kernels.feature_maps.finite import FeatureWeights, finite_map
 from kernelnb.kernels.rkhs import Anchors, RKHSFunction
+from kernelnb.kernels.validity import report_negative_curvature
 from kernelnb.kernels.vector import Linear
 from kernelnb.progress import progress
 from kernelnb.solvers.svm.problem import Problem, Solution, Status, Unbounded
@@ -52,6 +53,10 @@ class SupportVectorMachine(KernelEstimator):
         **fields.values("n_support_", "shape_fit_", "n_iter_"),
         **fields.values("dual_objective_", "kkt_gap_", "fit_status_"),
     }
+    _survives_refit = (
+        *KernelEstimator._survives_refit,
+        *("shape_fit_", "support_", "_coefficients", "classes_"),
+    )
     _checks = {
         "tol": checks.positive,
         "cache_size": checks.positive,
@@ -112,7 +117,7 @@ class SupportVectorMachine(KernelEstimator):
         status = max(solution.status for solution in solutions)
         self.fit_status_ = int(status != Status.CONVERGED)
         if any(solution.concave for solution in solutions):
-            self._report_negative_curvature()
+            report_negative_curvature(self.kernel_)
         if not self.fit_status_:
             return
         name, gap = type(self).__name__, self.kkt_gap_
@@ -121,13 +126,17 @@ class SupportVectorMachine(KernelEstimator):
         if status == Status.LOST:
             raise ValueError(
                 f"{stop}: the problem is too badly scaled to solve in float64."
-                f"{large_column(self, data, weights)} Replace any codes "
+                f"{self._large_column(data, weights)} Replace any codes "
                 f"for missing values and scale {scale}"
             )
         remedy = (
             ". Raise max_iter" if status == Status.OUT_OF_STEPS else ", for rounding. Raise tol"
         )
         warn(f"{stop}{remedy}, scale {scale}", ConvergenceWarning)
+
+    def _large_column(self, data: Data, weights: np.ndarray | None) -> str:
+        names = vars(self).get("feature_names_in_")
+        return large_column(self.kernel_, RowSource(data), weights, names)
 
     def _keep_support(self, data: Data, support: np.ndarray, coefficients: np.ndarray) -> None:
         self.support_ = support.astype(np.int32)
@@ -178,7 +187,7 @@ class SupportVectorMachine(KernelEstimator):
         """The training rows that the model keeps. Empty for a precomputed kernel."""
         check_is_fitted(self, "support_")
         points = self._anchors.points
-        if isinstance(self.kernel_, Precomputed):
+        if self.kernel_._is_pairwise:
             return np.empty((0, 0))
         return np.asarray(points) if isinstance(points, Frame) else self._like_input(points)
 

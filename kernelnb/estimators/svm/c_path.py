@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from kernelnb.data.forms import Data
+from kernelnb.data.sources import RowSource
 from kernelnb.estimators.common.labels import Labelled
 from kernelnb.estimators.svc import SVC
 from kernelnb.estimators.svm.pair_fits import solve_pairs
@@ -68,7 +69,7 @@ class Fold:
         self, template: SVC, X: Any, data: Data, weights: np.ndarray, shared: SharedTrainer
     ) -> None:
         self.model, self.data = _FoldModel(**template.get_params(deep=False)), data
-        _, self.weights = self.model._start_fit(X, weights, data)
+        _, self.weights = self.model._start_fit(X, weights, source=RowSource(data))
         self.trainer = shared.take(self.model, data)
 
     def fit_path(self, y: Any, Cs: np.ndarray, X_test: Any, test: np.ndarray) -> Iterator[SVC]:

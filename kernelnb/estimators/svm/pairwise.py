@@ -79,7 +79,8 @@ class PairwiseClassifier(ClassifierMixin, SupportVectorMachine):
     def fit(self, X: Rows, y: Targets, sample_weight: Weights = None) -> Self:
         """Fit the model. A weight of 2 is the same as repeating a row, and 0 as dropping it."""
         parameters = self._checked()
-        data, weights = self._start_fit(X, sample_weight)
+        source, weights = self._start_fit(X, sample_weight)
+        data = source.data
         labelled = Labelled(y, data.shape[0], weights, self.class_weight)
         self._check_classes(labelled)
         previous = self._previous_by_row(data.shape[0])

@@ -17,7 +17,6 @@ from kernelnb.engine.compiler.program import PAIR
 from kernelnb.engine.operators.gram import require_finite
 from kernelnb.engine.symbols import Dot
 from kernelnb.kernels.base import Kernel
-from kernelnb.kernels.external import CallableKernel, Precomputed
 from kernelnb.kernels.feature_maps import forms
 from kernelnb.kernels.feature_maps.blocks import Block
 from kernelnb.kernels.feature_maps.builder import FeatureBuilder
@@ -70,8 +69,6 @@ def _is_polynomial_in_dots(expression: sympy.Expr) -> bool:
 
 def finite_map(kernel: Kernel, data: Data) -> FiniteMap | None:
     """The kernel's features for rows like these, if they are finite and the same for all data."""
-    if isinstance(kernel, Precomputed | CallableKernel):
-        return None
     if not _is_polynomial_in_dots(kernel.trace().expression):
         return None
     try:

@@ -1,0 +1,1 @@
+"""What every `rank=` shares: choosing landmarks, and reading all rows against them."""
