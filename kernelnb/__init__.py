@@ -10,7 +10,9 @@ moved.install()
 # To export a name, import it here and list it in `__all__`. It loads on first use.
 if TYPE_CHECKING:
     from kernelnb import exceptions as exceptions
+    from kernelnb import extend as extend
     from kernelnb import plot as plot
+    from kernelnb import testing as testing
     from kernelnb import verify as verify
     from kernelnb.engine.threads import thread_limit
     from kernelnb.estimators.discriminant import KernelDiscriminantAnalysis

@@ -129,7 +129,24 @@ def thread_count() -> int:
 
 @contextlib.contextmanager
 def thread_limit(count: int) -> Iterator[None]:
-    """Within the `with` block, kernelnb uses `count` threads for calls from this thread."""
+    """Within the `with` block, kernelnb uses `count` threads for calls from this thread.
+
+    Parameters
+    ----------
+    count : int
+        The number of threads, at least 1.
+
+    Returns
+    -------
+    context manager
+        On leaving it, the earlier limit applies again.
+
+    Examples
+    --------
+    >>> import kernelnb as kn
+    >>> with kn.thread_limit(1):
+    ...     matrix = kn.RBF()([[0], [1]])
+    """
     if not isinstance(count, Integral) or count < 1:
         raise ValueError(f"The thread count must be a positive integer; got {count!r}.")
     token = _limit.set(int(count))

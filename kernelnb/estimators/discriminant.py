@@ -14,6 +14,7 @@ from kernelnb.aliases import Gamma, KernelLike, Numbers, Rows, Targets, Weights
 from kernelnb.caller import warn
 from kernelnb.data.partitioned import row_wise
 from kernelnb.data.sources import RowSource
+from kernelnb.docstrings import documented, entries
 from kernelnb.engine.operators.caching import for_reuse
 from kernelnb.engine.operators.gram import Gram
 from kernelnb.engine.operators.wrappers import select
@@ -31,14 +32,56 @@ from kernelnb.solvers.ridge.on_features import solve_feature_ridge
 from kernelnb.state import fields
 
 
+@documented(entries.CLASSIFIER)
 class KernelDiscriminantAnalysis(
     ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, KernelEstimator
 ):
-    """The directions w that maximise wᵀ S_between w / (wᵀ S_within w + `alpha` ‖w‖²).
+    """Fisher's discriminant in the kernel's feature space, as a classifier and a transformer.
 
-    `transform` gives the first `n_components` of them, of at most one fewer than the classes, each
+    It finds the directions w that maximise wᵀ S_between w / (wᵀ S_within w + `alpha` ‖w‖²), each
     with unit penalised variance within classes. Predictions use them all, and treat the classes as
-    Gaussians with that covariance and the odds `priors`; by default, their shares of the data.
+    Gaussians with that covariance.
+
+    Parameters
+    ----------
+    n_components : int or None, default=None
+        How many directions `transform` gives, at most one fewer than the classes. None is all.
+    alpha : float, default=1.0
+        The penalty, above 0.
+    kernel, gamma, degree, coef0
+    priors : array-like of shape (n_classes,) or None, default=None
+        The classes' odds, each above 0. None is their fractions of the data.
+    verbose
+
+    Attributes
+    ----------
+    dual_coef_ : ndarray of shape (n_rows, n_directions)
+        The coefficient of each training row of positive weight in each direction.
+    centroids_ : ndarray of shape (n_classes, n_directions)
+        Each class's mean along the directions.
+    explained_variance_ratio_ : ndarray of shape (n_components,)
+        Each component's fraction of the scatter between classes.
+    priors_ : ndarray of shape (n_classes,)
+        The classes' probabilities before a row is seen.
+    functions_ : list of RKHSFunction
+        The discriminants. A column of `transform` is one of them less its training mean.
+    classes_, kernel_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> import kernelnb as kn
+    >>> X, y = [[-2], [-1], [0], [1], [2]], ["out", "in", "in", "in", "out"]
+    >>> model = kn.KernelDiscriminantAnalysis(gamma=1).fit(X, y)
+    >>> model.transform(X).shape
+    (5, 1)
+    >>> model.predict([[0.5], [2.2]]).tolist()
+    ['in', 'out']
+    >>> model.predict_proba([[0.5]]).round(2)
+    array([[0.94, 0.06]])
+    >>> model.predict_log_proba([[0.5]]).round(1)
+    array([[-0.1, -2.7]])
+    >>> model.decision_function([[0.5]]).round(1)
+    array([-2.7])
     """
 
     _saved_state = {
@@ -81,7 +124,16 @@ class KernelDiscriminantAnalysis(
 
     @atomic
     def fit(self, X: Rows, y: Targets, sample_weight: Weights = None) -> Self:
-        """Fit the model. A weight of 2 is the same as repeating a row, and 0 as dropping it."""
+        """Find the directions, and the classes' means along them.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+
+        Returns
+        -------
+        self
+        """
         parameters = self._checked()
         wanted, priors = parameters["n_components"], parameters["priors"]
         source, given_weights = self._start_fit(X, sample_weight)
@@ -152,26 +204,75 @@ class KernelDiscriminantAnalysis(
 
     @row_wise
     def transform(self, X: Rows) -> np.ndarray:
-        """The discriminants' values, which have mean 0 on the training data."""
+        """The discriminants' values, which have mean 0 on the training data.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+            A column for each direction, the most discriminating first.
+        """
         return self._project(X)[:, : self._n_features_out]
 
     @row_wise
     def decision_function(self, X: Rows) -> np.ndarray:
-        """The log-odds of the second of two classes, or a column of scores for each of more."""
+        """The log-odds of the second of two classes, or a column of scores for each of more.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        scores
+        """
         scores = self._scores(X)
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
     @row_wise
     def predict(self, X: Rows) -> np.ndarray:
+        """The most probable class of each row.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        labels
+        """
         best = self._scores(X).argmax(axis=1)
         return self.classes_[best]
 
     @row_wise
     def predict_proba(self, X: Rows) -> np.ndarray:
+        """The probability of each class, for each row.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        probabilities
+        """
         return special.softmax(self._scores(X), axis=1)
 
     @row_wise
     def predict_log_proba(self, X: Rows) -> np.ndarray:
+        """The logarithm of `predict_proba`, finite even where that rounds to 0.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        log_probabilities
+        """
         return special.log_softmax(self._scores(X), axis=1)
 
     @property

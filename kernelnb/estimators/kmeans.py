@@ -15,6 +15,7 @@ from kernelnb.caller import warn
 from kernelnb.data.forms import Data
 from kernelnb.data.partitioned import row_wise
 from kernelnb.data.sources import RowSource
+from kernelnb.docstrings import documented, entries
 from kernelnb.engine import threads
 from kernelnb.engine.memory import require_memory
 from kernelnb.estimators.common import cluster_spaces, expansions
@@ -41,15 +42,58 @@ def _check_init(name: str, value: Any) -> Any:
     return checks.each(checks.whole(0))(name, value)
 
 
+@documented(entries.UNSUPERVISED)
 class KernelKMeans(
     ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, KernelEstimator
 ):
     """Lloyd's k-means on φ(x), keeping the least `inertia_` of `n_init` runs.
 
-    `init` is "k-means++", "random", or the indices of one training row per cluster. A run ends when
-    no row moves, or when a step lowers its inertia by at most the share `tol`. An empty cluster
-    takes the row that is farthest from its centre. With `rank=m`, centres lie in the span of m
-    landmarks.
+    An empty cluster takes the row that is farthest from its centre. With a `rank`, centres lie in
+    the span of the landmarks.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+        The number of clusters.
+    kernel, gamma, degree, coef0
+    init : "k-means++", "random" or array-like of shape (n_clusters,), default="k-means++"
+        How a run's first centres are drawn from the training rows, or the indices of those rows.
+    n_init : int, default=10
+        The number of runs. With indices as `init`, there is one.
+    max_iter : int, default=300
+        The most steps in a run.
+    tol : float, default=0.0
+        A run ends when no row moves, or when a step lowers its inertia by at most this fraction.
+    rank
+    random_state : int, RandomState or None, default=None
+        Seeds the first centres, and the choice of landmarks.
+    verbose
+
+    Attributes
+    ----------
+    labels_ : ndarray of shape (n_samples,)
+        The cluster of each training row.
+    inertia_ : float
+        The weighted sum of the rows' squared distances to their centres, in feature space.
+    dual_coef_ : ndarray of shape (n_rows, n_clusters)
+        The coefficient in each centre of each row that the model keeps.
+    functions_ : list of RKHSFunction
+        The centres, as members of the kernel's Hilbert space.
+    n_iter_ : int
+        The number of steps in the best run.
+    landmark_indices_, trace_error_, kernel_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> import kernelnb as kn
+    >>> X = ["banana", "bandana", "cherry", "sherry"]
+    >>> model = kn.KernelKMeans(2, kernel=kn.Spectrum(2), init=[0, 2]).fit(X)
+    >>> model.labels_.tolist(), model.predict(["berry"]).tolist()
+    ([0, 0, 1, 1], [1])
+    >>> model.transform(["berry"]).round(2)
+    array([[1.38, 0.75]])
+    >>> round(model.score(X), 2)
+    -0.38
     """
 
     _saved_state = {
@@ -102,7 +146,16 @@ class KernelKMeans(
 
     @atomic
     def fit(self, X: Rows, y: Targets | None = None, sample_weight: Weights = None) -> Self:
-        """Fit the model. A row of weight 0 gets a label, and has no other effect."""
+        """Find the clusters. A row of weight 0 gets a label, and has no other effect.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+
+        Returns
+        -------
+        self
+        """
         parameters = self._checked()
         count, init, rank = parameters["n_clusters"], parameters["init"], parameters["rank"]
         training = self._start_fit(X, sample_weight, by_blocks=bool(rank))
@@ -251,17 +304,47 @@ class KernelKMeans(
 
     @row_wise
     def predict(self, X: Rows) -> np.ndarray:
-        """The nearest centre."""
+        """The nearest centre.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The number of each row's cluster.
+        """
         labels = [self._scores(block).argmin(axis=1) for _, block in self._open(X).blocks()]
         return np.concatenate(labels, dtype=np.int32)
 
     @row_wise
     def transform(self, X: Rows) -> np.ndarray:
-        """The distance to each centre, in feature space."""
+        """The distance to each centre, in feature space.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_clusters)
+            A column for each cluster.
+        """
         return np.sqrt(self._squared_distances(X))
 
     def score(self, X: Rows, y: Targets | None = None, sample_weight: Weights = None) -> float:
-        """Minus the inertia of X about the fitted centres."""
+        """Minus the inertia of X about the fitted centres.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+
+        Returns
+        -------
+        float
+            At most 0, and higher for a better fit.
+        """
         squares = self._squared_distances(X).min(axis=1)
         return -float(or_ones(read_weights(sample_weight, len(squares)), len(squares)) @ squares)
 

@@ -11,6 +11,7 @@ from sklearn.base import ClassifierMixin
 from kernelnb import checks
 from kernelnb.aliases import ClassWeight, Gamma, KernelLike, Rows, Seed, Targets, Weights
 from kernelnb.data.partitioned import gathered, row_wise
+from kernelnb.docstrings import documented, entries
 from kernelnb.estimators.common import precision
 from kernelnb.estimators.common.base import Training, atomic
 from kernelnb.estimators.common.feature_space import FeatureSpace, solve_exactly
@@ -28,29 +29,52 @@ from kernelnb.state import fields
 _FEW_ROWS, _TIGHT_TOL, _TOL = 2000, 1e-8, 1e-5
 
 
+@documented(entries.CLASSIFIER)
 class KernelLogisticRegression(ClassifierMixin, PenalisedModel):
     """Minimises C Σ wᵢ logloss(yᵢ, f(xᵢ) + b) + ½ ‖f‖², as `LogisticRegression` does on features.
 
     Two classes have one function f. More have one each, and their probabilities are the softmax.
 
+    With a `rank`, X may be a Dask array.
+
     Parameters
     ----------
-    C : the inverse of the penalty, above 0.
-    fit_intercept : whether to fit the unpenalised b, which is otherwise 0.
-    class_weight : None, "balanced", or a dict from label to weight.
-    rank : None for the exact model, or the most landmarks that f may rest on. With a rank, X may
-        be a memory map or a Dask array.
-    tol : the fit stops when it expects to lower the objective by less than tol² of its value.
-        None is 1e-8 up to 2,000 rows, and 1e-5 beyond.
-    max_iter : the most iterations. Each is one product with the kernel matrix.
-    random_state : seeds the choice of landmarks. The exact model does not use it.
-    verbose : whether to show a progress bar.
+    C : float, default=1.0
+        The inverse of the penalty, above 0.
+    kernel, gamma, degree, coef0, fit_intercept, class_weight, rank
+    tol : float or None, default=None
+        The fit stops when it expects to lower the objective by less than tol² of its value. None is
+        1e-8 up to 2,000 rows, and 1e-5 beyond.
+    max_iter : int, default=1000
+        The most iterations. Each is one product with the kernel matrix.
+    random_state, verbose
 
     Attributes
     ----------
-    dual_coef_ : a row for each row of `X_fit_`, and a column for each function.
-    classes_, X_fit_, intercept_, functions_, kernel_, n_iter_; and with a rank,
-    landmark_indices_ and trace_error_.
+    dual_coef_ : ndarray of shape (n_rows, n_functions)
+        The coefficient of each row of `X_fit_` in each function.
+    intercept_ : ndarray of shape (n_functions,)
+        The b of each function.
+    functions_ : list of RKHSFunction
+        The fitted functions, without their intercepts.
+    n_iter_ : int
+        The number of iterations.
+    classes_, X_fit_, landmark_indices_, trace_error_
+    kernel_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> import kernelnb as kn
+    >>> X, y = [[-2], [-1], [0], [1], [2]], ["out", "in", "in", "in", "out"]
+    >>> model = kn.KernelLogisticRegression(C=10, gamma=1).fit(X, y)
+    >>> model.predict([[0.5], [2.2]]).tolist()
+    ['in', 'out']
+    >>> model.predict_proba([[0.5]]).round(2)
+    array([[0.9, 0.1]])
+    >>> model.predict_log_proba([[0.5]]).round(1)
+    array([[-0.1, -2.3]])
+    >>> model.decision_function([[0.5]]).round(1)
+    array([-2.2])
     """
 
     _saved_state = fields.CLASSES
@@ -94,7 +118,16 @@ class KernelLogisticRegression(ClassifierMixin, PenalisedModel):
 
     @atomic
     def fit(self, X: Rows, y: Targets, sample_weight: Weights = None) -> Self:
-        """y has one label for each row."""
+        """Minimise the penalised log loss.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+
+        Returns
+        -------
+        self
+        """
         given = self._checked()
         rank, fit_intercept, penalty = given["rank"], given["fit_intercept"], 1 / given["C"]
         source, weights = self._start(X, sample_weight, rank)
@@ -135,22 +168,58 @@ class KernelLogisticRegression(ClassifierMixin, PenalisedModel):
 
     @row_wise
     def decision_function(self, X: Rows) -> np.ndarray:
-        """The log-odds of the second of two classes, or a column of scores for each of more."""
+        """The log-odds of the second of two classes, or a column of scores for each of more.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        scores
+        """
         scores = self._scores(X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     @row_wise
     def predict(self, X: Rows) -> np.ndarray:
-        """The most probable class of each row."""
+        """The most probable class of each row.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        labels
+        """
         best = with_reference(self._scores(X)).argmax(axis=1)
         return self.classes_[best]
 
     @row_wise
     def predict_proba(self, X: Rows) -> np.ndarray:
-        """A column of probabilities for each of `classes_`."""
+        """The probability of each class, for each row.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        probabilities
+        """
         return special.softmax(with_reference(self._scores(X)), axis=1)
 
     @row_wise
     def predict_log_proba(self, X: Rows) -> np.ndarray:
-        """The logarithm of `predict_proba`, finite even where that rounds to 0."""
+        """The logarithm of `predict_proba`, finite even where that rounds to 0.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        log_probabilities
+        """
         return special.log_softmax(with_reference(self._scores(X)), axis=1)

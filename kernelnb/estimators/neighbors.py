@@ -16,6 +16,7 @@ from kernelnb.aliases import Gamma, KernelLike, Rows, Targets
 from kernelnb.data.forms import Data
 from kernelnb.data.partitioned import row_wise
 from kernelnb.data.sources import RowSource
+from kernelnb.docstrings import documented, entries
 from kernelnb.estimators.common import ranking
 from kernelnb.estimators.common.base import KernelEstimator, atomic
 from kernelnb.estimators.common.targets import read_labels, read_targets
@@ -104,7 +105,29 @@ class _KernelNeighbors(KernelEstimator):
     ) -> Any:
         """The distances to each row's nearest training rows, and their indices, nearest first.
 
-        Without X, the rows are the training rows, and none is its own neighbour.
+        Parameters
+        ----------
+        X : array-like, sparse matrix, data frame, sequence or None, default=None
+            The rows to find neighbours for. None is the training rows, none being its own
+            neighbour.
+        n_neighbors : int or None, default=None
+            How many to find. None is the estimator's `n_neighbors`.
+        return_distance : bool, default=True
+            Whether to return the distances as well as the indices.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_samples, n_neighbors)
+            Distances in feature space. Only with `return_distance`.
+        indices : ndarray of shape (n_samples, n_neighbors)
+            The neighbours' places among the training rows.
+
+        Examples
+        --------
+        >>> import kernelnb as kn
+        >>> X, y = [[0], [1], [5]], [0, 1, 2]
+        >>> kn.KernelNeighborsRegressor(2, kernel="linear").fit(X, y).kneighbors([[4]])
+        (array([[1., 3.]]), array([[2, 1]]))
         """
         check_is_fitted(self)
         wanted = self.n_neighbors if n_neighbors is None else n_neighbors
@@ -135,7 +158,33 @@ class _KernelNeighbors(KernelEstimator):
         n_neighbors: int | None = None,
         mode: Literal["connectivity", "distance"] = "connectivity",
     ) -> sparse.csr_array:
-        """`kneighbors` as a sparse matrix of ones or, if `mode="distance"`, of distances."""
+        """`kneighbors` as a sparse matrix of ones or, if `mode="distance"`, of distances.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix, data frame, sequence or None, default=None
+            The rows to find neighbours for. None is the training rows, none being its own
+            neighbour.
+        n_neighbors : int or None, default=None
+            How many to find. None is the estimator's `n_neighbors`.
+        mode : "connectivity" or "distance", default="connectivity"
+            Whether a neighbour's entry is 1 or its distance.
+
+        Returns
+        -------
+        csr_array of shape (n_samples, n_samples_fit)
+            A column for each training row.
+
+        Examples
+        --------
+        >>> import kernelnb as kn
+        >>> X, y = [[0], [1], [5]], [0, 1, 2]
+        >>> model = kn.KernelNeighborsRegressor(1, kernel="linear").fit(X, y)
+        >>> model.kneighbors_graph(mode="distance").toarray()
+        array([[0., 1., 0.],
+               [1., 0., 0.],
+               [0., 4., 0.]])
+        """
         if checks.one_of("connectivity", "distance")("mode", mode) == "distance":
             values, rows = self.kneighbors(X, n_neighbors)
         else:
@@ -169,22 +218,60 @@ class _KernelNeighbors(KernelEstimator):
         return votes / votes.sum(axis=1, keepdims=True), rows
 
 
+@documented(entries.NEIGHBORS, entries.CLASSIFIER)
 class KernelNeighborsClassifier(ClassifierMixin, _KernelNeighbors):
     """A vote among the `n_neighbors` training rows that are nearest in the kernel's feature space.
 
-    `weights` is "uniform", "distance" (the inverse of it), or a function of the distances. Of rows
-    at the same distance, the earlier is nearer.
+    Of rows at the same distance, the earlier is nearer.
+
+    Parameters
+    ----------
+    n_neighbors, weights, kernel, gamma, degree, coef0, verbose
+
+    Attributes
+    ----------
+    classes_, n_samples_fit_, kernel_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> import kernelnb as kn
+    >>> X, y = ["banana", "bandana", "cherry", "sherry"], [0, 0, 1, 1]
+    >>> model = kn.KernelNeighborsClassifier(3, kernel=kn.Spectrum(2)).fit(X, y)
+    >>> model.predict(["berry"])
+    array([1])
+    >>> model.predict_proba(["berry"]).round(2)
+    array([[0.33, 0.67]])
     """
 
     _saved_state = {**fields.CLASSES, "_codes": fields.integers("anchors", below="classes")}
 
     @atomic
     def fit(self, X: Rows, y: Targets) -> Self:
+        """Store the training rows and their labels.
+
+        Parameters
+        ----------
+        X, y
+
+        Returns
+        -------
+        self
+        """
         self.classes_, self._codes = read_labels(y, self._keep_rows(X), fewest_classes=1)
         return self
 
     @row_wise
     def predict_proba(self, X: Rows) -> np.ndarray:
+        """Each class's fraction of the neighbours' vote.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        probabilities
+        """
         votes, rows = self._votes(X)
         shape = len(rows), len(self.classes_)
         cells = np.arange(shape[0])[:, None] * shape[1] + self._codes[rows]
@@ -192,25 +279,72 @@ class KernelNeighborsClassifier(ClassifierMixin, _KernelNeighbors):
 
     @row_wise
     def predict(self, X: Rows) -> np.ndarray:
+        """The class that gets most of the neighbours' vote; in a tie, the first.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        labels
+        """
         winners = self.predict_proba(X).argmax(axis=1)
         return self.classes_[winners]
 
 
+@documented(entries.NEIGHBORS, entries.REGRESSOR)
 class KernelNeighborsRegressor(RegressorMixin, _KernelNeighbors):
     """The mean target of the `n_neighbors` training rows nearest in the kernel's feature space.
 
-    The parameters are those of `KernelNeighborsClassifier`. y may have several columns.
+    Of rows at the same distance, the earlier is nearer.
+
+    Parameters
+    ----------
+    n_neighbors, weights, kernel, gamma, degree, coef0, verbose
+
+    Attributes
+    ----------
+    n_samples_fit_, kernel_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> import kernelnb as kn
+    >>> X, y = [{"a", "b"}, {"a", "b", "c"}, {"d"}], [1, 2, 10]
+    >>> model = kn.KernelNeighborsRegressor(2, kernel=kn.Subset().normalized()).fit(X, y)
+    >>> model.predict([{"a", "b"}])
+    array([1.5])
     """
 
     _saved_state = {"_targets": fields.floats("anchors", ...)}
 
     @atomic
     def fit(self, X: Rows, y: Targets) -> Self:
+        """Store the training rows and their targets.
+
+        Parameters
+        ----------
+        X, y
+
+        Returns
+        -------
+        self
+        """
         self._targets = read_targets(y, self._keep_rows(X), multi_output=True).copy()
         return self
 
     @row_wise
     def predict(self, X: Rows) -> np.ndarray:
+        """The weighted mean of the neighbours' targets.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        predictions
+        """
         return self._graph(*self._votes(X)) @ self._targets
 
     def __sklearn_tags__(self) -> Any:

@@ -15,6 +15,7 @@ from kernelnb.caller import warn
 from kernelnb.data.forms import Data
 from kernelnb.data.partitioned import row_wise
 from kernelnb.data.sources import RowSource
+from kernelnb.docstrings import documented, entries
 from kernelnb.engine import threads
 from kernelnb.engine.memory import require_memory
 from kernelnb.engine.symbols import Dot
@@ -63,13 +64,56 @@ def _pivoted_map(chosen: LandmarkFeatures, count: int) -> tuple[np.ndarray, np.n
     return np.concatenate([rows, spare]), inverse
 
 
+@documented(entries.UNSUPERVISED, entries.PAIR_CALLABLE)
 class Nystroem(FeatureTransformer):
     """Projects φ(x) onto the span of `n_components` training rows, the landmarks.
 
-    The parameters are scikit-learn's, with `landmarks` and `verbose`. "pivoted" draws each landmark
-    in proportion to what the earlier ones leave unexplained; "uniform" draws those that
-    scikit-learn does. A kernel that is not positive semidefinite gets uniform ones in either case.
-    `trace_error_` is the share of the kernel matrix's trace that the features miss.
+    The features' dot products approximate the kernel. It takes the place of
+    `sklearn.kernel_approximation.Nystroem`.
+
+    Parameters
+    ----------
+    kernel
+    n_components : int, default=100
+        The number of landmarks, and so of features. It is cut to the number of rows.
+    gamma
+    coef0 : float or None, default=None
+        The constant term of the "poly" and "sigmoid" kernels. None is 1.
+    degree : float or None, default=None
+        The power of the "poly" kernel. None is 3.
+    kernel_params
+    landmarks : "pivoted" or "uniform", default="pivoted"
+        "pivoted" draws each landmark in proportion to what the earlier ones leave unexplained;
+        "uniform" draws those that scikit-learn does. A kernel that is not positive semidefinite
+        gets uniform ones in either case.
+    random_state : int, RandomState or None, default=None
+        Seeds the choice of landmarks.
+    n_jobs, verbose
+
+    Attributes
+    ----------
+    components_ : array-like
+        The landmarks.
+    component_indices_ : ndarray of shape (n_components,)
+        Which training rows they are.
+    normalization_ : ndarray of shape (n_components, n_components)
+        The features are `kernel_(X, components_) @ normalization_.T`.
+    trace_error_ : float
+        The fraction of the kernel matrix's trace that the features miss.
+    functions_ : list of RKHSFunction
+        One function for each feature. Those that are not 0 are orthonormal.
+    kernel_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import kernelnb as kn
+    >>> X, kernel = np.linspace(0, 3, 100)[:, None], kn.RBF(1)
+    >>> features = kn.Nystroem(kernel, 15, random_state=0).fit_transform(X)
+    >>> np.allclose(features @ features.T, kernel(X), atol=1e-4)
+    True
+    >>> kn.Nystroem(kernel, 5, random_state=0).fit(X).transform([[0.5]]).shape
+    (1, 5)
     """
 
     _saved_state = {
@@ -107,13 +151,33 @@ class Nystroem(FeatureTransformer):
 
     @atomic
     def fit(self, X: Rows, y: Targets | None = None) -> Self:
+        """Choose the landmarks, and find the map onto their span.
+
+        Parameters
+        ----------
+        X, y
+
+        Returns
+        -------
+        self
+        """
         source, _, error = self._fit_map(X)
         self.trace_error_ = self._trace_error(source) if error is None else error
         return self
 
     @atomic
     def fit_transform(self, X: Rows, y: Targets | None = None) -> np.ndarray:
-        """As `fit` and then `transform`, but the two share their work."""
+        """As `fit` and then `transform`, but the two share their work.
+
+        Parameters
+        ----------
+        X, y
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+            In float32 if X is, and otherwise in float64.
+        """
         source, factor, error = self._fit_map(X)
         if factor is None:
             features = self._features(source)
@@ -237,6 +301,17 @@ class Nystroem(FeatureTransformer):
 
     @row_wise
     def transform(self, X: Rows) -> np.ndarray:
+        """The features of each row.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+            In float32 if X is, and otherwise in float64.
+        """
         return self._features(self._open(X))
 
     @property

@@ -11,6 +11,7 @@ from kernelnb import checks
 from kernelnb.aliases import Gamma, KernelLike, Rows, Targets, Weights
 from kernelnb.data.forms import Data
 from kernelnb.data.partitioned import row_wise
+from kernelnb.docstrings import documented, entries
 from kernelnb.estimators.common.base import atomic
 from kernelnb.estimators.common.targets import counted
 from kernelnb.estimators.svm.base import SupportVectorMachine
@@ -24,11 +25,39 @@ _VERSION_1_WIDTH = 1e-10
 _SLACKS_TO_RESOLVE = 32
 
 
+@documented(entries.SVM, entries.UNSUPERVISED)
 class OneClassSVM(OutlierMixin, SupportVectorMachine):
     """Finds a region that leaves out at most a share `nu` of the training rows.
 
-    Parameters and attributes are those of `sklearn.svm.OneClassSVM`, with the additions listed for
-    `SVC`.
+    It takes the place of `sklearn.svm.OneClassSVM`.
+
+    Parameters
+    ----------
+    kernel, degree, gamma, coef0, tol
+    nu : float, default=0.5
+        Above 0 and at most 1. At most this fraction of the rows lie outside the region, and at
+        least this fraction are support vectors.
+    shrinking, cache_size, verbose, max_iter, warm_start
+
+    Attributes
+    ----------
+    offset_ : ndarray of shape (1,)
+        The value of `score_samples` on the boundary.
+    support_, support_vectors_, n_support_, dual_coef_, intercept_, coef_, functions_
+    kkt_gap_, dual_objective_, fit_status_, n_iter_, shape_fit_
+    kernel_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import kernelnb as kn
+    >>> model = kn.OneClassSVM(nu=0.1, gamma=0.2).fit(np.linspace(-1, 1, 20)[:, None])
+    >>> model.predict([[0], [5]])
+    array([ 1, -1])
+    >>> model.decision_function([[0], [5]]).round(1)
+    array([ 0.2, -1.4])
+    >>> model.score_samples([[0], [5]]).round(1)
+    array([1.6, 0. ])
     """
 
     _saved_state = {"offset_": fields.floats(1), "_boundary_width": fields.floats()}
@@ -70,7 +99,16 @@ class OneClassSVM(OutlierMixin, SupportVectorMachine):
 
     @atomic
     def fit(self, X: Rows, y: Targets | None = None, sample_weight: Weights = None) -> Self:
-        """Fit the model. `y` is ignored."""
+        """Find the region.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+
+        Returns
+        -------
+        self
+        """
         parameters = self._checked()
         source, weights = self._start_fit(X, sample_weight)
         data = source.data
@@ -113,16 +151,46 @@ class OneClassSVM(OutlierMixin, SupportVectorMachine):
 
     @row_wise
     def decision_function(self, X: Rows) -> np.ndarray:
-        """The signed distance to the boundary: positive inside."""
+        """The signed distance to the boundary: positive inside.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            `score_samples` less `offset_`.
+        """
         values, width = self._expansion(X), self._boundary_width
         return np.where(np.abs(values) > width * abs(self.intercept_[0]), values, 0.0)
 
     @row_wise
     def score_samples(self, X: Rows) -> np.ndarray:
-        """The decision function without its offset."""
+        """The decision function without its offset.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Higher for rows that are more like the training data.
+        """
         return self.decision_function(X) + self.offset_
 
     @row_wise
     def predict(self, X: Rows) -> np.ndarray:
-        """1 inside the boundary or on it, and -1 outside."""
+        """Whether each row lies in the region.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            1 inside the boundary or on it, and -1 outside.
+        """
         return np.where(self.decision_function(X) >= 0, 1, -1)

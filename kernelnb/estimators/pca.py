@@ -15,6 +15,7 @@ from kernelnb.caller import warn
 from kernelnb.data.forms import Data, as_matrix
 from kernelnb.data.partitioned import row_wise
 from kernelnb.data.sources import RowSource
+from kernelnb.docstrings import documented, entries
 from kernelnb.engine.memory import require_memory
 from kernelnb.engine.operators.gram import require_finite
 from kernelnb.estimators.common import expansions, precision
@@ -39,16 +40,68 @@ from kernelnb.state import fields
 _NEGLIGIBLE: dict[type, float] = {np.float64: 1e-12, np.float32: 2e-7}
 
 
+@documented(entries.UNSUPERVISED, entries.PAIR_CALLABLE)
 class KernelPCA(FeatureTransformer):
-    """scikit-learn's `KernelPCA`, for any kernel, with `rank` and `verbose`.
+    """Principal components in the kernel's feature space.
 
-    Unless `eigen_solver="dense"`, few components of many rows come from a block iteration that does
-    not need the matrix. `max_iter` bounds its passes, and `tol` is the angle by which a vector may
-    err; 0 means 2e-8. `iterated_power`, `copy_X` and `n_jobs` have no effect. With `rank=m`, the
-    components are those of the rows' projections onto m landmarks.
+    It takes the place of `sklearn.decomposition.KernelPCA`. With a `rank`, the components are those
+    of the rows' projections onto the landmarks. An eigenvector's largest entry is positive. A
+    component whose eigenvalue is negative, or 0 to rounding, is 0 on every row.
 
-    An eigenvector's largest entry is positive. A component whose eigenvalue is negative, or 0 to
-    rounding, is 0 on every row.
+    Parameters
+    ----------
+    n_components : int or None, default=None
+        How many components to find. None is all whose eigenvalue is above 0.
+    kernel, gamma, degree, coef0, kernel_params
+    alpha : float, default=1.0
+        The penalty of the ridge regression behind `inverse_transform`.
+    fit_inverse_transform : bool, default=False
+        Whether to fit that regression. It needs dense rows of numbers.
+    eigen_solver : "auto", "dense", "arpack" or "randomized", default="auto"
+        "dense" factorises the whole matrix. The others all mean that few components of many rows
+        come from an iteration, which does not need the matrix.
+    tol : float, default=0
+        The angle by which an iterated eigenvector may err. 0 means 2e-8.
+    max_iter : int or None, default=None
+        The most passes of that iteration. None is 1,000.
+    iterated_power : int or "auto", default="auto"
+        Has no effect.
+    remove_zero_eig : bool, default=False
+        Whether to drop the components whose eigenvalue is 0.
+    random_state : int, RandomState or None, default=None
+        Seeds the choice of landmarks, and the iteration's start, on which the exact answer does not
+        depend.
+    copy_X : bool, default=True
+        Has no effect: the model always has its own copy of the rows.
+    n_jobs, rank, verbose
+
+    Attributes
+    ----------
+    eigenvalues_ : ndarray of shape (n_components,)
+        The eigenvalues of the centred kernel matrix, largest first.
+    eigenvectors_ : ndarray of shape (n_samples, n_components)
+        Its eigenvectors, as columns.
+    functions_ : list of RKHSFunction
+        The principal axes, orthonormal. A component is one of them less its training mean.
+    gamma_ : float
+        The value that `gamma` came to, for a named kernel.
+    dual_coef_ : ndarray of shape (n_rows, n_features)
+        The coefficients of the inverse map. Only with `fit_inverse_transform`.
+    X_transformed_fit_ : ndarray of shape (n_rows, n_components)
+        The components of the rows that the inverse map rests on. Only with `fit_inverse_transform`.
+    X_fit_, landmark_indices_, trace_error_, kernel_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> import kernelnb as kn
+    >>> X = [[0, 0], [0, 1], [3, 0], [3, 1], [3, 2]]
+    >>> pca = kn.KernelPCA(2, kernel=kn.RBF(0.2), alpha=1e-6, fit_inverse_transform=True)
+    >>> pca.fit_transform(X)[:, 0].round(1)
+    array([ 0.7,  0.7, -0.4, -0.5, -0.5])
+    >>> pca.inverse_transform(pca.transform([[3, 2]])).round(1)
+    array([[3., 2.]])
+    >>> pca.fit(X).eigenvalues_.round(2)
+    array([1.73, 0.56])
     """
 
     _saved_state = {
@@ -119,6 +172,16 @@ class KernelPCA(FeatureTransformer):
 
     @atomic
     def fit(self, X: Rows, y: Targets | None = None) -> Self:
+        """Find the principal axes.
+
+        Parameters
+        ----------
+        X, y
+
+        Returns
+        -------
+        self
+        """
         parameters = self._checked()
         training = self._start_fit(X, by_blocks=bool(parameters["rank"]))
         source, data, kernel = training.source, training.data, self.kernel_
@@ -252,12 +315,33 @@ class KernelPCA(FeatureTransformer):
         return self.eigenvectors_ * np.sqrt(self.eigenvalues_)
 
     def fit_transform(self, X: Rows, y: Targets | None = None) -> np.ndarray:
-        """Fit, and return the training rows' components, which the fit has already found."""
+        """Fit, and return the training rows' components, which the fit has already found.
+
+        Parameters
+        ----------
+        X, y
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+            In float32 if X is, and otherwise in float64.
+        """
         scores = self.fit(X)._training_scores()
         return scores.astype(np.float32) if self._is_single else scores
 
     @row_wise
     def transform(self, X: Rows) -> np.ndarray:
+        """Each row's coordinates along the principal axes, measured from the training mean.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+            In float32 if X is, and otherwise in float64.
+        """
         source = self._open(X)
         scores = expansions.values(self._anchors, self._coefficients, self._primal, source)
         scores -= self._means * self._scales
@@ -265,7 +349,20 @@ class KernelPCA(FeatureTransformer):
 
     @row_wise
     def inverse_transform(self, X: Rows) -> np.ndarray:
-        """Pre-images, by ridge regression from the training rows' components to those rows."""
+        """Pre-images, by ridge regression from the training rows' components to those rows.
+
+        It needs a fit with `fit_inverse_transform=True`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_components)
+            Components, as `transform` gives them.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+            Rows that have about these components.
+        """
         check_is_fitted(self)
         if "dual_coef_" not in vars(self):
             raise NotFittedError("inverse_transform needs a fit with fit_inverse_transform=True.")

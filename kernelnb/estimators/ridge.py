@@ -12,6 +12,7 @@ from kernelnb import checks
 from kernelnb.aliases import Gamma, KernelLike, Numbers, Rows, Seed, Targets, Weights
 from kernelnb.data.partitioned import gathered, row_wise
 from kernelnb.data.sources import RowSource
+from kernelnb.docstrings import documented, entries
 from kernelnb.engine.operators.gram import Gram
 from kernelnb.engine.operators.wrappers import select
 from kernelnb.estimators.common import precision
@@ -34,10 +35,20 @@ _EXACT_TOL, _LANDMARK_TOL = 1e-8, 1e-6
 _Search = tuple[np.ndarray, Callable[[np.ndarray], Fit]]
 
 
+@documented(entries.REGRESSOR)
 class _Ridge(MultiOutputMixin, RegressorMixin, PenalisedModel):
     @row_wise
     def predict(self, X: Rows) -> np.ndarray:
-        """One value for each row, or a column for each output if y had columns."""
+        """The fitted function plus the intercept, at each row.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        predictions
+        """
         return self._scores(X)
 
     def _fit_features(
@@ -47,27 +58,46 @@ class _Ridge(MultiOutputMixin, RegressorMixin, PenalisedModel):
         return self._keep_weights(space, model, Fit(coefficients, model.intercepts, 1, True))
 
 
+@documented(entries.REGRESSOR, entries.PAIR_CALLABLE)
 class KernelRidge(_Ridge):
     """Minimises Σ wᵢ (yᵢ - f(xᵢ) - b)² + alpha ‖f‖² over the kernel's functions f.
 
-    The first six parameters are scikit-learn's. `alpha` may have one value for each output, and 0
-    gives the least-squares function of least norm.
+    It takes the place of `sklearn.kernel_ridge.KernelRidge`. With a `rank`, X may be a Dask array.
 
     Parameters
     ----------
-    fit_intercept : whether to fit the unpenalised b, which is otherwise 0.
-    rank : None for the exact model, or the most landmarks that f may rest on. With a rank, X may
-        be a memory map or a Dask array.
-    solver : "cholesky", "cg", or "auto" for the cheaper. Each solves the exact problem.
-    tol : the relative residual at which iterations stop; None is 1e-8, or 1e-6 with a rank.
-    max_iter : the most iterations of conjugate gradients.
-    random_state : seeds the choice of landmarks. The exact model does not use it.
-    verbose : whether to show a progress bar.
+    alpha : float or array-like of shape (n_outputs,), default=1
+        The penalty, or one for each output. 0 gives the least-squares function of least norm.
+    kernel, gamma, degree, coef0, kernel_params, fit_intercept, rank
+    solver : "auto", "cholesky" or "cg", default="auto"
+        Whichever is cheaper, a factorisation, or conjugate gradients. Each solves the exact
+        problem.
+    tol : float or None, default=None
+        The relative residual at which iterations stop. None is 1e-8, or 1e-6 with a rank.
+    max_iter : int, default=1000
+        The most iterations of conjugate gradients.
+    random_state, verbose
 
     Attributes
     ----------
-    dual_coef_, X_fit_, intercept_, functions_, kernel_, n_iter_; and with a rank,
-    landmark_indices_ and trace_error_.
+    dual_coef_ : ndarray of shape (n_rows,) or (n_rows, n_outputs)
+        The coefficient of each row of `X_fit_`.
+    intercept_ : float or ndarray of shape (n_outputs,)
+        The constant b, which is 0 without `fit_intercept`.
+    functions_ : list of RKHSFunction
+        The function f of each output, without its intercept.
+    n_iter_ : int
+        The number of iterations; 1 for a direct solution.
+    X_fit_, landmark_indices_, trace_error_, kernel_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import kernelnb as kn
+    >>> X = np.linspace(0, 6, 50)[:, None]
+    >>> model = kn.KernelRidge(1e-3, kernel=kn.RBF(0.5)).fit(X, np.sin(X[:, 0]))
+    >>> model.predict([[np.pi / 6], [np.pi / 2]]).round(2)
+    array([0.5, 1. ])
     """
 
     _callables_take_rows = True
@@ -113,7 +143,16 @@ class KernelRidge(_Ridge):
 
     @atomic
     def fit(self, X: Rows, y: Targets, sample_weight: Weights = None) -> Self:
-        """y is a vector, or has a column for each output."""
+        """Fit a function to each output.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+
+        Returns
+        -------
+        self
+        """
         given = self._checked()
         rank, fit_intercept = given["rank"], given["fit_intercept"]
         training = self._start(X, sample_weight, rank)
@@ -149,6 +188,7 @@ class KernelRidge(_Ridge):
         return self
 
 
+@documented(entries.REGRESSOR)
 class KernelRidgeCV(_Ridge):
     """`KernelRidge` with the one of `alphas` whose leave-one-out squared error is least.
 
@@ -156,17 +196,45 @@ class KernelRidgeCV(_Ridge):
 
     Parameters
     ----------
-    alphas : the penalties to try, each above 0.
-    alpha_per_target : whether each output gets its own penalty.
-    store_cv_results : whether to keep each row's squared error, as `cv_results_`.
+    alphas : array-like of shape (n_alphas,), default=(0.1, 1.0, 10.0)
+        The penalties to try, each above 0.
+    kernel, gamma, degree, coef0, fit_intercept
+    alpha_per_target : bool, default=False
+        Whether each output gets its own penalty.
+    store_cv_results : bool, default=False
+        Whether to store each row's squared error, as `cv_results_`.
+    verbose
 
     Attributes
     ----------
-    alpha_ : the chosen penalty, or one for each output.
-    best_score_ : minus its mean squared error.
-    cv_errors_ : the mean squared error of each alpha, with a row for each output if y had columns.
-    cv_results_ : rows x alphas, or rows x outputs x alphas; 0 for a row of weight 0.
-    dual_coef_, X_fit_, intercept_, functions_, kernel_ : as for `KernelRidge`.
+    alpha_ : float or ndarray of shape (n_outputs,)
+        The chosen penalty, or one for each output.
+    best_score_ : float or ndarray of shape (n_outputs,)
+        Minus its mean squared error.
+    cv_errors_ : ndarray of shape (n_alphas,) or (n_outputs, n_alphas)
+        The mean squared error of each penalty.
+    cv_results_ : ndarray of shape (n_samples, n_alphas) or (n_samples, n_outputs, n_alphas)
+        Each row's squared error; 0 for a row of weight 0. Only with `store_cv_results`.
+    dual_coef_ : ndarray of shape (n_rows,) or (n_rows, n_outputs)
+        The coefficient of each row of `X_fit_`.
+    intercept_ : float or ndarray of shape (n_outputs,)
+        The constant b, which is 0 without `fit_intercept`.
+    functions_ : list of RKHSFunction
+        The function f of each output, without its intercept.
+    n_iter_ : int
+        1, since the solution is direct.
+    X_fit_, kernel_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import kernelnb as kn
+    >>> X = np.linspace(0, 6, 50)[:, None]
+    >>> model = kn.KernelRidgeCV([0.001, 0.1, 10]).fit(X, np.sin(X[:, 0]))
+    >>> model.alpha_
+    0.001
+    >>> model.predict([[np.pi / 2]]).round(1)
+    array([1.])
     """
 
     _saved_state = fields.values("alpha_", "best_score_", "cv_errors_", "cv_results_")
@@ -206,7 +274,16 @@ class KernelRidgeCV(_Ridge):
 
     @atomic
     def fit(self, X: Rows, y: Targets, sample_weight: Weights = None) -> Self:
-        """y is a vector, or has a column for each output."""
+        """Find each penalty's leave-one-out error, and fit with the best.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+
+        Returns
+        -------
+        self
+        """
         given = self._checked()
         alphas = np.atleast_1d(given["alphas"])
         source, given_weights = self._start(X, sample_weight, None)

@@ -11,6 +11,7 @@ from kernelnb import checks
 from kernelnb.aliases import ClassWeight, Gamma, KernelLike, Seed
 from kernelnb.caller import warn
 from kernelnb.data.forms import Data
+from kernelnb.docstrings import documented, entries
 from kernelnb.estimators.common.labels import Labelled
 from kernelnb.estimators.svm.base import penalty
 from kernelnb.estimators.svm.pairwise import PairwiseClassifier
@@ -19,17 +20,35 @@ from kernelnb.solvers.svm.one_vs_one import pairs_of
 from kernelnb.solvers.svm.problem import Problem, Solution, Status
 
 
+@documented(entries.SVM, entries.SVM_CLASSIFIER)
 class SVC(PairwiseClassifier):
     """The soft-margin SVM classifier, one against one for several classes.
 
-    Parameters and attributes are those of `sklearn.svm.SVC`, with these additions:
+    It takes the place of `sklearn.svm.SVC`, with any kernel and whatever data that kernel reads.
 
-    - `kernel` may be a kernel object, and X whatever that kernel reads.
-    - `C=np.inf` asks for the hard margin.
-    - `warm_start=True` starts from the last fit's multipliers, if X has as many rows.
-    - `kernel_` is the kernel in use, and `functions_` the fitted `RKHSFunction`s.
-    - `kkt_gap_` is the largest KKT gap, in float64, and `dual_objective_` the minimised
-      ½ αᵀQα - Σα, summed over the pairs of classes.
+    Parameters
+    ----------
+    C : float, default=1.0
+        The cost of violating the margin, above 0. `np.inf` asks for the hard margin.
+    kernel, degree, gamma, coef0, shrinking, probability, tol, cache_size, class_weight
+    verbose, max_iter, decision_function_shape, break_ties, random_state, warm_start
+
+    Attributes
+    ----------
+    classes_, class_weight_
+    support_, support_vectors_, n_support_, dual_coef_, intercept_, coef_, functions_
+    kkt_gap_, dual_objective_, fit_status_, n_iter_, shape_fit_
+    kernel_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> import kernelnb as kn
+    >>> X, y = [[0, 0], [1, 1], [0, 1], [1, 0]], ["same", "same", "differ", "differ"]
+    >>> model = kn.SVC(C=10, kernel=kn.RBF(gamma=2)).fit(X, y)
+    >>> model.predict([[0.9, 0.8], [0.1, 0.9]]).tolist()
+    ['same', 'differ']
+    >>> model.decision_function(X).round(1)
+    array([ 1.,  1., -1., -1.])
     """
 
     _checks = {**PairwiseClassifier._checks, "C": penalty}
@@ -85,10 +104,36 @@ def _nu_limits(totals: np.ndarray) -> np.ndarray:
     return 2 * np.minimum(first, second) / (first + second) * (1 + 1e-12)
 
 
+@documented(entries.SVM, entries.SVM_CLASSIFIER)
 class NuSVC(PairwiseClassifier):
     """The SVM classifier in which at most a share `nu` of the rows violate the margin.
 
-    Parameters and attributes are those of `sklearn.svm.NuSVC`, with the additions listed for `SVC`.
+    It takes the place of `sklearn.svm.NuSVC`.
+
+    Parameters
+    ----------
+    nu : float, default=0.5
+        Above 0 and at most 1. At most this fraction of the rows violate the margin, and at least
+        this fraction are support vectors.
+    kernel, degree, gamma, coef0, shrinking, probability, tol, cache_size, class_weight
+    verbose, max_iter, decision_function_shape, break_ties, random_state, warm_start
+
+    Attributes
+    ----------
+    classes_, class_weight_
+    support_, support_vectors_, n_support_, dual_coef_, intercept_, coef_, functions_
+    kkt_gap_, dual_objective_, fit_status_, n_iter_, shape_fit_
+    kernel_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> import kernelnb as kn
+    >>> X, y = ["banana", "bandana", "cherry", "sherry"], [0, 0, 1, 1]
+    >>> model = kn.NuSVC(nu=0.5, kernel=kn.Spectrum(2)).fit(X, y)
+    >>> model.predict(["cabana", "berry"])
+    array([0, 1])
+    >>> model.decision_function(X).round(1)
+    array([-1., -1.,  1.,  1.])
     """
 
     _checks = {**PairwiseClassifier._checks, "nu": checks.fraction}

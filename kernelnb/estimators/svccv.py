@@ -21,6 +21,7 @@ from kernelnb import checks
 from kernelnb.aliases import ClassWeight, KernelLike, Rows, Targets, Weights
 from kernelnb.data.forms import column_names
 from kernelnb.data.partitioned import row_wise
+from kernelnb.docstrings import documented, entries
 from kernelnb.engine import threads
 from kernelnb.estimators.common.base import KernelEstimator, atomic
 from kernelnb.estimators.common.targets import read_labels
@@ -39,13 +40,62 @@ class Splitter(Protocol):
     def split(self) -> Callable[..., Iterable[Any]]: ...
 
 
+@documented(entries.SVM, entries.CLASSIFIER)
 class SVCCV(ClassifierMixin, KernelEstimator):
     """`SVC` with C and the kernel's parameters chosen by cross-validation.
 
-    `Cs` and `gammas` list the values to try, and `kernel_grid={name: values}` those of any other
-    kernel parameter. `cv`, `scoring` and `refit` are as in `GridSearchCV`, and so are
-    `cv_results_`, `best_params_`, `best_score_`, `best_index_` and `best_estimator_`. A kernel
-    object's parameters are reported as `kernel__name`. The other parameters go to `SVC`.
+    It answers as `GridSearchCV` over `SVC` does, but shares kernel values among the fits and starts
+    each C from the last. A kernel object's parameters are reported as `kernel__name`.
+
+    Parameters
+    ----------
+    Cs : sequence of float, default=(0.1, 1.0, 10.0, 100.0)
+        The values of C to try.
+    gammas : sequence or None, default=None
+        The values of gamma to try. None leaves gamma as it is: "scale" for a named kernel.
+    cv : int, splitter, iterable or None, default=None
+        A number of stratified folds, a scikit-learn splitter, or pairs of training and test
+        indices. None is five folds.
+    kernel
+    kernel_grid : dict or None, default=None
+        The values to try for any other parameter of the kernel, by name.
+    scoring : str, callable, list, dict or None, default=None
+        One or several of scikit-learn's scorers. None is accuracy.
+    refit : bool, str or callable, default=True
+        Whether to fit the best setting on all rows. With several scorers, the name of the one that
+        decides. A callable takes `cv_results_` and returns the best index.
+    degree, coef0, tol, cache_size, class_weight, max_iter, verbose
+
+    Attributes
+    ----------
+    cv_results_ : dict of ndarray
+        The parameters, scores, ranks and times of all settings, as the columns of a table.
+    best_index_ : int
+        The best setting's row in that table.
+    best_params_ : dict
+        The best setting.
+    best_score_ : float
+        Its mean score on the held-out rows. Absent if `refit` is a callable.
+    best_estimator_ : SVC
+        The best setting, fitted on all rows. Only with `refit`.
+    n_splits_ : int
+        The number of splits.
+    n_iter_ : ndarray of shape (n_pairs,)
+        The solver steps of `best_estimator_`.
+    classes_, kernel_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_circles
+    >>> import kernelnb as kn
+    >>> X, y = make_circles(60, factor=0.3, noise=0.05, random_state=0)
+    >>> search = kn.SVCCV(Cs=[1, 10], gammas=[0.001, 1], cv=3).fit(X, y)
+    >>> search.best_params_, search.score(X, y)
+    ({'C': 1, 'gamma': 1}, 1.0)
+    >>> search.predict([[0, 0], [1, 0]])
+    array([1, 0])
+    >>> search.decision_function([[0, 0], [1, 0]]) > 0
+    array([ True, False])
     """
 
     _saved_state = {
@@ -123,7 +173,18 @@ class SVCCV(ClassifierMixin, KernelEstimator):
     def fit(
         self, X: Rows, y: Targets, sample_weight: Weights = None, groups: Targets | None = None
     ) -> Self:
-        """Score every setting on every split, then refit the best on all rows."""
+        """Score every setting on every split, then refit the best on all rows.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+        groups : array-like of shape (n_samples,), default=None
+            Each row's group, for a splitter that keeps groups together.
+
+        Returns
+        -------
+        self
+        """
         Cs, settings, score = self._checked()["Cs"], self._kernel_settings(), self._scorer()
         source, weights = self._start_fit(X, sample_weight)
         data = source.data
@@ -213,16 +274,44 @@ class SVCCV(ClassifierMixin, KernelEstimator):
 
     @row_wise
     def predict(self, X: Rows) -> np.ndarray:
-        """The best model's predictions."""
+        """The best model's predictions.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        labels
+        """
         return self._best().predict(X)
 
     @row_wise
     def decision_function(self, X: Rows) -> np.ndarray:
-        """The best model's decision function."""
+        """The best model's decision function.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        scores
+        """
         return self._best().decision_function(X)
 
     def score(self, X: Rows, y: Targets, sample_weight: Weights = None) -> float:
-        """The best model's score under `scoring`."""
+        """The best model's score under `scoring`.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+
+        Returns
+        -------
+        float
+            With several scorers, the score of the one that `refit` names.
+        """
         scores = self._scorer()(self._best(), X, y, sample_weight)
         return scores["score" if "score" in scores else str(self.refit)]
 

@@ -10,6 +10,7 @@ from sklearn.base import RegressorMixin
 from kernelnb import checks
 from kernelnb.aliases import Gamma, KernelLike, Rows, Targets, Weights
 from kernelnb.data.partitioned import row_wise
+from kernelnb.docstrings import documented, entries
 from kernelnb.estimators.common.base import atomic
 from kernelnb.estimators.common.targets import counted, read_targets
 from kernelnb.estimators.svm.base import SupportVectorMachine, explaining_unbounded, penalty
@@ -17,6 +18,7 @@ from kernelnb.solvers.svm import formulations
 from kernelnb.solvers.svm.problem import Problem
 
 
+@documented()
 class _Regressor(RegressorMixin, SupportVectorMachine):
     n_iter_: int
 
@@ -25,7 +27,19 @@ class _Regressor(RegressorMixin, SupportVectorMachine):
 
     @atomic
     def fit(self, X: Rows, y: Targets, sample_weight: Weights = None) -> Self:
-        """Fit the model. A weight multiplies C for its row."""
+        """Fit the function and its intercept.
+
+        Parameters
+        ----------
+        X
+        y : array-like of shape (n_samples,)
+            The target of each row.
+        sample_weight
+
+        Returns
+        -------
+        self
+        """
         parameters = self._checked()
         source, weights = self._start_fit(X, sample_weight)
         data = source.data
@@ -40,14 +54,49 @@ class _Regressor(RegressorMixin, SupportVectorMachine):
 
     @row_wise
     def predict(self, X: Rows) -> np.ndarray:
-        """The predicted target of each row."""
+        """The predicted target of each row.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The fitted function plus the intercept.
+        """
         return self._expansion(X)
 
 
+@documented(entries.SVM)
 class SVR(_Regressor):
     """Support vector regression, which ignores errors of up to `epsilon`.
 
-    Parameters and attributes are those of `sklearn.svm.SVR`, with the additions listed for `SVC`.
+    It takes the place of `sklearn.svm.SVR`.
+
+    Parameters
+    ----------
+    kernel, degree, gamma, coef0, tol
+    C : float, default=1.0
+        The cost of each unit of error beyond `epsilon`, above 0. `np.inf` allows none.
+    epsilon : float, default=0.1
+        The half-width of the tube within which errors cost nothing, in the units of y.
+    shrinking, cache_size, verbose, max_iter, warm_start
+
+    Attributes
+    ----------
+    support_, support_vectors_, n_support_, dual_coef_, intercept_, coef_, functions_
+    kkt_gap_, dual_objective_, fit_status_, n_iter_, shape_fit_
+    kernel_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import kernelnb as kn
+    >>> X = np.linspace(0, 6, 50)[:, None]
+    >>> model = kn.SVR(C=10, epsilon=0.01, gamma=1).fit(X, np.sin(X[:, 0]))
+    >>> model.predict([[np.pi / 2], [3 * np.pi / 2]]).round(1)
+    array([ 1., -1.])
     """
 
     _checks = {**_Regressor._checks, "C": penalty, "epsilon": checks.nonnegative}
@@ -85,10 +134,35 @@ class SVR(_Regressor):
         return formulations.regression(rows, y, limits, self._checked()["epsilon"])
 
 
+@documented(entries.SVM)
 class NuSVR(_Regressor):
     """Support vector regression in which at most a share `nu` of the rows lie outside the tube.
 
-    Parameters and attributes are those of `sklearn.svm.NuSVR`, with the additions listed for `SVC`.
+    It takes the place of `sklearn.svm.NuSVR`. The fit finds the tube's width.
+
+    Parameters
+    ----------
+    nu : float, default=0.5
+        Above 0 and at most 1. At most this fraction of the rows lie outside the tube, and at least
+        this fraction are support vectors.
+    C : float, default=1.0
+        The cost of each unit of error outside the tube, above 0.
+    kernel, degree, gamma, coef0, shrinking, tol, cache_size, verbose, max_iter, warm_start
+
+    Attributes
+    ----------
+    support_, support_vectors_, n_support_, dual_coef_, intercept_, coef_, functions_
+    kkt_gap_, dual_objective_, fit_status_, n_iter_, shape_fit_
+    kernel_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import kernelnb as kn
+    >>> X = np.linspace(0, 6, 50)[:, None]
+    >>> model = kn.NuSVR(nu=0.5, C=10, gamma=1).fit(X, np.sin(X[:, 0]))
+    >>> model.predict([[np.pi / 2], [3 * np.pi / 2]]).round(1)
+    array([ 1., -1.])
     """
 
     _checks = {**_Regressor._checks, "C": checks.positive, "nu": checks.fraction}

@@ -16,6 +16,7 @@ from kernelnb.aliases import Columns, DomainName, Numbers, Rows
 from kernelnb.data.forms import Data, Reads, align, column_names, read, take
 from kernelnb.data.partitioned import is_dask, lazy_gram
 from kernelnb.data.sources import RowSource
+from kernelnb.docstrings import documented, entries
 from kernelnb.engine.compiler.bound import Bound
 from kernelnb.engine.operators.gram import Gram, RoundedGram
 from kernelnb.engine.operators.tiled import gram_of
@@ -40,8 +41,21 @@ def is_symmetric(matrix: np.ndarray) -> bool:
     return all(np.abs(matrix[a, b] - matrix[b, a].T).max() <= allowed for a, b in corners)
 
 
+@documented(entries.KERNEL)
 class Kernel(Parameterised, abc.ABC):
-    """A function of two rows. Call it for a matrix, and combine it with others by `+` and `*`."""
+    """A function of two rows. Call it for a matrix, and combine it with others by `+` and `*`.
+
+    Sums and products of kernels, multiples by a number of at least 0, and whole powers are valid
+    kernels if their parts are. So are the results of the methods that return a kernel.
+
+    Examples
+    --------
+    >>> import kernelnb as kn
+    >>> kernel = 2 * kn.RBF(gamma=0.5) + kn.Linear() ** 2
+    >>> kernel([[0], [1]]).round(2)
+    array([[2.  , 1.21],
+           [1.21, 3.  ]])
+    """
 
     __array_ufunc__ = None  # so that a NumPy number times a kernel is a kernel
 
@@ -62,7 +76,20 @@ class Kernel(Parameterised, abc.ABC):
         """The kernel's formula on a view of the data."""
 
     def trace(self) -> Trace:
-        """The SymPy expression that is both run and proved, with its parameters and views."""
+        """The SymPy expression that is both run and proved, with its parameters and views.
+
+        Returns
+        -------
+        Trace
+            Its `expression` is over statistics of a pair of rows, such as their dot product.
+
+        Examples
+        --------
+        >>> import kernelnb as kn
+        >>> from kernelnb.engine.symbols import Dot
+        >>> kn.Polynomial().trace().expression.has(Dot)
+        True
+        """
         self._check_size()
         return Trace(self)
 
@@ -179,9 +206,24 @@ class Kernel(Parameterised, abc.ABC):
         ]
 
     def __call__(self, X: Rows, Z: Rows | None = None) -> np.ndarray:
-        """The matrix of k(x, z) for the rows x of X and z of Z. Without Z it is X against itself.
+        """The matrix of k(x, z) for the rows x of X and z of Z.
 
-        The result is float32 if all input is, and float64 otherwise.
+        Parameters
+        ----------
+        X, Z
+
+        Returns
+        -------
+        ndarray of shape (len(X), len(Z))
+            In float32 if all input is, and otherwise in float64. Dask input gives a lazy Dask
+            array.
+
+        Examples
+        --------
+        >>> import kernelnb as kn
+        >>> kn.Linear()([[1, 0], [1, 2]], [[3, 4]])
+        array([[ 3.],
+               [11.]])
         """
         if is_dask(X) or is_dask(Z):
             return lazy_gram(self, X, X if Z is None else Z)
@@ -197,12 +239,46 @@ class Kernel(Parameterised, abc.ABC):
         return matrix
 
     def diag(self, X: Rows) -> np.ndarray:
-        """k(x, x) for each row."""
+        """k(x, x) for each row.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The diagonal of `k(X)`, at the cost of one value for each row.
+
+        Examples
+        --------
+        >>> import kernelnb as kn
+        >>> kn.Linear().diag([[1, 0], [3, 4]])
+        array([ 1., 25.])
+        """
         x = self.trace().bind(read(X, self.reads))
         return x.diagonal().astype(x.dtype)
 
     def matvec(self, X: Rows, Z: Rows, v: ArrayLike) -> np.ndarray:
-        """`k(X, Z) @ v` without forming the matrix. v may have columns."""
+        """`k(X, Z) @ v`, without forming the matrix.
+
+        Parameters
+        ----------
+        X, Z
+        v : array-like of shape (len(Z),) or (len(Z), n_columns)
+            Finite numbers.
+
+        Returns
+        -------
+        ndarray of shape (len(X),) or (len(X), n_columns)
+            The product.
+
+        Examples
+        --------
+        >>> import kernelnb as kn
+        >>> kn.Linear().matvec([[1], [2]], [[1], [10]], [1, 1])
+        array([11., 22.])
+        """
         v = np.asarray(v)
         if v.ndim not in (1, 2) or v.dtype.kind not in "biuf" or not np.isfinite(v).all():
             raise ValueError(
@@ -212,7 +288,23 @@ class Kernel(Parameterised, abc.ABC):
         return gram.matvec(v).astype(np.promote_types(gram.dtype, v.dtype), copy=False)
 
     def distance(self, X: Rows, Z: Rows | None = None) -> np.ndarray:
-        """‖φ(x) - φ(z)‖, the distance in feature space, for each pair of rows."""
+        """‖φ(x) - φ(z)‖, the distance in feature space, for each pair of rows.
+
+        Parameters
+        ----------
+        X, Z
+
+        Returns
+        -------
+        ndarray of shape (len(X), len(Z))
+            √(k(x, x) + k(z, z) - 2 k(x, z)).
+
+        Examples
+        --------
+        >>> import kernelnb as kn
+        >>> kn.Linear().distance([[0, 0]], [[3, 4]])
+        array([[5.]])
+        """
         from kernelnb.kernels.algebra import FeatureDistance
 
         return FeatureDistance(self)(X, Z)
@@ -231,10 +323,31 @@ class Kernel(Parameterised, abc.ABC):
     def feature_map(self, X: Rows, order: int | None = None, *, return_names: bool) -> Any: ...
 
     def feature_map(self, X: Rows, order: int | None = None, *, return_names: bool = False) -> Any:
-        """Rows φ(x) with φ(x)·φ(z) = k(x, z). An infinite series is cut after the power `order`.
+        """Rows φ(x) with φ(x)·φ(z) = k(x, z).
 
-        With `return_names`, the result is the pair of the features and their names. It is a float64
-        array, or sparse if a string or set kernel's is. Those list only features that occur in X.
+        Parameters
+        ----------
+        X
+        order : int or None, default=None
+            The last power that is kept of an infinite series, such as the RBF kernel's.
+        return_names : bool, default=False
+            Whether to return the features' names too.
+
+        Returns
+        -------
+        features : ndarray or sparse array of shape (n_samples, n_kernel_features)
+            In float64. Those of a string or set kernel are sparse, and list only features that
+            occur in X.
+        names : list of str
+            The name of each column. Only with `return_names`.
+
+        Examples
+        --------
+        >>> import kernelnb as kn
+        >>> kn.Polynomial(2).feature_map([[3]]).round(2)
+        array([[1.  , 4.24, 9.  ]])
+        >>> kn.Spectrum(2).feature_map(["abab"], return_names=True)[1]
+        ['ab', 'ba']
         """
         from kernelnb.kernels.feature_maps.builder import feature_map
 
@@ -284,49 +397,181 @@ class Kernel(Parameterised, abc.ABC):
         return Power(self, exponent)
 
     def exp(self) -> Kernel:
-        """exp(k(x, z))."""
+        """exp(k(x, z)).
+
+        Returns
+        -------
+        Kernel
+            A new kernel, which has this one as a part.
+
+        Examples
+        --------
+        >>> import kernelnb as kn
+        >>> kn.Linear().exp()([[1]]).round(3)
+        array([[2.718]])
+        """
         from kernelnb.kernels.algebra import Exponential
 
         return Exponential(self)
 
     def polynomial(self, coefficients: Numbers) -> Kernel:
-        """c₀ + c₁ k + c₂ k² + ..., for coefficients of at least 0."""
+        """c₀ + c₁ k + c₂ k² + ..., for coefficients of at least 0.
+
+        Parameters
+        ----------
+        coefficients : sequence of float
+            c₀, c₁ and so on, the constant first.
+
+        Returns
+        -------
+        Kernel
+            A new kernel, which has this one as a part.
+
+        Examples
+        --------
+        >>> import kernelnb as kn
+        >>> kn.Linear().polynomial([1, 0, 2])([[1]], [[3]])
+        array([[19.]])
+        """
         from kernelnb.kernels.algebra import PolynomialOf
 
         return PolynomialOf(self, coefficients)
 
     def weighted(self, f: Callable[[Any], Any]) -> Kernel:
-        """f(x) k(x, z) f(z). `f` takes all rows at once and gives each its own number."""
+        """f(x) k(x, z) f(z).
+
+        Parameters
+        ----------
+        f : callable
+            Takes all rows at once, and gives each a number that depends on that row alone.
+
+        Returns
+        -------
+        Kernel
+            A new kernel, which has this one as a part.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import kernelnb as kn
+        >>> kn.Constant(1).weighted(lambda X: X[:, 0])(np.array([[2.0], [3.0]]))
+        array([[4., 6.],
+               [6., 9.]])
+        """
         from kernelnb.kernels.algebra import Weighted
 
         return Weighted(self, f)
 
     def compose(self, phi: Callable[[Any], Any]) -> Kernel:
-        """k(φ(x), φ(z)). `phi` takes all rows at once and treats each alone."""
+        """k(φ(x), φ(z)).
+
+        Parameters
+        ----------
+        phi : callable
+            Takes all rows at once, and maps each alone to a row that this kernel reads. A basis,
+            such as `MonomialBasis`, is one such function.
+
+        Returns
+        -------
+        Kernel
+            A new kernel, which has this one as a part.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import kernelnb as kn
+        >>> kn.Linear().compose(np.sqrt)([[4]], [[9]])
+        array([[6.]])
+        """
         from kernelnb.kernels.algebra import Composed
 
         return Composed(self, phi)
 
     def on(self, columns: Columns) -> Kernel:
-        """The kernel on some columns, chosen by position, slice, mask or name."""
+        """The kernel on some of the columns.
+
+        Parameters
+        ----------
+        columns : int, str, slice or sequence
+            Positions, a slice, a mask, or names in a data frame.
+
+        Returns
+        -------
+        Kernel
+            A new kernel, which has this one as a part.
+
+        Examples
+        --------
+        >>> import kernelnb as kn
+        >>> kernel = kn.Linear().on(0) + kn.RBF().on([1, 2])
+        >>> kernel([[2, 5, 5]], [[3, 5, 5]]).round(2)
+        array([[7.]])
+        """
         from kernelnb.kernels.algebra import OnColumns
 
         return OnColumns(self, columns)
 
     def normalized(self) -> Kernel:
-        """k(x, z) / √(k(x, x) k(z, z)), with 0/0 as 0."""
+        """k(x, z) / √(k(x, x) k(z, z)), with 0/0 as 0.
+
+        Returns
+        -------
+        Kernel
+            A new kernel, which has this one as a part.
+
+        Examples
+        --------
+        >>> import kernelnb as kn
+        >>> kn.Linear().normalized()([[3, 4]], [[1, 0]]).round(2)
+        array([[0.6]])
+        """
         from kernelnb.kernels.algebra import Normalized
 
         return Normalized(self)
 
     def gaussian(self, gamma: float = 1.0) -> Kernel:
-        """exp(-γ (k(x, x) + k(z, z) - 2 k(x, z))): the Gaussian in this kernel's feature space."""
+        """exp(-γ (k(x, x) + k(z, z) - 2 k(x, z))): the Gaussian in this kernel's feature space.
+
+        Parameters
+        ----------
+        gamma : float, default=1.0
+            How fast the result falls with the squared distance in feature space.
+
+        Returns
+        -------
+        Kernel
+            A new kernel, which has this one as a part.
+
+        Examples
+        --------
+        >>> import kernelnb as kn
+        >>> kn.Spectrum(2).gaussian(0.5)(["abc"], ["abc", "xyz"]).round(3)
+        array([[1.   , 0.368]])
+        """
         from kernelnb.kernels.algebra import Gaussian
 
         return Gaussian(self, gamma)
 
     def named(self, name: str) -> Kernel:
-        """The same kernel, whose parameters any enclosing kernel exposes as `name__parameter`."""
+        """The same kernel, whose parameters any enclosing kernel exposes as `name__parameter`.
+
+        Parameters
+        ----------
+        name : str
+            An identifier, without a doubled or final underscore.
+
+        Returns
+        -------
+        Kernel
+            A new kernel, which has this one as a part.
+
+        Examples
+        --------
+        >>> import kernelnb as kn
+        >>> kernel = 2 * kn.RBF().named("smooth") + kn.Linear()
+        >>> kernel.set_params(smooth__gamma=3).get_params()["smooth"]
+        RBF(gamma=3)
+        """
         from kernelnb.kernels.algebra import Named
 
         return Named(self, name)

@@ -12,6 +12,7 @@ from scipy import sparse, special
 from kernelnb import checks
 from kernelnb.aliases import Rows
 from kernelnb.data.forms import Data, as_matrix
+from kernelnb.docstrings import documented, entries
 from kernelnb.engine.memory import require_memory
 from kernelnb.kernels.algebra import MAX_DEGREE
 from kernelnb.kernels.feature_maps import blocks
@@ -24,6 +25,24 @@ class Basis(Parameterised, abc.ABC):
     """Call it on rows for a matrix with one column per basis function."""
 
     def __call__(self, X: Rows) -> np.ndarray:
+        """Evaluate each basis function at each row.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            Rows of numbers.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_functions)
+            In float64.
+
+        Examples
+        --------
+        >>> import kernelnb as kn
+        >>> kn.MonomialBasis(3)([[2]])
+        array([[1., 2., 4., 8.]])
+        """
         return self._evaluate(as_matrix(X).astype(np.float64, copy=False), **self.checked())
 
     @abc.abstractmethod
@@ -31,7 +50,21 @@ class Basis(Parameterised, abc.ABC):
 
 
 class MonomialBasis(Basis):
-    """Each monomial of the columns up to `degree`, once and unweighted: 1, x₀, x₁, x₀², x₀x₁, …"""
+    """Each monomial of the columns up to `degree`, once and unweighted: 1, x₀, x₁, x₀², x₀x₁, …
+
+    Parameters
+    ----------
+    degree : int, default=2
+        The highest total degree, from 0 to 1,000.
+
+    Examples
+    --------
+    >>> import kernelnb as kn
+    >>> kn.MonomialBasis(2)([[2, 3]])
+    array([[1., 2., 3., 4., 6., 9.]])
+    >>> kn.Linear().compose(kn.MonomialBasis(2))([[1]], [[2]])
+    array([[7.]])
+    """
 
     checks = {"degree": checks.whole(0, MAX_DEGREE)}
     degree: int
@@ -69,16 +102,40 @@ class CenteredBasis(Basis):
             )
 
 
+@documented(entries.KERNEL)
 class GaussianBasis(CenteredBasis):
-    """exp(-‖x - c‖² / (2 scale²)) for each c in `centers`: rows, or numbers on the line."""
+    """exp(-‖x - c‖² / (2 scale²)) for each c in `centers`: rows, or numbers on the line.
+
+    Parameters
+    ----------
+    centers, scale
+
+    Examples
+    --------
+    >>> import kernelnb as kn
+    >>> kn.GaussianBasis([0, 1, 2])([[0]]).round(3)
+    array([[1.   , 0.607, 0.135]])
+    """
 
     def _evaluate(self, X: Data, centers: np.ndarray, scale: float) -> np.ndarray:
         self._require_width(X, centers)
         return Matern(scale, nu=np.inf)(X, centers)
 
 
+@documented(entries.KERNEL)
 class SigmoidBasis(CenteredBasis):
-    """1 / (1 + exp(-(xᵢ - cᵢ) / scale)) for each c in `centers`, and within it each column i."""
+    """1 / (1 + exp(-(xᵢ - cᵢ) / scale)) for each c in `centers`, and within it each column i.
+
+    Parameters
+    ----------
+    centers, scale
+
+    Examples
+    --------
+    >>> import kernelnb as kn
+    >>> kn.SigmoidBasis([0, 1, 2])([[1]]).round(3)
+    array([[0.731, 0.5  , 0.269]])
+    """
 
     def _evaluate(self, X: Data, centers: np.ndarray, scale: float) -> np.ndarray:
         self._require_width(X, centers)

@@ -14,6 +14,7 @@ from scipy import sparse
 from kernelnb import checks
 from kernelnb.data.forms import Data, Reads, as_items
 from kernelnb.data.sequences import DNA, VERSION_1_DNA, encode_dna, encode_sequences, encode_sets
+from kernelnb.docstrings import documented, entries
 from kernelnb.engine.memory import require_memory
 from kernelnb.engine.strings.explicit import BYTES_PER_NAME
 from kernelnb.engine.strings.sequences import starts_of
@@ -94,12 +95,26 @@ class DiscreteKernel(Kernel):
         return self._encoding().apply(items).features()
 
 
+@documented(entries.KERNEL)
 class Subsequence(DiscreteKernel):
     """Σᵤ φᵤ(s) φᵤ(t) over the words u of exactly `length` symbols (Lodhi et al., 2002).
 
     φᵤ(s) sums decay^(last - first + 1) over the index sequences at which s spells u, with gaps
     allowed, for 0 < decay ≤ 1. Several lengths are summed, and `normalize` then takes the cosine.
     Valid on str, bytes and token lists. A string shorter than every length has the value 0.
+
+    Parameters
+    ----------
+    length
+    decay : float, default=0.5
+        The factor that each spanned symbol costs. Lower values punish gaps more.
+    normalize
+
+    Examples
+    --------
+    >>> import kernelnb as kn
+    >>> kn.Subsequence(2, decay=0.5)(["cat"], ["car", "dog"]).round(3)
+    array([[0.444, 0.   ]])
     """
 
     checks = {"length": _check_lengths, "decay": checks.fraction, "normalize": checks.boolean}
@@ -120,12 +135,27 @@ class Subsequence(DiscreteKernel):
         return SubsequenceRows(encode_sequences(items), Weights(length, decay), normalize)
 
 
+@documented(entries.KERNEL)
 class Spectrum(DiscreteKernel):
     """Σᵤ cᵤ(s) cᵤ(t), where cᵤ counts the contiguous occurrences of a word u of `length` symbols.
 
     Several lengths are summed, and `normalize` then takes the cosine. With `reverse_complement`,
     a word of DNA and its reverse complement are one feature: case is ignored, U is read as T, and a
     word with N or another ambiguous base is not counted. Valid on str, bytes and token lists.
+
+    Parameters
+    ----------
+    length, normalize
+    reverse_complement : bool, default=False
+        Whether the strings are DNA whose two strands count alike.
+
+    Examples
+    --------
+    >>> import kernelnb as kn
+    >>> kn.Spectrum(2, normalize=False)(["banana"], ["nan"])
+    array([[4.]])
+    >>> kn.Spectrum(3, reverse_complement=True)(["AACG"], ["CGTT"]).round(3)
+    array([[1.]])
     """
 
     checks = {
@@ -174,9 +204,16 @@ class Spectrum(DiscreteKernel):
 
 
 class Subset(DiscreteKernel):
-    """2^|A ∩ B|, the number of subsets that two sets share. Valid on all finite sets.
+    """2ⁿ for two sets with n members in common: the number of subsets that they share.
 
-    It overflows when sets share 1,024 members. `Subset().normalized()` never does.
+    Valid on all finite sets. It overflows when sets share 1,024 members. `Subset().normalized()`
+    never does.
+
+    Examples
+    --------
+    >>> import kernelnb as kn
+    >>> kn.Subset()([{1, 2, 3}], [{2, 3, 4}, {5}])
+    array([[4., 1.]])
     """
 
     is_inner_product = True

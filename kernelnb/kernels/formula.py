@@ -47,6 +47,20 @@ class Formula(Kernel):
     levels deep, and nested exponents may multiply up to 1,000.
 
     Nothing makes a formula a valid kernel: ask `verify.prove`.
+
+    Parameters
+    ----------
+    text : str
+        The expression. It is parsed, and never executed.
+    **parameters : float
+        A value for each other name in the text. A parameter search can tune them.
+
+    Examples
+    --------
+    >>> import kernelnb as kn
+    >>> kernel = kn.Formula("1 / (1 + c * norm(x - z)**2)", c=3)
+    >>> kernel([[0]], [[0], [1]])
+    array([[1.  , 0.25]])
     """
 
     reads = Reads.VECTORS
@@ -77,6 +91,19 @@ class Formula(Kernel):
             super().__setattr__(name, value)
 
     def checked(self) -> dict[str, Any]:
+        """The parameters as floats, once the text has been parsed.
+
+        Returns
+        -------
+        dict
+            Each parameter by name.
+
+        Examples
+        --------
+        >>> import kernelnb as kn
+        >>> kn.Formula("c * dot(x, z)", c=2).checked()
+        {'c': 2.0}
+        """
         if not isinstance(self.text, str):
             raise checks.refuse("Formula's text", self.text, "a string")
         _plainly_symmetric(self.text, tuple(self.parameters))

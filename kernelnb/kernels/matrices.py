@@ -141,6 +141,29 @@ def check_gram(K: Rows) -> GramCheck:
     """Whether K could be a kernel's matrix; if not, the cause and a witness vector.
 
     One good matrix does not make a kernel valid: `verify.prove` decides that.
+
+    Parameters
+    ----------
+    K : array-like or sparse matrix of shape (n, n)
+        Real numbers. Their type sets how much rounding is allowed.
+
+    Returns
+    -------
+    GramCheck
+        Truthy if K is symmetric and positive semidefinite. Otherwise its `cause` is "not finite",
+        "not symmetric" or "not positive semidefinite", its `witness` is a vector that shows it, and
+        its `message` says so in words.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import kernelnb as kn
+    >>> K = np.array([[1, 2], [2, 1]])
+    >>> result = kn.check_gram(K)
+    >>> bool(result), result.cause
+    (False, 'not positive semidefinite')
+    >>> print(round(result.witness @ K @ result.witness, 6))
+    -1.0
     """
     K, rounding = _read_square(K)
     if (failure := _check_entries(K, rounding)) is not None:
@@ -151,7 +174,27 @@ def check_gram(K: Rows) -> GramCheck:
 def mercer_features(K: Rows) -> np.ndarray:
     """The rows of V√Λ, where K = VΛVᵀ, so that their dot products are K.
 
-    There is a column for each eigenvalue above rounding, largest first.
+    Parameters
+    ----------
+    K : array-like or sparse matrix of shape (n, n)
+        A symmetric, positive semidefinite matrix.
+
+    Returns
+    -------
+    ndarray of shape (n, rank)
+        A column for each eigenvalue above rounding, largest first.
+
+    Raises
+    ------
+    ValueError
+        If `check_gram` rejects K.
+
+    Examples
+    --------
+    >>> import kernelnb as kn
+    >>> kn.mercer_features([[1, 2], [2, 4]]).round(3)
+    array([[1.],
+           [2.]])
     """
     K, rounding = _read_square(K)
     failure = _check_entries(K, rounding)

@@ -49,7 +49,19 @@ class Parameterised(Stateful):
         self._check_size()
 
     def checked(self) -> dict[str, Any]:
-        """The parameters in plain form. `set_params` bypasses constructors, so each use checks."""
+        """The parameters in plain form. `set_params` bypasses constructors, so each use checks.
+
+        Returns
+        -------
+        dict
+            Each parameter by name, as the value that its check returns.
+
+        Examples
+        --------
+        >>> import kernelnb as kn
+        >>> kn.Polynomial(degree=2.0).checked()
+        {'degree': 2, 'gamma': 1.0, 'coef0': 1.0}
+        """
         return {
             name: check(f"{type(self).__name__}'s {name}", getattr(self, name))
             for name, check in self.checks.items()
@@ -59,7 +71,21 @@ class Parameterised(Stateful):
         return {name: getattr(self, name) for name in defaults(type(self).__init__)}
 
     def parts(self) -> Iterator[tuple[Parameterised, int]]:
-        """This object and all that it is built from, each with its depth."""
+        """This object and all that it is built from, each with its depth.
+
+        Yields
+        ------
+        part : object
+            A kernel or a basis, before its own parts.
+        depth : int
+            1 for this object, 2 for its parts, and so on.
+
+        Examples
+        --------
+        >>> import kernelnb as kn
+        >>> list((kn.RBF() + kn.Linear()).parts())
+        [(RBF() + Linear(), 1), (RBF(), 2), (Linear(), 2)]
+        """
         pending: list[tuple[Parameterised, int]] = [(self, 1)]
         while pending:
             part, depth = pending.pop()
@@ -108,7 +134,24 @@ class Parameterised(Stateful):
         return found
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The constructor's arguments and, if `deep`, those of its parts as `part__name`."""
+        """The constructor's arguments.
+
+        Parameters
+        ----------
+        deep : bool, default=True
+            Whether to add those of the parts, as `part__name`.
+
+        Returns
+        -------
+        dict
+            Each value by name.
+
+        Examples
+        --------
+        >>> import kernelnb as kn
+        >>> (2 * kn.RBF(0.5)).get_params()
+        {'factor': 2, 'kernel': RBF(gamma=0.5), 'kernel__gamma': 0.5}
+        """
         if not deep:
             return self._own()
         found = self._nested()
@@ -121,7 +164,24 @@ class Parameterised(Stateful):
         setattr(self, name, value)
 
     def set_params(self, **parameters: Any) -> Self:
-        """Set parameters by the names of `get_params`. Parts that share a name all change."""
+        """Set parameters by the names of `get_params`. Parts that share a name all change.
+
+        Parameters
+        ----------
+        **parameters : object
+            The new values. They are checked when the object is next used.
+
+        Returns
+        -------
+        self : object
+            This object, changed in place.
+
+        Examples
+        --------
+        >>> import kernelnb as kn
+        >>> (2 * kn.RBF()).set_params(kernel__gamma=3)
+        2 * RBF(gamma=3)
+        """
         for key in sorted(parameters, key=lambda key: key.count("__")):
             name, _, rest = key.partition("__")
             holders = [(self, name)] if name in self._own() else []

@@ -15,6 +15,7 @@ from scipy import sparse
 from kernelnb.aliases import Rows
 from kernelnb.data.forms import Data, Frame, align, column_names, read, take
 from kernelnb.data.sources import RowSource
+from kernelnb.docstrings import documented
 from kernelnb.engine.operators.gram import Gram
 from kernelnb.kernels.base import Kernel, check_kernel
 from kernelnb.kernels.feature_maps.finite import FeatureWeights
@@ -88,10 +89,34 @@ def stack(a: Data, b: Data) -> Data:
     return np.concatenate([a, b])
 
 
+@documented()
 class RKHSFunction(Stateful):
     """f = Σ aᵢ k(·, xᵢ), a member of the kernel's reproducing kernel Hilbert space.
 
     Call it on rows to evaluate it. Functions of one kernel can be added, subtracted and scaled.
+
+    A fitted model lists its own in `functions_`.
+
+    Parameters
+    ----------
+    kernel : Kernel
+        The kernel k. The function has its own copy.
+    points : array-like, sparse matrix, data frame or sequence
+        The rows xᵢ.
+    coefficients : array-like of shape (n_points,)
+        The numbers aᵢ.
+
+    Attributes
+    ----------
+    names : list or None
+        The names of the points' columns, if they have any.
+
+    Examples
+    --------
+    >>> import kernelnb as kn
+    >>> f = kn.RKHSFunction(kn.Linear(), [[1, 0], [0, 1]], [3, 4])
+    >>> (2 * f)([[1, 1]]), f.norm()
+    (array([14.]), 5.0)
     """
 
     _saved_state = fields.values("coefficients", "names", "_anchors", "_primal")
@@ -121,6 +146,23 @@ class RKHSFunction(Stateful):
         return self._anchors.points
 
     def __call__(self, X: Rows) -> np.ndarray:
+        """Evaluate the function.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            f(x) for each row.
+
+        Examples
+        --------
+        >>> import kernelnb as kn
+        >>> kn.RKHSFunction(kn.Linear(), [[2]], [3])([[1], [10]])
+        array([ 6., 60.])
+        """
         data = self.kernel._read_like(X, self.names, "X")
         if self._primal is not None:
             return self._primal.evaluate(data)
@@ -158,14 +200,49 @@ class RKHSFunction(Stateful):
         return [weights(self), weights(other)]
 
     def inner(self, other: RKHSFunction) -> float:
-        """⟨f, g⟩ = Σᵢ Σⱼ aᵢ bⱼ k(xᵢ, zⱼ)."""
+        """⟨f, g⟩ = Σᵢ Σⱼ aᵢ bⱼ k(xᵢ, zⱼ).
+
+        Parameters
+        ----------
+        other : RKHSFunction
+            g = Σ bⱼ k(·, zⱼ), of the same kernel.
+
+        Returns
+        -------
+        float
+            The inner product in the kernel's Hilbert space.
+
+        Examples
+        --------
+        >>> import kernelnb as kn
+        >>> f = kn.RKHSFunction(kn.Linear(), [[1, 2]], [1])
+        >>> f.inner(kn.RKHSFunction(kn.Linear(), [[3, 4]], [1]))
+        11.0
+        """
         points = self._points_of(other)
         if both := self._weights_beside(other):
             return float(both[0] @ both[1])
         return float(self(points) @ other.coefficients) if points.shape[0] else 0.0
 
     def norm(self) -> float:
-        """√⟨f, f⟩. Raises if an invalid kernel makes that square negative beyond rounding."""
+        """√⟨f, f⟩.
+
+        Returns
+        -------
+        float
+            The norm in the kernel's Hilbert space.
+
+        Raises
+        ------
+        ValueError
+            If an invalid kernel makes ⟨f, f⟩ negative beyond rounding.
+
+        Examples
+        --------
+        >>> import kernelnb as kn
+        >>> kn.RKHSFunction(kn.Linear(), [[3, 4]], [2]).norm()
+        10.0
+        """
         square = self.inner(self)
         if square < 0:
             bound = np.abs(self.coefficients) @ np.sqrt(np.abs(self.kernel.diag(self.points)))

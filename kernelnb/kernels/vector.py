@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from kernelnb import checks
 from kernelnb.aliases import Numbers
 from kernelnb.data.forms import Reads
+from kernelnb.docstrings import documented, entries
 from kernelnb.engine.symbols import (
     AtX,
     AtZ,
@@ -106,7 +107,14 @@ class VectorKernel(Kernel):
 
 
 class Linear(VectorKernel):
-    """x·z. Valid on all real vectors."""
+    """x·z. Valid on all real vectors.
+
+    Examples
+    --------
+    >>> import kernelnb as kn
+    >>> kn.Linear()([[1, 2]], [[3, 4]])
+    array([[11.]])
+    """
 
     formula = Dot
 
@@ -116,6 +124,21 @@ class Polynomial(VectorKernel):
 
     Valid on all real vectors when coef0 ≥ 0. A negative coef0 is accepted, as in scikit-learn, but
     does not give a valid kernel.
+
+    Parameters
+    ----------
+    degree : int, default=3
+        The power.
+    gamma : float, default=1
+        The factor on the dot product.
+    coef0 : float, default=1
+        The constant, which weighs the lower powers. With 0, only the highest is left.
+
+    Examples
+    --------
+    >>> import kernelnb as kn
+    >>> kn.Polynomial(degree=2)([[1, 2]], [[3, 4]])
+    array([[144.]])
     """
 
     checks = {
@@ -135,10 +158,21 @@ class Polynomial(VectorKernel):
         return power(gamma * Dot(view) + coef0, degree)
 
 
+@documented(entries.KERNEL)
 class RBF(VectorKernel):
     """exp(-γ ‖x - z‖²), for γ ≥ 0; with one γ per column, exp(-Σ γᵢ (xᵢ - zᵢ)²).
 
     Valid on all real vectors.
+
+    Parameters
+    ----------
+    gamma
+
+    Examples
+    --------
+    >>> import kernelnb as kn
+    >>> kn.RBF(gamma=0.5)([[0, 0]], [[0, 0], [1, 1]]).round(3)
+    array([[1.   , 0.368]])
     """
 
     checks = {"gamma": checks.one_or_each(checks.nonnegative)}
@@ -157,10 +191,23 @@ def _exp_of_minus(*factors: Any) -> sympy.Expr:
     return sympy.exp(multiply(-1, *factors), evaluate=False)
 
 
+@documented(entries.KERNEL)
 class Laplacian(VectorKernel):
     """exp(-‖γ (x - z)‖), for γ ≥ 0 or one γ per column, in the norm `"l2"` or `"l1"`.
 
     Valid on all real vectors. scikit-learn's Laplacian kernel is the one with `norm="l1"`.
+
+    Parameters
+    ----------
+    gamma
+    norm : "l2" or "l1", default="l2"
+        The Euclidean distance, or the sum of absolute differences.
+
+    Examples
+    --------
+    >>> import kernelnb as kn
+    >>> kn.Laplacian(gamma=0.2)([[0, 0]], [[3, 4]]).round(3)
+    array([[0.368]])
     """
 
     checks = {"gamma": RBF.checks["gamma"], "norm": checks.one_of("l2", "l1")}
@@ -181,7 +228,21 @@ class Laplacian(VectorKernel):
 
 
 class Sigmoid(VectorKernel):
-    """tanh(γ x·z + coef0), for γ ≥ 0. In common use, but not a valid kernel on any domain here."""
+    """tanh(γ x·z + coef0), for γ ≥ 0. In common use, but not a valid kernel on any domain here.
+
+    Parameters
+    ----------
+    gamma : float, default=1
+        The factor on the dot product.
+    coef0 : float, default=0
+        The constant that is added to it.
+
+    Examples
+    --------
+    >>> import kernelnb as kn
+    >>> kn.Sigmoid(gamma=0.5)([[1]], [[2]]).round(3)
+    array([[0.762]])
+    """
 
     checks = {"gamma": checks.nonnegative, "coef0": checks.finite}
     gamma: float
@@ -195,11 +256,24 @@ class Sigmoid(VectorKernel):
         return sympy.tanh(gamma * Dot(view) + coef0, evaluate=False)
 
 
+@documented(entries.KERNEL)
 class Matern(VectorKernel):
     """p(s) exp(-s) at s = √(2ν) ‖(x - z) / length_scale‖, with one length scale or one per column.
 
     p is 1, 1 + s or 1 + s + s²/3 for ν = 0.5, 1.5 or 2.5; ν = inf is exp(-‖(x - z) / ℓ‖² / 2).
     Length scales are above 0. Valid on all real vectors.
+
+    Parameters
+    ----------
+    length_scale
+    nu : 0.5, 1.5, 2.5 or inf, default=1.5
+        The smoothness. Higher values give smoother functions.
+
+    Examples
+    --------
+    >>> import kernelnb as kn
+    >>> kn.Matern(length_scale=2, nu=0.5)([[0]], [[2]]).round(3)
+    array([[0.368]])
     """
 
     checks = {
@@ -225,10 +299,23 @@ class Matern(VectorKernel):
         return multiply(*factors[nu], _exp_of_minus(s))
 
 
+@documented(entries.KERNEL)
 class RationalQuadratic(VectorKernel):
     """(1 + ‖(x - z) / length_scale‖² / (2α)) ^ -α, with one length scale or one per column.
 
     α and the length scales are above 0. Valid on all real vectors.
+
+    Parameters
+    ----------
+    length_scale
+    alpha : float, default=1
+        Sets how fast the tail falls. As it grows, the kernel tends to a Gaussian.
+
+    Examples
+    --------
+    >>> import kernelnb as kn
+    >>> kn.RationalQuadratic()([[0, 0]], [[1, 1]]).round(3)
+    array([[0.5]])
     """
 
     checks = {"length_scale": _scale, "alpha": checks.positive}
@@ -245,11 +332,24 @@ class RationalQuadratic(VectorKernel):
         return _exp_of_minus(alpha, sympy.log(base, evaluate=False))
 
 
+@documented(entries.KERNEL)
 class Periodic(VectorKernel):
     """∏ᵢ exp(-2 sin²(π (xᵢ - zᵢ) / period) / length_scale²), a product over coordinates.
 
     Both parameters are above 0, and each may have one entry per column. Valid on all real vectors,
     in every dimension: it is a Gaussian of the coordinates wrapped onto circles.
+
+    Parameters
+    ----------
+    length_scale
+    period : float or array-like of shape (n_features,), default=1
+        The shift of a column that leaves the kernel as it is.
+
+    Examples
+    --------
+    >>> import kernelnb as kn
+    >>> kn.Periodic(period=7)([[0]], [[3.5], [7]]).round(3)
+    array([[0.135, 1.   ]])
     """
 
     checks = {"length_scale": _scale, "period": _scale}
@@ -277,17 +377,35 @@ class Periodic(VectorKernel):
 
 
 class Cosine(VectorKernel):
-    """x·z / (‖x‖ ‖z‖), and 0 if either is the zero vector. Valid on all real vectors."""
+    """x·z / (‖x‖ ‖z‖), and 0 if either is the zero vector. Valid on all real vectors.
+
+    Examples
+    --------
+    >>> import kernelnb as kn
+    >>> kn.Cosine()([[3, 4]], [[1, 0], [6, 8]]).round(3)
+    array([[0.6, 1. ]])
+    """
 
     @staticmethod
     def formula(view: int) -> sympy.Expr:
         return cosine(Dot(view))
 
 
+@documented(entries.KERNEL)
 class Chi2(VectorKernel):
     """exp(-Σ γ (xᵢ - zᵢ)² / (xᵢ + zᵢ)), with 0/0 as 0, for γ ≥ 0 or one γ per column.
 
     Valid on non-negative vectors; others are refused.
+
+    Parameters
+    ----------
+    gamma
+
+    Examples
+    --------
+    >>> import kernelnb as kn
+    >>> kn.Chi2(gamma=0.5)([[1, 0]], [[0, 1]]).round(3)
+    array([[0.368]])
     """
 
     checks, per_column = RBF.checks, RBF.per_column
@@ -302,13 +420,27 @@ class Chi2(VectorKernel):
 
 
 class HistogramIntersection(VectorKernel):
-    """Σ min(xᵢ, zᵢ). Valid on non-negative vectors; others are refused."""
+    """Σ min(xᵢ, zᵢ). Valid on non-negative vectors; others are refused.
+
+    Examples
+    --------
+    >>> import kernelnb as kn
+    >>> kn.HistogramIntersection()([[1, 5]], [[3, 2]])
+    array([[3.]])
+    """
 
     formula = MinimumSum
 
 
 class Tanimoto(VectorKernel):
-    """x·z / (x·x + z·z - x·z), with 0/0 as 0; on bits, Jaccard's index. Valid on real vectors."""
+    """x·z / (x·x + z·z - x·z), with 0/0 as 0; on bits, Jaccard's index. Valid on real vectors.
+
+    Examples
+    --------
+    >>> import kernelnb as kn
+    >>> kn.Tanimoto()([[1, 1, 0]], [[0, 1, 1]]).round(3)
+    array([[0.333]])
+    """
 
     @staticmethod
     def formula(view: int) -> sympy.Expr:
@@ -332,7 +464,19 @@ def _check_semidefinite(name: str, value: Any) -> np.ndarray:
 
 
 class Bilinear(VectorKernel):
-    """xᵀAz, for a symmetric positive semidefinite matrix A. Valid on all real vectors."""
+    """xᵀAz, for a symmetric positive semidefinite matrix A. Valid on all real vectors.
+
+    Parameters
+    ----------
+    matrix : array-like of shape (n_features, n_features)
+        The matrix A.
+
+    Examples
+    --------
+    >>> import kernelnb as kn
+    >>> kn.Bilinear([[2, 1], [1, 2]])([[1, 0]], [[1, 1]]).round(3)
+    array([[3.]])
+    """
 
     checks = {"matrix": _check_semidefinite}
     formula = Dot
@@ -346,7 +490,20 @@ class Bilinear(VectorKernel):
 
 
 class Constant(Kernel):
-    """The same value, at least 0, for every pair. Valid on any input."""
+    """The same value, at least 0, for every pair. Valid on any input.
+
+    Parameters
+    ----------
+    value : float, default=1
+        That value. `kernel + 1` is short for `kernel + Constant(1)`.
+
+    Examples
+    --------
+    >>> import kernelnb as kn
+    >>> kn.Constant(2)(["any", "rows"])
+    array([[2., 2.],
+           [2., 2.]])
+    """
 
     checks = {"value": keeps_validity}
     reads = Reads.ANYTHING

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from kernelnb.docstrings import documented, entries
 from kernelnb.plot.display import BLUE, RED, Display, heat_map, short, write_values
 
 if TYPE_CHECKING:
@@ -15,11 +16,31 @@ if TYPE_CHECKING:
 _MOST_LABELS = 12
 
 
+@documented(entries.DISPLAY)
 @dataclass(eq=False, repr=False)
 class CounterexampleDisplay(Display):
     """The points, coloured by the sign of their coefficients a, beside their matrix K.
 
-    An entry of `matrix` is NaN where the kernel is undefined.
+    Attributes
+    ----------
+    points : ndarray of shape (n_points, dim)
+        The counterexample's points.
+    coefficients : ndarray
+        The vector a. Empty unless the kernel is indefinite there.
+    matrix : ndarray of shape (n_points, n_points)
+        The matrix K. An entry is NaN where the kernel is undefined.
+    name : str
+        The kernel, as the title of the left panel.
+    finding : str
+        What goes wrong, as the title of the right panel.
+    figure_, ax_
+
+    Examples
+    --------
+    >>> from kernelnb import plot, verify
+    >>> display = plot.CounterexampleDisplay.from_verdict(verify.prove("1 - dot(x, z)"))
+    >>> display.finding.endswith("< 0")
+    True
     """
 
     points: np.ndarray
@@ -32,7 +53,18 @@ class CounterexampleDisplay(Display):
 
     @classmethod
     def from_verdict(cls, verdict: Verdict, *, ax: Any = None) -> Self:
-        """`verdict` is an invalid one from `verify.prove`."""
+        """Evaluate the kernel at a counterexample's points, and draw them.
+
+        Parameters
+        ----------
+        verdict : Verdict
+            An invalid verdict from `verify.prove`.
+        ax
+
+        Returns
+        -------
+        display
+        """
         witness = getattr(verdict, "counterexample", None)
         if witness is None or verdict.problem is None:
             status = getattr(verdict, "status", verdict)

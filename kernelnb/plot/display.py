@@ -8,6 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from kernelnb.docstrings import documented, entries
+
 # Okabe and Ito's colours, which readers with a colour deficiency can tell apart.
 BLUE, RED = "#0072B2", "#D55E00"
 COLOURS = (BLUE, RED, "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#F0E442", "#555555")
@@ -21,13 +23,33 @@ def pyplot() -> Any:
     return pyplot
 
 
+@documented(entries.DISPLAY)
 class Display(abc.ABC):
     """Holds what a picture shows. Once drawn, it also has `figure_` and `ax_`."""
 
     _panels = 1
 
     def plot(self, ax: Any = None) -> Self:
-        """Draw on `ax`, or on a new figure. A picture of two panels takes a pair of axes."""
+        """Draw the picture again, without computing it again.
+
+        Parameters
+        ----------
+        ax
+
+        Returns
+        -------
+        display
+
+        Examples
+        --------
+        >>> from matplotlib import pyplot
+        >>> import kernelnb as kn
+        >>> from kernelnb import plot
+        >>> display = plot.ProfileDisplay.from_kernel(kn.RBF())
+        >>> figure, (left, right) = pyplot.subplots(1, 2)
+        >>> display.plot(right).ax_ is right
+        True
+        """
         if ax is None:
             size = (1.2 + 4.6 * self._panels, 4.4)
             _, ax = pyplot().subplots(1, self._panels, figsize=size, layout="constrained")

@@ -12,14 +12,37 @@ from numpy.typing import ArrayLike
 from kernelnb import checks
 from kernelnb.aliases import Rows, Targets
 from kernelnb.data.forms import read
+from kernelnb.docstrings import documented, entries
 from kernelnb.kernels.base import Kernel, check_kernel
 from kernelnb.linalg.dense import interruptible
 from kernelnb.plot.display import BLUE, RED, Display, heat_map, short
 
 
+@documented(entries.DISPLAY)
 @dataclass(eq=False, repr=False)
 class GramDisplay(Display):
-    """A kernel matrix beside its eigenvalues. Negative ones, which no valid kernel has, are red."""
+    """A kernel matrix beside its eigenvalues. Negative ones, which no valid kernel has, are red.
+
+    Attributes
+    ----------
+    matrix : ndarray of shape (n, n)
+        The kernel's values.
+    eigenvalues : ndarray of shape (n,)
+        Its eigenvalues, largest first.
+    labels : ndarray of shape (n,) or None
+        The label of each row.
+    name : str
+        The title.
+    figure_, ax_
+
+    Examples
+    --------
+    >>> import kernelnb as kn
+    >>> from kernelnb import plot
+    >>> display = plot.GramDisplay.from_kernel(kn.Linear(), [[2, 0], [0, 1]])
+    >>> display.eigenvalues
+    array([4., 1.])
+    """
 
     matrix: np.ndarray
     eigenvalues: np.ndarray
@@ -38,7 +61,23 @@ class GramDisplay(Display):
         max_rows: int = 1000,
         ax: Any = None,
     ) -> Self:
-        """Rows are grouped by their labels `y`, and thinned evenly to at most `max_rows`."""
+        """Compute a kernel's matrix on some rows, and draw it.
+
+        Parameters
+        ----------
+        kernel : Kernel
+            The kernel.
+        X
+        y : array-like of shape (n_samples,) or None, default=None
+            Labels by which to group the rows.
+        max_rows : int, default=1000
+            More rows than this are thinned evenly.
+        ax
+
+        Returns
+        -------
+        display
+        """
         data = read(X, check_kernel("kernel", kernel).reads)
         size = data.shape[0]
         if y is not None and np.asarray(y).shape != (size,):
@@ -76,9 +115,31 @@ class GramDisplay(Display):
         right.legend()
 
 
+@documented(entries.DISPLAY)
 @dataclass(eq=False, repr=False)
 class ProfileDisplay(Display):
-    """k(x, z) as x moves along a line through a fixed z. `values` has a row for each kernel."""
+    """k(x, z) as x moves along a line through a fixed z.
+
+    Attributes
+    ----------
+    positions : ndarray of shape (n_positions,)
+        The values of the column that moves.
+    values : ndarray of shape (n_kernels, n_positions)
+        Each kernel's values there.
+    names : list of str
+        Each kernel's entry in the legend.
+    axis_label : str
+        The label of the horizontal axis.
+    figure_, ax_
+
+    Examples
+    --------
+    >>> import kernelnb as kn
+    >>> from kernelnb import plot
+    >>> display = plot.ProfileDisplay.from_kernel([kn.RBF(), kn.Laplacian()], z=0)
+    >>> display.names
+    ['RBF()', 'Laplacian()']
+    """
 
     positions: np.ndarray
     values: np.ndarray
@@ -95,7 +156,24 @@ class ProfileDisplay(Display):
         limits: tuple[float, float] | None = None,
         ax: Any = None,
     ) -> Self:
-        """x is z but for one `column`, which runs over `limits`; by default, 3 to either side."""
+        """Compute the profiles of some kernels, and draw them together.
+
+        Parameters
+        ----------
+        kernels : Kernel or list of Kernel
+            Kernels on vectors.
+        z : float or array-like of shape (n_features,), default=1.0
+            The fixed point. x equals it in all columns but one.
+        column : int, default=0
+            That column.
+        limits : pair of float or None, default=None
+            The range over which it runs. None is 3 to either side of z, within the kernels' domain.
+        ax
+
+        Returns
+        -------
+        display
+        """
         listed = kernels if isinstance(kernels, list | tuple) and kernels else [kernels]
         chosen = [check_kernel("kernel", each) for each in listed]
         point = np.array(z, np.float64).ravel()

@@ -12,15 +12,45 @@ from sklearn.utils.validation import check_is_fitted
 from kernelnb import checks
 from kernelnb.aliases import Rows, Targets
 from kernelnb.data.forms import as_matrix, column_names
+from kernelnb.docstrings import documented, entries
 from kernelnb.plot.display import COLOURS, Display, heat_map, pyplot, write_values
 
 
+@documented(entries.DISPLAY)
 @dataclass(eq=False, repr=False)
 class MarginDisplay(Display):
     """A classifier's regions in the plane, with its boundary, margins and support vectors.
 
-    `regions` numbers the predicted class at each point of the grid `xx0`, `xx1`. `decisions` is the
-    decision function there, if it has one column; `margins` are its dashed levels.
+    Attributes
+    ----------
+    xx0, xx1 : ndarray of shape (grid_resolution, grid_resolution)
+        The two coordinates of each point of the grid.
+    regions : ndarray
+        The number of the predicted class at each of those points.
+    classes : ndarray
+        The labels that those numbers stand for.
+    decisions : ndarray or None
+        The decision function on the grid, if it has one column.
+    margins : tuple of float
+        Its levels that are dashed.
+    points : ndarray of shape (n_samples, 2)
+        The training rows.
+    labels : ndarray of shape (n_samples,)
+        Their labels.
+    support : ndarray or None
+        Which of them are support vectors.
+    axis_labels : list of str
+        The names of the two columns.
+    figure_, ax_
+
+    Examples
+    --------
+    >>> import kernelnb as kn
+    >>> from kernelnb import plot
+    >>> X, y = [[0, 0], [1, 1], [0, 1], [1, 0]], [0, 0, 1, 1]
+    >>> display = plot.MarginDisplay.from_estimator(kn.SVC().fit(X, y), X, y)
+    >>> display.margins
+    (-1, 1)
     """
 
     xx0: np.ndarray
@@ -44,9 +74,23 @@ class MarginDisplay(Display):
         grid_resolution: int = 300,
         ax: Any = None,
     ) -> Self:
-        """X is the training data, of two columns. Without y, its colours are the predictions.
+        """Evaluate a fitted model on a grid around its training data, and draw it.
 
-        The estimator is a classifier or outlier detector, or a pipeline or search that ends in one.
+        Parameters
+        ----------
+        estimator : estimator
+            A classifier or outlier detector, or a pipeline or search that ends in one.
+        X : array-like of shape (n_samples, 2)
+            The training rows.
+        y : array-like of shape (n_samples,) or None, default=None
+            Their labels. With None, they are coloured by the predictions.
+        grid_resolution : int, default=300
+            The number of points along each side of the grid.
+        ax
+
+        Returns
+        -------
+        display
         """
         check_is_fitted(estimator)
         if not (is_classifier(estimator) or is_outlier_detector(estimator)):
@@ -119,9 +163,35 @@ def _last_step(estimator: Any) -> Any:
     return estimator if inner is None else _last_step(inner)
 
 
+@documented(entries.DISPLAY)
 @dataclass(eq=False, repr=False)
 class GridDisplay(Display):
-    """Mean test scores over two parameters, each at its best over any others. The best is boxed."""
+    """Mean test scores over two parameters, each at its best over any others. The best is boxed.
+
+    Attributes
+    ----------
+    scores : ndarray of shape (len(y_values), len(x_values))
+        The mean test scores. NaN where no setting was tried.
+    best : pair of int
+        The row and column of the best.
+    x, y : str
+        The parameters along the two axes. y is None if only one was searched.
+    x_values, y_values : list
+        Their values.
+    metric : str
+        The name of the score.
+    figure_, ax_
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_circles
+    >>> import kernelnb as kn
+    >>> from kernelnb import plot
+    >>> X, y = make_circles(60, factor=0.3, noise=0.05, random_state=0)
+    >>> search = kn.SVCCV(Cs=[0.1, 1, 10], gammas=[0.01, 1], cv=3).fit(X, y)
+    >>> plot.GridDisplay.from_estimator(search, "C", "gamma").scores.shape
+    (2, 3)
+    """
 
     scores: np.ndarray
     best: tuple[int, int]
@@ -141,9 +211,21 @@ class GridDisplay(Display):
         metric: str | None = None,
         ax: Any = None,
     ) -> Self:
-        """`search` is a fitted `SVCCV` or `GridSearchCV`; x and y default to its first parameters.
+        """Draw the scores of a finished search.
 
-        With several scorers, `metric` defaults to the one that the search refits on.
+        Parameters
+        ----------
+        search : SVCCV or GridSearchCV
+            The fitted search.
+        x, y : str or None, default=None
+            The parameters along the two axes. None takes the first ones that vary.
+        metric : str or None, default=None
+            Which of several scorers to show. None is the one that the search refits on.
+        ax
+
+        Returns
+        -------
+        display
         """
         check_is_fitted(search, "cv_results_")
         results, candidates = search.cv_results_, search.cv_results_["params"]

@@ -29,6 +29,22 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write an estimator, a kernel or an `RKHSFunction` to one file.
 
     The file appears whole or not at all, so a failed save leaves an older one as it was.
+
+    Parameters
+    ----------
+    model : estimator, Kernel or RKHSFunction
+        What to save. An estimator need not be fitted.
+    path : str or path-like
+        Where to write. The usual suffix is ".knb".
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import kernelnb as kn
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     kn.save(2 * kn.RBF(0.5), f"{folder}/kernel.knb")
+    ...     print(kn.load(f"{folder}/kernel.knb"))
+    2 * RBF(gamma=0.5)
     """
     if not isinstance(model, SAVEABLE):
         raise TypeError(
@@ -65,7 +81,33 @@ def _write(file: BinaryIO, manifest: dict[str, Any], arrays: list[np.ndarray]) -
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Read what `save` wrote. Nothing in the file is executed."""
+    """Read what `save` wrote. Nothing in the file is executed.
+
+    Parameters
+    ----------
+    path : str or path-like
+        A file from this release or an earlier one.
+
+    Returns
+    -------
+    estimator, Kernel or RKHSFunction
+        What was saved.
+
+    Raises
+    ------
+    ModelFileError
+        If the file is damaged, is not kernelnb's, or has a newer format.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import kernelnb as kn
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     kn.save(kn.SVC().fit([[0], [1]], ["no", "yes"]), f"{folder}/model.knb")
+    ...     model = kn.load(f"{folder}/model.knb")
+    >>> model.predict([[0.9]]).tolist()
+    ['yes']
+    """
     with open(path, "rb") as file:
         size = os.fstat(file.fileno()).st_size
         require_memory(size, f"Loading {path}", "Open it on a larger machine.")

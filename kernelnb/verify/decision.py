@@ -44,10 +44,10 @@ def prove(
     ----------
     kernel_or_text : Kernel or str
         A kernel, or the text of a `Formula`.
-    dim : int, optional
-        The number of columns. By default, every dimension that the kernel accepts.
-    domain : {"real", "nonnegative"}, optional
-        The domain of all columns. By default a column is real, unless a part of the kernel refuses
+    dim : int or None, default=None
+        The number of columns. None is every dimension that the kernel accepts.
+    domain : "real", "nonnegative" or None, default=None
+        The domain of all columns. With None a column is real, unless a part of the kernel refuses
         negative values in it.
     budget : float, default=10.0
         Seconds, after which the verdict is unknown and `timed_out`.
@@ -55,6 +55,15 @@ def prove(
     Returns
     -------
     Verdict
+        Valid with a proof, invalid with a counterexample, or unknown with a reason.
+
+    Examples
+    --------
+    >>> from kernelnb import verify
+    >>> verify.prove("exp(-norm(x - z)**2)").status
+    'valid'
+    >>> verify.prove("1 - dot(x, z)").status
+    'invalid'
     """
     deadline = time.monotonic() + checks.positive("budget", budget)
     dim = None if dim is None else checks.whole(1)("dim", dim)

@@ -22,7 +22,24 @@ from kernelnb.verify.trust import Opaque, trusted_trace
 
 @dataclass(frozen=True)
 class Series:
-    """Infinitely many features: `term(i)` for i = 0, 1, …; with two `indices`, `term(i, j)`."""
+    """Infinitely many features, for `feature_map`.
+
+    Parameters
+    ----------
+    term : callable
+        Gives the feature `term(i)` for a symbol i that stands for 0, 1, 2 and so on.
+    indices : int, default=1
+        How many indices `term` takes: with two, it is `term(i, j)`.
+
+    Examples
+    --------
+    >>> import sympy
+    >>> from kernelnb import verify
+    >>> def phi(x):
+    ...     return verify.Series(lambda i: x[0] ** i / sympy.sqrt(sympy.factorial(i)))
+    >>> verify.feature_map("exp(dot(x, z))", phi, dim=1)
+    Proved for real vectors of dimension 1: φ(x)·φ(z) = k(x, z).
+    """
 
     term: Callable[..., Any]
     indices: int = 1
@@ -62,10 +79,37 @@ def feature_map(
 ) -> Identity:
     """Prove that φ(x)·φ(z) is the kernel in dimension `dim`, or give the residual.
 
-    `phi` takes a tuple of symbols and returns a list of real expressions, any of which may be a
-    `Series`. A float is the rational that it prints as, so write `sympy.sqrt(2)`, not `2 ** 0.5`.
-    `parameters` replaces some of the kernel's numbers by symbols, to cover all their values.
-    `domain` is as in `prove`; `budget` bounds the seconds spent on summing and simplifying.
+    Parameters
+    ----------
+    kernel_or_text : Kernel or str
+        A kernel, or the text of a `Formula`.
+    phi : callable
+        Takes a tuple of symbols and returns a list of real expressions, any of which may be a
+        `Series`. A float is the rational that it prints as, so write `sympy.sqrt(2)`, not `2**0.5`.
+    dim : int
+        The number of columns.
+    domain : "real", "nonnegative" or None, default=None
+        As in `prove`.
+    parameters : dict or None, default=None
+        Symbols to replace some of the kernel's numbers, by name, so as to cover all their values.
+    budget : float, default=10.0
+        The most seconds to spend on summing and simplifying.
+
+    Returns
+    -------
+    Identity
+        Truthy only if the identity was proved. Otherwise its `reason` says what stands in the way,
+        and its `residual` is φ(x)·φ(z) - k(x, z), if that could be found.
+
+    Examples
+    --------
+    >>> import sympy
+    >>> from kernelnb import verify
+    >>> square = "(1 + dot(x, z))**2"
+    >>> verify.feature_map(square, lambda x: [1, sympy.sqrt(2) * x[0], x[0] ** 2], dim=1)
+    Proved for real vectors of dimension 1: φ(x)·φ(z) = k(x, z).
+    >>> verify.feature_map(square, lambda x: [1, x[0], x[0] ** 2], dim=1).residual
+    -x0*z0
     """
     is_own = domain is None
     kernel, domain = subject(kernel_or_text, domain, "feature_map")

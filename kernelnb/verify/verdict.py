@@ -17,8 +17,8 @@ class Verdict:
 
     Attributes
     ----------
-    status : str
-        "valid", with a `proof`; "invalid", with a `counterexample`; or "unknown", with a `reason`.
+    status : "valid", "invalid" or "unknown"
+        The answer.
     kernel : str
         The formula's text, or the kernel's repr.
     dim : int or None
@@ -27,10 +27,27 @@ class Verdict:
         "real" or "nonnegative".
     assumptions : tuple of str
         The parameters' values, and what a user's functions must do.
+    proof : Proof or None
+        The certificate of a valid verdict.
+    counterexample : Counterexample or None
+        The certificate of an invalid verdict.
+    reason : str or None
+        Why the verdict is unknown.
+    problem : Problem or None
+        The question in exact form, against which a certificate is checked.
     columns : tuple of str
         The only columns to which `domain` applies, the others being real. If empty, all.
     timed_out : bool
         Whether an unknown verdict ran out of time, so that a larger budget may decide it.
+
+    Examples
+    --------
+    >>> from kernelnb import verify
+    >>> verdict = verify.prove("dot(x, z)")
+    >>> bool(verdict), verdict.check(), verdict.as_dict()["status"]
+    (True, True, 'valid')
+    >>> "valid" in verdict.latex()
+    True
     """
 
     status: Literal["valid", "invalid", "unknown"]
@@ -56,7 +73,10 @@ class Verdict:
     def check(self) -> bool:
         """Check the certificate again, without the search, against all that the verdict states.
 
-        An unknown verdict has no certificate.
+        Returns
+        -------
+        bool
+            Whether it holds. False for an unknown verdict, which has no certificate.
         """
         stated = Statement(*(getattr(self, name) for name in Statement._fields))
         if self.problem is None or stated != self.problem.statement:
@@ -82,7 +102,13 @@ class Verdict:
         return "\n".join([*lines, str(self.proof or self.counterexample or self.reason)])
 
     def latex(self) -> str:
-        """The status and the certificate, for a display-math environment."""
+        """The status and the certificate, for a display-math environment.
+
+        Returns
+        -------
+        str
+            LaTeX, without dollar signs.
+        """
         certificate = self.proof or self.counterexample
         body = rf" \\ {certificate.latex()}" if certificate else ""
         scope = re.sub(
@@ -94,7 +120,13 @@ class Verdict:
         return None if self.reason else f"$${self.latex()}$$"
 
     def as_dict(self) -> dict[str, Any]:
-        """Plain data for JSON. Rationals are strings such as "1/2"."""
+        """Plain data for JSON. Rationals are strings such as "1/2".
+
+        Returns
+        -------
+        dict
+            Each attribute but `problem`, by name.
+        """
         return {
             "status": self.status,
             "kernel": self.kernel,

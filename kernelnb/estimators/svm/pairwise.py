@@ -15,6 +15,7 @@ from kernelnb import checks
 from kernelnb.aliases import ClassWeight, Rows, Targets, Weights
 from kernelnb.data.forms import Data
 from kernelnb.data.partitioned import row_wise
+from kernelnb.docstrings import documented, entries
 from kernelnb.engine import extended, threads
 from kernelnb.estimators.common.base import atomic, available_if
 from kernelnb.estimators.common.labels import Labelled
@@ -37,6 +38,7 @@ def _has_probability(model: Any) -> bool:
     return True
 
 
+@documented(entries.CLASSIFIER)
 class PairwiseClassifier(ClassifierMixin, SupportVectorMachine):
     _saved_state = {
         **fields.CLASSES,
@@ -77,7 +79,16 @@ class PairwiseClassifier(ClassifierMixin, SupportVectorMachine):
 
     @atomic
     def fit(self, X: Rows, y: Targets, sample_weight: Weights = None) -> Self:
-        """Fit the model. A weight of 2 is the same as repeating a row, and 0 as dropping it."""
+        """Solve the problem of each pair of classes.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+
+        Returns
+        -------
+        self
+        """
         parameters = self._checked()
         source, weights = self._start_fit(X, sample_weight)
         data = source.data
@@ -185,12 +196,32 @@ class PairwiseClassifier(ClassifierMixin, SupportVectorMachine):
 
     @row_wise
     def decision_function(self, X: Rows) -> np.ndarray:
-        """One value per row for two classes; otherwise one per class or, with "ovo", per pair."""
+        """The signed score of each row, which is ±1 on the margins of two classes.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        ndarray of shape (n_samples,), (n_samples, n_classes) or (n_samples, n_pairs)
+            With two classes, one value that is positive for the second. With more, a column for
+            each class or, if `decision_function_shape="ovo"`, for each pair.
+        """
         return self._scores(X, self.decision_function_shape == "ovr")
 
     @row_wise
     def predict(self, X: Rows) -> np.ndarray:
-        """The class that wins the most pairs."""
+        """The class that wins the most pairs.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        labels
+        """
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
         tally = one_vs_one.class_scores if self.break_ties else one_vs_one.votes
@@ -200,7 +231,27 @@ class PairwiseClassifier(ClassifierMixin, SupportVectorMachine):
     @available_if(_has_probability)
     @row_wise
     def predict_proba(self, X: Rows) -> np.ndarray:
-        """Class probabilities, from sigmoids fitted to cross-validated decisions."""
+        """Class probabilities, from sigmoids fitted to cross-validated decisions.
+
+        It needs `probability=True`.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        probabilities
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import kernelnb as kn
+        >>> X, y = np.arange(20)[:, None], np.arange(20) >= 10
+        >>> kn.SVC(probability=True).fit(X, y).predict_proba([[2], [17]]).round(1)
+        array([[0.9, 0.1],
+               [0.1, 0.9]])
+        """
         scores = self._scores(X, per_class=True)
         if self._calibration is None:
             raise NotFittedError("predict_proba needs a model fitted with probability=True.")
@@ -209,5 +260,22 @@ class PairwiseClassifier(ClassifierMixin, SupportVectorMachine):
     @available_if(_has_probability)
     @row_wise
     def predict_log_proba(self, X: Rows) -> np.ndarray:
-        """The logarithm of `predict_proba`."""
+        """The logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        log_probabilities
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import kernelnb as kn
+        >>> X, y = np.arange(20)[:, None], np.arange(20) >= 10
+        >>> kn.SVC(probability=True).fit(X, y).predict_log_proba([[2]]).round(1)
+        array([[-0.1, -2.9]])
+        """
         return np.log(self.predict_proba(X))

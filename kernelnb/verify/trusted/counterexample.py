@@ -37,9 +37,26 @@ def exact_gram(problem: Problem, rows: Sequence[Point], columns: Sequence[Point]
 
 @dataclass(frozen=True)
 class Counterexample:
-    """Rational `points`. `kind` is "indefinite", "asymmetric" or "undefined".
+    """Rational points at which a function fails to be a kernel. `prove` makes it.
 
-    Only the first kind has `coefficients`: a vector a with aᵀKa < 0.
+    Attributes
+    ----------
+    kind : "indefinite", "asymmetric" or "undefined"
+        How it fails.
+    points : tuple of tuple of Fraction
+        The points.
+    coefficients : tuple of Fraction
+        For the first kind, a vector a with aᵀKa < 0. Otherwise empty.
+
+    Examples
+    --------
+    >>> from kernelnb import verify
+    >>> verdict = verify.prove("1 - dot(x, z)")
+    >>> witness = verdict.counterexample
+    >>> witness.refutes(verdict.problem), witness.as_dict()["kind"]
+    (True, 'indefinite')
+    >>> witness.latex().endswith("K a < 0")
+    True
     """
 
     kind: str
@@ -47,7 +64,18 @@ class Counterexample:
     coefficients: tuple[Fraction, ...] = ()
 
     def refutes(self, problem: Problem) -> bool:
-        """Whether the points lie in the problem's domain and show what `kind` says."""
+        """Whether the points lie in the problem's domain and show what `kind` says.
+
+        Parameters
+        ----------
+        problem : Problem
+            A verdict's `problem`.
+
+        Returns
+        -------
+        bool
+            True only if exact or interval arithmetic confirms it.
+        """
         points = [tuple(map(Fraction, point)) for point in self.points]
         if len({len(point) for point in points}) != 1 or len(points[0]) not in problem.layouts:
             return False
@@ -81,6 +109,13 @@ class Counterexample:
         return "\n  ".join([f"{_FINDINGS[self.kind]}:", *rows])
 
     def latex(self) -> str:
+        """The points and what they show, for a math environment.
+
+        Returns
+        -------
+        str
+            LaTeX, without dollar signs.
+        """
         points = r",\; ".join(f"x_{{{n}}} = {row}" for n, row in enumerate(self._rows(), 1))
         finding = {
             "indefinite": rf"a = ({', '.join(map(str, self.coefficients))}),\quad a^\top K a < 0",
@@ -90,6 +125,13 @@ class Counterexample:
         return rf"{points},\quad {finding}"
 
     def as_dict(self) -> dict[str, Any]:
+        """Plain data for JSON. Rationals are strings such as "1/2".
+
+        Returns
+        -------
+        dict
+            Each attribute by name.
+        """
         return {
             "kind": self.kind,
             "points": [list(map(str, point)) for point in self.points],

@@ -71,7 +71,30 @@ class Step:
 
 @dataclass(frozen=True)
 class Proof:
-    """A tree of steps, whose `root` is about the whole kernel."""
+    r"""A tree of steps, whose `root` is about the whole kernel.
+
+    `prove` makes it. Printed, it has a line for each step.
+
+    Attributes
+    ----------
+    root : Step
+        The last step: its `rule` shows a claim about its `expression` from its `premises`.
+    in_coordinates : bool
+        Whether the steps speak of single coordinates, and not of whole vectors.
+    variables : tuple
+        The quantities of x and z that the steps' symbols stand for.
+    latex_names : dict
+        How each symbol is typeset.
+
+    Examples
+    --------
+    >>> from kernelnb import verify
+    >>> verdict = verify.prove("exp(dot(x, z))")
+    >>> verdict.proof.proves(verdict.problem)
+    True
+    >>> print(verdict.proof.latex().splitlines()[0])
+    \begin{aligned}
+    """
 
     root: Step
     in_coordinates: bool
@@ -79,6 +102,18 @@ class Proof:
     latex_names: dict[Any, str] = field(repr=False)
 
     def proves(self, problem: Problem) -> bool:
+        """Check every step, and that the last is about the problem's kernel.
+
+        Parameters
+        ----------
+        problem : Problem
+            A verdict's `problem`.
+
+        Returns
+        -------
+        bool
+            Whether the proof holds.
+        """
         space = Space(problem, self.in_coordinates, is_checking=True)
         try:
             kernel = translate(problem, space)[-1]
@@ -102,6 +137,13 @@ class Proof:
         )
 
     def latex(self) -> str:
+        """The steps, one on each line, for a display-math environment.
+
+        Returns
+        -------
+        str
+            LaTeX, without dollar signs.
+        """
         indent = r"\quad "
         lines = (
             f"&{indent * depth}{sympy.latex(step.expression, symbol_names=self.latex_names)}"
