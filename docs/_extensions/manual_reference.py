@@ -75,7 +75,8 @@ def entry(path: str, thing: Any) -> str:
     module, _, name = path.rpartition(".")
     lines = [heading(path.removeprefix("kernelnb."), "="), f".. currentmodule:: {module}\n"]
     if inspect.isclass(thing):
-        lines += [f".. autoclass:: {name}\n"]
+        is_error = issubclass(thing, Exception)  # its bases say what catches it
+        lines += [f".. autoclass:: {name}", "   :show-inheritance:\n" if is_error else ""]
         for member in own_members(thing):
             is_property = isinstance(inspect.getattr_static(thing, member), property)
             lines += [f"   .. auto{'property' if is_property else 'method'}:: {member}"]
@@ -93,7 +94,10 @@ def write_reference(app: Sphinx) -> None:
         write(GENERATED / "api" / f"{path}.rst", entry(path, thing))
     lines = [heading("API reference", "="), INTRODUCTION]
     for title, paths in sections.items():
-        lines += [heading(title, "-"), ".. autosummary::", "   :toctree:", "   :nosignatures:", ""]
+        lines += [heading(title, "-")]
+        if title.startswith("kernelnb."):
+            lines += [f".. automodule:: {title}\n"]
+        lines += [".. autosummary::", "   :toctree:", "   :nosignatures:", ""]
         lines += [*(f"   ~{path}" for path in paths), ""]
     write(GENERATED / "api" / "index.rst", "\n".join(lines))
 
