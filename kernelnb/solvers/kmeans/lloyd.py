@@ -114,15 +114,14 @@ class ExplicitSpace(Space):
     ) -> Iterator[tuple[slice, list[np.ndarray]]]:
         stacked = np.vstack(list(sums[runs]))
         for band in self._bands(max(stacked.shape)):
-            products, block = (
-                np.empty((len(stacked), band.stop - band.start)),
-                self.gram.block(band),
-            )
-            threads.run(
-                lambda part, a=block, out=products: np.matmul(stacked, a[part].T, out=out[:, part]),
-                threads.spans(len(block), 2 * _ROWS_IN_CACHE),
-            )
-            yield band, np.split(products, len(runs))
+            yield band, np.split(_dot_products(stacked, self.gram.block(band)), len(runs))
+
+
+def _dot_products(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """`a @ b.T` on the thread pool."""
+    out, parts = np.empty((len(a), len(b))), threads.spans(len(b), 2 * _ROWS_IN_CACHE)
+    threads.run(lambda part: np.matmul(a, b[part].T, out=out[:, part]), parts)
+    return out
 
 
 class EuclideanSpace(ExplicitSpace):
