@@ -20,6 +20,7 @@ from kernelnb.estimators.common.base import Training, atomic
 from kernelnb.estimators.common.feature_space import FeatureSpace, solve_exactly
 from kernelnb.estimators.common.penalised import PenalisedModel
 from kernelnb.estimators.common.targets import counted, read_targets
+from kernelnb.linalg.curvature import CLEAR, curves_down
 from kernelnb.progress import Report, progress
 from kernelnb.solvers.design import Design
 from kernelnb.solvers.landmarks.ridge import solve_landmark_ridge
@@ -173,6 +174,8 @@ class KernelRidge(_Ridge):
                 gram, weights = self._training_gram(training.data), training.weights
                 fit = solve_ridge(gram, targets, weights, alphas, fit_intercept, settings)
                 precision.check_ridge(gram, targets, weights, alphas, fit, tolerance)
+                if fit.is_singular and self._is_unproven() and curves_down(gram.square(), CLEAR):
+                    self._report_negative_curvature()
                 return fit
 
             if chosen is None:

@@ -8,13 +8,17 @@ from kernelnb.progress import Report
 
 
 class Fit(NamedTuple):
-    """One column of `coefficients` and one of `intercepts` for each output."""
+    """One column of `coefficients` and one of `intercepts` for each output.
+
+    `is_singular` means that Cholesky could not take the system, which may be indefinite.
+    """
 
     coefficients: np.ndarray
     intercepts: np.ndarray
     iterations: int
     converged: bool
     is_definite: bool = True
+    is_singular: bool = False
 
 
 class Settings(NamedTuple):

@@ -9,6 +9,7 @@ from scipy import special
 from sklearn import decomposition, linear_model
 
 import kernelnb as kn
+from kernelnb.exceptions import InvalidKernelWarning
 from kernelnb.solvers.ridge.exact import _System
 from tests.awkward import exact
 from tests.awkward.data import KINDS, awkward
@@ -121,3 +122,12 @@ def test_leave_one_out_with_a_penalty_lost_in_rounding(alpha):
     truth = X[:, 0] * X[:, 1]
     model = kn.KernelRidgeCV(alpha, kernel=kn.RBF(0.01)).fit(X, truth + 0.1 * rng.normal(size=300))
     assert np.std(model.predict(X) - truth) < 0.05
+
+
+@pytest.mark.parametrize("estimator", [kn.KernelRidge, kn.KernelPCA])
+def test_one_bad_pair_in_a_precomputed_matrix_is_reported(estimator):
+    X = np.random.default_rng(0).normal(size=(300, 3))
+    matrix = kn.RBF(0.5)(X)
+    matrix[1, 2] = matrix[2, 1] = 5
+    with pytest.warns(InvalidKernelWarning, match="precomputed"):
+        estimator(kernel="precomputed").fit(matrix, X[:, 0])

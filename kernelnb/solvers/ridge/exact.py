@@ -151,12 +151,12 @@ class _System:
 
 def _solve(
     gram: Gram, b: np.ndarray, weights: np.ndarray, alpha: float, settings: Settings
-) -> tuple[IterativeSolution, np.ndarray]:
-    """The solution, and the part of b that a singular system cannot reach."""
+) -> tuple[IterativeSolution, np.ndarray | None]:
+    """The solution and, if the system is singular, the part of b that it cannot reach."""
     # The factor is scaled to a unit diagonal, so a few large rows do not harm it.
     if alpha > 4 * np.finfo(float).eps * len(b) * np.median(weights * np.abs(gram.diag())):
         with contextlib.suppress(LinAlgError), threads.serial_blas():
-            return _System(gram, weights, alpha, settings).solve(b), np.zeros(b.shape)
+            return _System(gram, weights, alpha, settings).solve(b), None
     x, unreached = solve_singular(gram, b, weights, alpha, settings.report)
     return IterativeSolution(x, 1), unreached
 
@@ -177,12 +177,13 @@ def solve_ridge(
     if fit_intercept:
         intercepts += np.einsum("i,ij->j", weights / weights.sum(), y)
     sizes = np.abs(y := y - intercepts).max(axis=0) + np.finfo(float).tiny
-    iterations, converged = 0, True
+    iterations, converged, is_singular = 0, True, False
     for alpha in np.unique(alphas):
         outputs = np.flatnonzero(np.broadcast_to(alphas, sizes.shape) == alpha)
         b = np.hstack([y[:, outputs] / sizes[outputs], np.ones((len(y), int(fit_intercept)))])
         solution, unreached = _solve(gram, b, weights, float(alpha), settings or Settings())
-        x = solution.x
+        is_singular |= unreached is not None
+        x, unreached = solution.x, np.zeros(b.shape) if unreached is None else unreached
         if fit_intercept:
             # If f cannot be constant at any price, the intercept takes what it can of the rest.
             sums = (weights * unreached[:, -1]) @ unreached
@@ -193,4 +194,4 @@ def solve_ridge(
         coefficients[np.ix_(rows, outputs)] = x * sizes[outputs]
         iterations += solution.iterations
         converged &= solution.converged
-    return Fit(coefficients, intercepts, iterations, converged)
+    return Fit(coefficients, intercepts, iterations, converged, is_singular=is_singular)
