@@ -142,7 +142,8 @@ class OneClassSVM(OutlierMixin, SupportVectorMachine):
         if self.kernel_._is_external:
             return
         first = data[rows[:1]]
-        radius = float(self.kernel_.distance(data[rows], first).max())
+        # The first row's distance from itself is 0, or the rounding that its copies get too.
+        radius = float(np.ptp(self.kernel_.distance(data[rows], first)))
         if 0 < radius**2 < 1e-12 * self.kernel_._squared_norms(first)[0]:
             raise ValueError(
                 f"OneClassSVM cannot fit this in float64: under {self.kernel_!r}, the rows differ "

@@ -54,6 +54,7 @@ def test_one_class_refuses_a_kernel_that_rounds_to_a_constant():
     assert (kn.OneClassSVM(gamma=1e-12).fit_predict(X) < 0).mean() == pytest.approx(0.5, abs=0.02)
     # Equal rows, and rows that are all unlike, do lie on the boundary.
     assert (kn.OneClassSVM(gamma=1).fit_predict(0 * X + 3) > 0).all()
+    assert (kn.OneClassSVM(kernel=kn.Spectrum(2)).fit_predict(["abc"] * 4) > 0).all()
     assert (kn.OneClassSVM(gamma=1e12).fit_predict(X) > 0).all()
 
 
