@@ -67,7 +67,7 @@ class Stateful:
             *(base.get("_unsaved_caches", ()) for base in bases)
         )
         has_hooks = any(getattr(cls, name) is not getattr(Stateful, name) for name in _PICKLE_HOOKS)
-        if has_hooks or getattr(cls, "__slots__", ()):
+        if has_hooks or any(base.get("__slots__") for base in map(vars, cls.__mro__)):
             # Without the shortcuts, `copy` goes through the subclass's own hooks.
             for name in ("__copy__", "__deepcopy__"):
                 if getattr(cls, name) is getattr(Stateful, name):

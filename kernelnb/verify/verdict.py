@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from kernelnb.verify import migration
 from kernelnb.verify.problem import Problem, Statement
 from kernelnb.verify.trusted.counterexample import Counterexample
 from kernelnb.verify.trusted.proof import Proof
@@ -65,7 +66,8 @@ class Verdict:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         if self.problem and "statement" not in vars(self.problem):  # pickled by the first release
-            vars(self)["problem"] = _from_version_1(self.problem, self.kernel)
+            vars(self)["problem"] = migration.problem_of(self.problem, self.kernel)
+            vars(self)["proof"] = self.proof and migration.proof_of(self.proof)
 
     def __bool__(self) -> bool:
         return self.status == "valid"
@@ -139,11 +141,3 @@ class Verdict:
             "reason": self.reason,
             "timed_out": self.timed_out,
         }
-
-
-def _from_version_1(problem: Problem, kernel: str) -> Problem:
-    """It had no statement, and its domain applied to all columns."""
-    old = vars(problem)
-    restricted = {n: range(n if old["domain"] == "nonnegative" else 0) for n in problem.layouts}
-    statement = Statement(kernel, old["dim"], old["domain"], (), old["assumptions"])
-    return Problem(problem.operations, problem.views, problem.layouts, restricted, statement)

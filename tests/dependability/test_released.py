@@ -1,5 +1,6 @@
 """What a released version saved or pickled opens, and answers as it did."""
 
+import dataclasses
 import io
 import pickle
 import zipfile
@@ -26,3 +27,16 @@ def test_version_1(file, tmp_path):
     expected = np.load(io.BytesIO(FILES[f"{name}.npy"]))
     for copied in thing, pickle.loads(pickle.dumps(thing)):
         np.testing.assert_allclose(results(name, copied), expected, rtol=1e-9, atol=1e-9)
+
+
+# More verdicts that commit 3bba4ab pickled, as STATUS-NAME.pickle. Never regenerate them.
+with zipfile.ZipFile(Path(__file__).parent / "version1" / "verdicts.zip") as archive:
+    VERDICTS = {name: archive.read(name) for name in archive.namelist()}
+
+
+@pytest.mark.parametrize("file", VERDICTS)
+def test_verdicts_of_version_1_print_and_check(file):
+    verdict, status = pickle.loads(VERDICTS[file]), file.partition("-")[0]
+    assert repr(verdict).startswith(f"{status}: ") and status in verdict.latex()
+    assert verdict.check() and pickle.loads(pickle.dumps(verdict)).check()
+    assert not dataclasses.replace(verdict, dim=99).check()
