@@ -13,7 +13,7 @@ from kernelnb.engine.operators.gram import require_finite
 
 _EPSILON = np.finfo(np.float64).eps
 # A plain product is accepted if cancellation leaves it this relative error.
-_ACCEPTED_ERROR = 1e-9
+ACCEPTED_ERROR = 1e-9
 
 
 def _halves(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -37,7 +37,7 @@ def product(rows: np.ndarray, weights: np.ndarray, tail: np.ndarray | None = Non
             return values
         rounding, small = _EPSILON * (np.abs(rows) @ np.abs(weights)), rows @ tail
         values += small
-        for place in map(tuple, np.argwhere(rounding > _ACCEPTED_ERROR * np.abs(values))):
+        for place in map(tuple, np.argwhere(rounding > ACCEPTED_ERROR * np.abs(values))):
             values[place] = _exact_dot(rows[place[0]], weights[:, *place[1:]], small[place])
     return values
 

@@ -318,4 +318,7 @@ class SVCCV(ClassifierMixin, KernelEstimator):
 
 def _first_folds_early(count: int, folds: int) -> list[int]:
     """A setting's first fold builds what the others share, so it starts while they have work."""
-    return sorted(range(count), key=lambda n: n if n % folds else n - 1.5)
+    order = list(range(count))
+    for first in range(folds, count, folds):  # it swaps with the last fold of the setting before
+        order[first - 1], order[first] = order[first], order[first - 1]
+    return order

@@ -73,12 +73,14 @@ class SupportVectorMachine(KernelEstimator):
     def _gap_progress(self) -> Iterator[Callable[[float], None]]:
         """A bar that moves with the logarithm of the gap, from its first value down to `tol`."""
         with progress(self.verbose, type(self).__name__) as report:
-            first: list[float] = []
+            first: float | None = None
 
             def show(gap: float) -> None:
+                nonlocal first
                 decades = math.log(max(gap / self.tol, 1.0))
-                first.extend([decades][len(first) :])
-                report(1 - decades / (first[0] or 1), gap=f"{gap:.2g}")
+                if first is None:
+                    first = decades
+                report(1 - decades / (first or 1), gap=f"{gap:.2g}")
 
             yield show if self.verbose else lambda gap: None
 

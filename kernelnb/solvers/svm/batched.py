@@ -13,11 +13,13 @@ import numpy as np
 
 from kernelnb.engine.jit import compiled
 from kernelnb.engine.simd.types import aligned
-from kernelnb.solvers.svm import smo
-from kernelnb.solvers.svm.optimality import find_offsets, violation
+from kernelnb.solvers.svm import smo, tuning
+from kernelnb.solvers.svm.optimality import ACCEPTED_GAP, find_offsets, violation
 from kernelnb.solvers.svm.problem import Problem, Solution
 
 _EPSILON = float(np.finfo(np.float64).eps)
+# SMO's own residuals are trusted while their rounding is at most this fraction of `tol`.
+_MOST_DRIFT = 1e-3
 # What `_solve_block` reports of a problem. Each group's offset follows.
 _IS_SOLVED, _GAP, _OBJECTIVE, _STEPS, _CONCAVE, _OFFSETS = range(6)
 
@@ -34,9 +36,11 @@ def _solve_block(
 ) -> None:
     (target, beta, lower, upper, group), (ends, flat) = variables, space
     gap, steps, concave = violation(beta, lower, upper, group, residual, ends), 0, False
-    if gap > 0.95 * tol:
+    if gap > ACCEPTED_GAP * tol:
         scratch = flat[: smo.SCRATCH_ROWS * len(block)].reshape(smo.SCRATCH_ROWS, len(block))
-        budget = min(most_steps, max(smo.STEPS_PER_VARIABLE * len(block), smo.FEWEST_STEPS))
+        budget = min(
+            most_steps, max(tuning.RUN_STEPS_PER_VARIABLE * len(block), tuning.FEWEST_RUN_STEPS)
+        )
         steps, concave = smo.optimise(
             block,
             beta,
@@ -48,7 +52,7 @@ def _solve_block(
             scratch,
             4 * _EPSILON,
             gap,
-            0.9 * tol,
+            tuning.AIMED_GAP * tol,
             budget,
         )
         gap = violation(beta, lower, upper, group, residual, ends) if steps >= 0 else math.inf
@@ -58,7 +62,8 @@ def _solve_block(
         largest, mass = norm if norm > largest else largest, mass + abs(beta[n]) * norm
         objective -= beta[n] * (target[n] + residual[n]) / 2
     drift = _EPSILON * largest * mass * (1 + steps)
-    outcome[_IS_SOLVED], outcome[_GAP] = gap <= 0.95 * tol and drift <= 1e-3 * tol, gap
+    outcome[_IS_SOLVED] = gap <= ACCEPTED_GAP * tol and drift <= _MOST_DRIFT * tol
+    outcome[_GAP] = gap
     outcome[_OBJECTIVE], outcome[_STEPS], outcome[_CONCAVE] = objective, max(steps, 0), concave
     find_offsets(beta, lower, upper, group, residual, outcome[_OFFSETS:])
 
@@ -121,13 +126,13 @@ def solve_block(
 def solve_blocks(
     matrix: np.ndarray, problems: Problem, starts: np.ndarray, tol: float, most_steps: int
 ) -> list[Solution | None]:
-    """For problems that lie end to end from `starts` on, and whose rows are those of `matrix`."""
+    """As `solve_block`, for problems on rows of `matrix` that lie end to end from `starts` on."""
     size = int(np.diff(starts).max()) + smo.PADDING
     outcomes = np.empty((len(starts) - 1, _OFFSETS + problems.groups))
     residuals, room = problems.target.copy(), aligned(size * size, np.float64)
+    rows, variables, space = problems.rows, _variables(problems), _space(problems, size)
     _solve_blocks(
-        *(matrix, problems.rows, starts, _variables(problems), residuals),
-        *(room, _space(problems, size), tol, most_steps, outcomes),
+        matrix, rows, starts, variables, residuals, room, space, tol, most_steps, outcomes
     )
     parts = map(slice, starts[:-1].tolist(), starts[1:].tolist())
     return [

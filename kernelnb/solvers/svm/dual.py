@@ -17,16 +17,16 @@ import numpy as np
 
 from kernelnb.engine.operators.gram import Gram
 from kernelnb.exceptions import KernelOverflowError
-from kernelnb.solvers.svm import batched
+from kernelnb.solvers.svm import batched, tuning
+from kernelnb.solvers.svm.optimality import ACCEPTED_GAP
 from kernelnb.solvers.svm.problem import Problem, Solution, Status, Unbounded, allowed_gap
-from kernelnb.solvers.svm.working_set import LARGEST_SET, WHOLE_BLOCK, BlockCache, Descent, Effort
+from kernelnb.solvers.svm.working_set import BlockCache, Descent, Effort
 
-# Smaller problems gain too little from float32 to repay converting the data.
-_FEWEST_FOR_FLOAT32 = 400
-_SHRINKING_PASSES, _FRUITLESS_PASSES, _RESCALINGS = 6, 3, 4
-# The first stage's C, as a multiple of 1/K, and the growth from stage to stage.
-# A linear kernel creeps the most, and its stages cost the least.
-_FIRST_CAP, _FIRST_LINEAR_CAP, _STAGE_RATIO = 1e4, 30.0, 10.0
+# Float32 is tried only for a largest k(x, x) in this range, where squared gaps fit it too.
+_FLOAT32_RANGE = 1e-12, 1e12
+# As multiples of the targets' size: rounding in Kβ above the first hides the model, and a C times K
+# above the second is near enough to that for more steps to be of little use.
+_MOST_ROUNDING, _HOPELESS_CAP = 1e-2, 1e9
 _EPSILON = float(np.finfo(np.float64).eps)
 
 
@@ -37,7 +37,8 @@ class DualSettings(NamedTuple):
     block_bytes: float
 
     def most_steps(self, size: int) -> int:
-        return self.max_iter if self.max_iter >= 0 else max(30_000_000, 2000 * size)
+        default = max(tuning.DEFAULT_STEPS, tuning.DEFAULT_STEPS_PER_VARIABLE * size)
+        return self.max_iter if self.max_iter >= 0 else default
 
 
 class _Sizes(NamedTuple):
@@ -51,6 +52,27 @@ class _Sizes(NamedTuple):
     def rounding(self, beta: np.ndarray) -> float:
         """A bound on the error of Kβ in float64."""
         return _EPSILON * self.largest * float(np.einsum("i,i->", np.abs(beta), self.norms))
+
+    def noise(self, change: np.ndarray, epsilon: float) -> float:
+        """The usual error of K `change`, for kernel values of this relative precision."""
+        moved = change * self.norms
+        return epsilon * self.largest * math.sqrt(np.einsum("i,i->", moved, moved)) / 2
+
+
+class _Checked(NamedTuple):
+    """A point whose residual is known in float64. The gap is infinite if it may be infeasible."""
+
+    beta: np.ndarray
+    residual: np.ndarray
+    gap: float
+
+    @classmethod
+    def at_start(cls, problem: Problem, residual: np.ndarray | None) -> _Checked:
+        """`problem.beta` if its residual is given, and otherwise 0."""
+        if residual is not None:
+            return cls(problem.beta.copy(), residual, problem.gap(residual)[0])
+        gap = math.inf if problem.beta.any() else problem.gap(problem.target)[0]
+        return cls(np.zeros(len(problem)), problem.target, gap)
 
 
 class DualSolver:
@@ -66,14 +88,15 @@ class DualSolver:
         """Several problems on these rows follow, so their whole block is worth caching."""
         if self._has_room(rows):
             self.exact.pin(rows)
-        elif len(rows) <= LARGEST_SET and 6 * len(rows) ** 2 <= self.settings.block_bytes:
+        elif len(rows) <= tuning.LARGEST_SET and 6 * len(rows) ** 2 <= self.settings.block_bytes:
             blocks = self._descent_blocks(len(rows), np.abs(self.diagonal[rows]).max())
             if blocks.gram.dtype == np.float32:
                 with contextlib.suppress(KernelOverflowError):  # a descent then turns to float64
                     blocks.pin(rows)
 
     def _has_room(self, rows: np.ndarray) -> bool:
-        return len(rows) <= WHOLE_BLOCK and 12 * len(rows) ** 2 <= self.settings.block_bytes
+        """For the whole block in both float64 and float32, at 12 bytes a value."""
+        return len(rows) <= tuning.WHOLE_BLOCK and 12 * len(rows) ** 2 <= self.settings.block_bytes
 
     def _sizes(self, problem: Problem) -> _Sizes:
         if self._latest_sizes is None or self._latest_sizes.rows is not problem.rows:
@@ -83,7 +106,8 @@ class DualSolver:
         return self._latest_sizes
 
     def _descent_blocks(self, size: int, largest: float) -> BlockCache:
-        if size < _FEWEST_FOR_FLOAT32 or not 1e-12 < largest < 1e12:
+        """Float32 blocks if they suit so many variables and this largest k(x, x); else float64."""
+        if size < tuning.FEWEST_FOR_FLOAT32 or not _FLOAT32_RANGE[0] < largest < _FLOAT32_RANGE[1]:
             return self.exact
         if self._float32 is None:
             gram = self.gram.in_float32()
@@ -98,7 +122,8 @@ class DualSolver:
         guess: np.ndarray | None,
         last: tuple[Solution, float] | None,
     ) -> Solution:
-        """Optimise `problem.beta`. To start warm, give a `guess`, or `last` and C's rise."""
+        """As `routes.Solver.solve`. The methods below work in place, on a copy of `problem`."""
+        problem = dataclasses.replace(problem, beta=problem.beta.copy())
         effort = Effort(most_steps, self.settings.block_bytes, report)
         start, residual = problem.beta, None
         if guess is not None:
@@ -109,14 +134,13 @@ class DualSolver:
         tol = allowed_gap(self.settings.tol, float(np.abs(problem.target).max()))
         if not problem.target.any():
             solution = self._match_scale(problem, residual, effort)
-        elif (problem.upper - problem.lower).max() <= _STAGE_RATIO * self._first_cap(problem):
+        elif (problem.upper - problem.lower).max() <= tuning.STAGE_RATIO * self._first_cap(problem):
             solution = self._refine(problem, residual, tol, effort)
         else:
             warm = None if residual is None else self._try_warm(problem, residual, tol, effort)
             cold = dataclasses.replace(problem, beta=start)
             solution = warm or self._raise_bounds(cold, tol, effort)
-        problem.beta = solution.beta
-        # Residuals that rounding has made cannot vouch for a gap below it.
+        # A gap far below the rounding of the residuals would be an accident.
         rounding = self._sizes(problem).rounding(solution.beta)
         gap = max(solution.gap, 0.1 * rounding)
         if effort.steps_left <= 0 and not effort.is_curtailed:
@@ -126,7 +150,7 @@ class DualSolver:
         )
 
     def _first_cap(self, problem: Problem) -> float:
-        first = _FIRST_LINEAR_CAP if self.gram.is_linear else _FIRST_CAP
+        first = tuning.FIRST_LINEAR_CAP if self.gram.is_linear else tuning.FIRST_CAP
         size = self._sizes(problem).mean_square
         return first * float(np.abs(problem.target).max()) / max(size, 1e-300)
 
@@ -135,7 +159,8 @@ class DualSolver:
     ) -> Solution | None:
         """At a large C, a warm start gets a short try before the stages, which cannot go astray."""
         trial = dataclasses.replace(
-            effort, steps_left=min(effort.steps_left // 2, 200 * len(problem))
+            effort,
+            steps_left=min(effort.steps_left // 2, tuning.WARM_STEPS_PER_VARIABLE * len(problem)),
         )
         solution = None
         with contextlib.suppress(Unbounded, KernelOverflowError):
@@ -150,29 +175,29 @@ class DualSolver:
         """
         limits = problem.upper - problem.lower
         scale, size = np.abs(problem.target).max(), self._sizes(problem).mean_square
-        C, rises, loose = limits.max(), problem.upper > 0, max(tol, 1e-2 * scale)
+        C, rises, loose = limits.max(), problem.upper > 0, max(tol, tuning.STAGE_GAP * scale)
         shape = limits / C if math.inf > C else 1.0
         cap = self._first_cap(problem)
         last: Solution | None = None
         while True:
-            final = cap * _STAGE_RATIO**0.5 >= C
+            final = cap * tuning.STAGE_RATIO**0.5 >= C
             stage = dataclasses.replace(problem)
             if not final:
                 stage.lower, stage.upper = cap * shape * -1.0 * ~rises, cap * shape * rises
             stage.beta = np.clip(problem.beta / C * cap, stage.lower, stage.upper)
-            ratio = C / cap * _STAGE_RATIO if final else _STAGE_RATIO
+            ratio = C / cap * tuning.STAGE_RATIO if final else tuning.STAGE_RATIO
             start = None if last is None else stage.continue_from(last, ratio)
-            if hopeless := cap * size > 1e9 * scale:  # so near rounding, more steps rarely help
-                effort.curtail(10 * effort.steps + 100_000)
+            if hopeless := cap * size > _HOPELESS_CAP * scale:
+                effort.curtail(tuning.steps_near_rounding(effort.steps))
             solution = self._refine(stage, start, tol if final else loose, effort)
             if solution.gap > loose:
                 break
             if final:
                 return solution
-            if problem.groups == 1 and (np.abs(solution.beta) < cap * shape).all():
+            if not problem.fixes_side_sums and (np.abs(solution.beta) < cap * shape).all():
                 problem.beta = solution.beta
                 return self._refine(problem, solution.residual, tol, effort)
-            last, cap = solution, cap * _STAGE_RATIO
+            last, cap = solution, cap * tuning.STAGE_RATIO
         if math.isinf(C) and (hopeless or effort.steps_left > 0):
             raise Unbounded
         best = last or solution
@@ -190,13 +215,13 @@ class DualSolver:
         solution = self._refine(problem, residual, tol, effort)
         if solution.gap > tol:
             return solution
-        effort.curtail(10 * (effort.steps + len(problem)) + 100_000)
-        for _ in range(_RESCALINGS):
+        effort.curtail(tuning.steps_near_rounding(effort.steps + len(problem)))
+        for _ in range(tuning.RESCALINGS):
             scale = problem.scale(solution)
             if solution.gap <= allowed_gap(tol, scale) or effort.steps_left <= 0:
                 break
             problem.beta = solution.beta.copy()
-            goal = max(tol * scale, 1e-3 * solution.gap)
+            goal = max(tol * scale, tuning.LARGEST_RESCALING * solution.gap)
             finer = self._refine(problem, solution.residual, goal, effort)
             if finer.gap >= solution.gap:
                 break
@@ -207,7 +232,7 @@ class DualSolver:
         self, problem: Problem, residual: np.ndarray | None, tol: float, effort: Effort
     ) -> Solution:
         """Optimise from `problem.beta`, whose `residual` may be known."""
-        is_tiny = len(problem) < _FEWEST_FOR_FLOAT32 and self._has_room(problem.rows)
+        is_tiny = len(problem) < tuning.FEWEST_FOR_FLOAT32 and self._has_room(problem.rows)
         if is_tiny or self.exact.holds(problem.rows):
             if solution := self._in_one_block(problem, residual, tol, effort):
                 return solution
@@ -233,50 +258,59 @@ class DualSolver:
     def _by_descents(
         self, problem: Problem, residual: np.ndarray | None, tol: float, effort: Effort
     ) -> Solution:
-        shrinking, beta, sizes = self.settings.shrinking, problem.beta, self._sizes(problem)
+        """Descend until the float64 gap meets `tol`: on float32 values for as long as they help."""
+        sizes = self._sizes(problem)
         blocks = self._descent_blocks(len(problem), sizes.largest**2)
-        # `residual` is exact at `known`; `accepted` is the best feasible point so far.
-        known = np.zeros(len(problem)) if residual is None else beta.copy()
-        residual = problem.target if residual is None else residual
-        accepted, feasible = beta.copy(), np.array_equal(known, beta)
-        gap, fruitless = problem.gap(residual)[0] if feasible else math.inf, 0
-        best_gap, scale = gap, float(np.abs(problem.target).max())
-
-        def noise() -> float:
-            """The error that rounded kernel values put into the residuals."""
-            moved = (beta - known) * sizes.norms
-            return blocks.rounding * sizes.largest * math.sqrt(np.einsum("i,i->", moved, moved)) / 2
-
+        checked = _Checked.at_start(problem, residual)
+        best_gap, fruitless = checked.gap, 0
         for number in itertools.count(1):
-            if gap <= 0.95 * tol or fruitless == _FRUITLESS_PASSES:
+            if checked.gap <= ACCEPTED_GAP * tol or fruitless == tuning.FRUITLESS_PASSES:
                 break
+            shrinks = self.settings.shrinking and number <= tuning.SHRINKING_PASSES
+            start, last = problem.beta.copy(), checked
             try:
-                start = residual
-                if not feasible:
-                    start = residual - problem.product(blocks.gram, problem.rows, beta - known)
-                descent = Descent(blocks, problem, start, effort)
-                moving = descent.run(0.9 * tol, shrinking and number <= _SHRINKING_PASSES, noise)
-                change, was_noisy = beta - known, noise()
-                updated = residual - self.exact.product(problem, change)
+                checked, is_stuck = self._descend(problem, last, blocks, tol, shrinks, effort)
             except (KernelOverflowError, Unbounded):
                 if blocks is self.exact:
                     raise
-                beta[:], blocks = accepted, self.exact
+                problem.beta[:], blocks = start, self.exact  # float32 may be to blame
                 continue
-            previous, gap = gap, problem.gap(updated)[0]
-            known, accepted, residual, feasible = beta.copy(), beta.copy(), updated, True
             if effort.steps_left <= 0:
                 break
             if blocks is not self.exact:
-                if not moving or was_noisy > 0.1 * previous or number >= _SHRINKING_PASSES:
+                noise = sizes.noise(checked.beta - last.beta, blocks.rounding)
+                is_noisy = noise > tuning.MOST_FLOAT32_NOISE * last.gap
+                if is_stuck or is_noisy or number >= tuning.SHRINKING_PASSES:
                     blocks = self.exact
-                continue
-            if scale and sizes.rounding(beta) > 1e-2 * scale:
+            elif self._is_lost_in_rounding(problem):
                 if np.isinf(problem.upper - problem.lower).any():
                     raise Unbounded
                 break
-            if gap < 0.7 * best_gap:
-                best_gap, fruitless = gap, 0
-            elif not moving or not shrinking or number > _SHRINKING_PASSES:
+            elif checked.gap < tuning.PASS_PROGRESS * best_gap:
+                best_gap, fruitless = checked.gap, 0
+            elif is_stuck or not shrinks:
                 fruitless += 1
-        return problem.solution(residual, gap)
+        return problem.solution(checked.residual, checked.gap)
+
+    def _descend(
+        self,
+        problem: Problem,
+        last: _Checked,
+        blocks: BlockCache,
+        tol: float,
+        shrinks: bool,
+        effort: Effort,
+    ) -> tuple[_Checked, bool]:
+        """Improve `problem.beta` by one descent and check it. Also tells whether it got stuck."""
+        sizes, beta, residual = self._sizes(problem), problem.beta, last.residual
+        if not np.array_equal(beta, last.beta):
+            residual = residual - problem.product(blocks.gram, problem.rows, beta - last.beta)
+        has_arrived = Descent(blocks, problem, residual, effort).run(
+            tuning.AIMED_GAP * tol, shrinks, lambda: sizes.noise(beta - last.beta, blocks.rounding)
+        )
+        residual = last.residual - self.exact.product(problem, beta - last.beta)
+        return _Checked(beta.copy(), residual, problem.gap(residual)[0]), not has_arrived
+
+    def _is_lost_in_rounding(self, problem: Problem) -> bool:
+        scale = float(np.abs(problem.target).max())
+        return scale > 0 and self._sizes(problem).rounding(problem.beta) > _MOST_ROUNDING * scale

@@ -14,7 +14,7 @@ def _signed(
 
 def _with_side_sums(problem: Problem, positive: np.ndarray, total: float) -> Problem:
     """The ν machines hold each side's sum at ±`total`: group 0 is positive, group 1 negative."""
-    problem.group, problem.groups = (~positive).astype(np.int8), 2
+    problem.group, problem.fixes_side_sums = (~positive).astype(np.int8), True
     problem.beta[positive] = spread(total, problem.upper[positive])
     problem.beta[~positive] = -spread(total, -problem.lower[~positive])
     return problem
@@ -29,6 +29,7 @@ def nu_classification(
 ) -> Problem:
     """ν is capped at its largest feasible value, where every row of one side is at its bound."""
     problem = _signed(rows, np.zeros(len(rows)), positive, weights)
+    problem.is_scale_free = True
     smaller = min(weights[positive].sum(), weights[~positive].sum())
     return _with_side_sums(problem, positive, min(nu * weights.sum() / 2, smaller))
 

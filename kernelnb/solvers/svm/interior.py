@@ -18,9 +18,9 @@ from typing import NamedTuple
 import numpy as np
 
 from kernelnb.linalg.graded import GradedQR
+from kernelnb.solvers.svm import tuning
 
 _EPSILON = float(np.finfo(np.float64).eps)
-_TO_BOUNDARY, _CORRECTORS = 0.995, 3
 # Damping shortens the steps among rows whose slacks are noise.
 _ROW_DAMPING = 4.0
 
@@ -104,7 +104,7 @@ def _path(program: QuadraticProgram, attempt: _Attempt) -> Iterator[Point]:
         point = Point(alpha, z, slack, noise, alpha @ sizes, level)
         yield point
         move = _direction(program, point, room, force, attempt.damping)
-        step = _TO_BOUNDARY * move.reach
+        step = tuning.TO_BOUNDARY * move.reach
         z, room, force = z + step * move.z, room + step * move.room, force + step * move.force
 
 
@@ -133,7 +133,7 @@ def _direction(
         dz, d_alpha = dz + factors.solve(left), d_alpha - root * factors.rotate_back(left)[:size]
         d_room = np.array([d_alpha, -d_alpha])
         d_force = wanted - force - force * d_room / room
-        fall = max((-d_room / room).max(), (-d_force / force).max(), _TO_BOUNDARY)
+        fall = max((-d_room / room).max(), (-d_force / force).max(), tuning.TO_BOUNDARY)
         return _Direction(dz, d_room, d_force, 1 / fall)
 
     def products_after(move: _Direction, step: float) -> np.ndarray:
@@ -145,7 +145,7 @@ def _direction(
     products = centre - (move.reach if move.reach < 0.1 else 1.0) * move.room * move.force
     move = towards(products)
     # Gondzio's correctors recentre the few rows that would cut the step short.
-    for _ in range(_CORRECTORS):
+    for _ in range(tuning.CORRECTORS):
         if move.reach > 0.9:
             break
         reached = products_after(move, min(1.0, 1.5 * move.reach + 0.2))

@@ -11,11 +11,6 @@ from kernelnb.engine import threads
 from kernelnb.solvers.svm.problem import Problem
 
 
-def newton_cost(size: int, steps: int) -> float:
-    """Rough cycles for `size` free variables."""
-    return 3e5 + size**3 / 30 + 12 * size**2 + steps * (1.2e5 + size**2)
-
-
 def _factorise(hessian: np.ndarray, rounding: float) -> tuple[np.ndarray, np.ndarray] | None:
     """Scales that give a unit diagonal, and the Cholesky factor; None if it is indefinite."""
     diagonal = hessian.diagonal()

@@ -16,29 +16,19 @@ from kernelnb.solvers.svm.interior import Point, QuadraticProgram, iterates
 from kernelnb.solvers.svm.problem import Problem, Solution, Unbounded
 
 _EPSILON = float(np.finfo(np.float64).eps)
+# w may differ from Φᵀβ by this fraction of the terms that the sum adds up.
 _BACKWARD_ERROR = 256 * _EPSILON
-_EXTENDED_ERROR = 1e-9
-_USUAL_STEPS = 30
 # A row is on the margin if its slack is within this fraction of the typical one, or its noise.
 _ON_MARGIN, _NOISES = 1e-7, 16
 # A C of this many times 1/K, for the smallest feature, gives the hard margin if there is one.
 _HARD_CAP = 1e16
-_MOST_VALUES, _MOST_WORK = 4e7, 3e10
-
-
-def cost(size: int, width: int) -> float:
-    """Rough cycles for `size` variables and `width` features; infinite if too large to try."""
-    rank = min(size, width)
-    if size * width > _MOST_VALUES or size * width * rank > _MOST_WORK:
-        return np.inf
-    return size * width * rank + _USUAL_STEPS * (1e6 + (size + rank) * (400 + rank * (60 + rank)))
 
 
 def solve(problem: Problem, features: np.ndarray, tol: float) -> Solution | None:
     """`features` has a row for each variable. None if float64 does not hold the answer."""
     if not problem.repeats_rows or not problem.target.any():
         return _solve(problem, features, tol)
-    if problem.groups == 1:
+    if not problem.fixes_side_sums:
         return _solve(_with_a_tube(problem, tol), features, tol)
     solution = _solve(problem, features, tol)
     if solution and np.abs(solution.beta).sum() < (1 - 1e-6) * np.abs(problem.beta).sum():
@@ -58,7 +48,7 @@ def _with_a_tube(problem: Problem, tol: float) -> Problem:
     more = np.maximum(least - (below - above) / 2, 0)
     target, zeros = np.append(above - more, below + more), np.zeros(len(problem))
     return dataclasses.replace(
-        problem, target=target, beta=zeros, group=0 * problem.group, groups=1
+        problem, target=target, beta=zeros, group=0 * problem.group, fixes_side_sums=False
     )
 
 
@@ -97,7 +87,7 @@ def _with_any_bounds(
     """As `_optimum`. A huge C is first lowered, which is exact if no multiplier reaches it."""
     sizes, limits = _typical_sizes(centred), problem.upper - problem.lower
     C, cap = limits.max(), _HARD_CAP * np.abs(problem.target).max() / sizes.min() ** 2
-    if problem.groups == 1 and 0 < cap < C:
+    if not problem.fixes_side_sums and 0 < cap < C:
         capped = cap * (limits / C if np.inf > C else np.ones(len(limits)))
         found = _optimum(problem, centred, shift, sizes, capped, tol)
         if found and (np.abs(found[0]) < capped).all():
@@ -173,7 +163,7 @@ def _checked_solution(
     gap, offsets = problem.gap(residual)[0], problem.offsets(residual)
     is_near = np.abs(residual - offsets[problem.group]) <= gap + _NOISES * noise
     if tail is not None:
-        noise = np.minimum(noise, _EXTENDED_ERROR * np.abs(problem.target - residual))
+        noise = np.minimum(noise, extended.ACCEPTED_ERROR * np.abs(problem.target - residual))
     rounding = float(noise[is_near].max(initial=0))
     objective = float(weights @ weights / 2 - problem.beta @ problem.target)
     solution = Solution(problem.beta, residual, offsets, max(gap, rounding), objective)

@@ -10,9 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from kernelnb.engine.operators.gram import Gram
-
-# Up to this many kernel values, one block costs less than a product for each class.
-_SMALL_BLOCK, _COSTLY_BLOCK = 1 << 17, 1 << 23
+from kernelnb.solvers.svm import tuning
 
 
 @functools.lru_cache(maxsize=8)
@@ -56,7 +54,8 @@ def pair_decisions(
     """Each pair's expansion at some rows of an operator whose columns include the `support`."""
     if len(counts) == 2:
         return gram.matvec(coefficients, rows, support)
-    if len(rows) * len(support) <= (_COSTLY_BLOCK if gram.is_costly else _SMALL_BLOCK):
+    largest = tuning.COSTLY_DECISION_BLOCK if gram.is_costly else tuning.SMALL_DECISION_BLOCK
+    if len(rows) * len(support) <= largest:
         block = gram.block(rows, support)
         sums = [block[:, own] @ coefficients[own] for own in _class_slices(counts)]
     else:

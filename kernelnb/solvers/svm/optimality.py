@@ -6,6 +6,9 @@ import numpy as np
 
 from kernelnb.engine.jit import compiled
 
+# A solve ends at this fraction of `tol`, so that a gap recomputed in another order still meets it.
+ACCEPTED_GAP = 0.95
+
 
 @compiled
 def violation(

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import dataclasses
 import enum
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -37,7 +37,9 @@ class Status(enum.IntEnum):
 class Problem:
     """One entry per variable. `rows` places each in K, and `beta` is feasible.
 
-    Regression has two variables for each row, and says so with `repeats_rows`.
+    Regression `repeats_rows`, with two variables for each. ν-SVC and ν-SVR have `fixes_side_sums`:
+    the positive variables are group 0 and the negative ones group 1. Otherwise there is one group.
+    ν-SVC also `is_scale_free`: its model holds a multiple of `beta`.
     """
 
     rows: np.ndarray
@@ -46,27 +48,34 @@ class Problem:
     upper: np.ndarray
     beta: np.ndarray
     group: np.ndarray
-    groups: int = 1
     repeats_rows: bool = False
+    fixes_side_sums: bool = False
+    is_scale_free: bool = False
 
     def __len__(self) -> int:
         return len(self.rows)
 
     @property
+    def groups(self) -> int:
+        return 2 if self.fixes_side_sums else 1
+
+    @property
     def _arrays(self) -> tuple[np.ndarray, ...]:
         return self.rows, self.target, self.lower, self.upper, self.beta, self.group
 
-    def subset(self, chosen: np.ndarray) -> Problem:
-        rows, target, lower, upper, beta, group = (array[chosen] for array in self._arrays)
-        return Problem(rows, target, lower, upper, beta, group, self.groups, self.repeats_rows)
+    def _with_variables(self, arrays: Iterable[np.ndarray]) -> Problem:
+        rows, target, lower, upper, beta, group = arrays
+        kind = self.repeats_rows, self.fixes_side_sums, self.is_scale_free
+        return Problem(rows, target, lower, upper, beta, group, *kind)
 
-    @classmethod
-    def joined(cls, problems: Sequence[Problem]) -> Problem:
+    def subset(self, chosen: np.ndarray) -> Problem:
+        return self._with_variables(array[chosen] for array in self._arrays)
+
+    @staticmethod
+    def joined(problems: Sequence[Problem]) -> Problem:
         """Problems of one kind, end to end."""
-        rows, target, lower, upper, beta, group = map(
-            np.concatenate, zip(*(each._arrays for each in problems), strict=True)
-        )
-        return cls(rows, target, lower, upper, beta, group, problems[0].groups)
+        by_field = zip(*(each._arrays for each in problems), strict=True)
+        return problems[0]._with_variables(map(np.concatenate, by_field))
 
     def free(self) -> np.ndarray:
         return (self.beta > self.lower) & (self.beta < self.upper)
@@ -88,7 +97,7 @@ class Problem:
 
     def start_from(self, guess: np.ndarray) -> None:
         """Move to a feasible point near `guess`, with the group sums that `beta` has now."""
-        if self.groups == 2 and not self.target.any() and guess.any():  # ν-SVC stores a multiple
+        if self.is_scale_free and guess.any():
             guess = guess * (np.abs(self.beta).sum() / np.abs(guess).sum() * (1 + 1e-14))
         guess = np.clip(guess, self.lower, self.upper)
         for g in range(self.groups):
@@ -110,7 +119,7 @@ class Problem:
         product = self.target - last.residual
         slope, curvature = (np.einsum("i,i->", last.beta, v) for v in (self.target, product))
         factor = min(max(slope / curvature, 1.0), ratio) if curvature > 0 else 1.0
-        factor = ratio if self.groups == 2 else factor  # ν ties the sums to the bounds
+        factor = ratio if self.fixes_side_sums else factor  # ν ties the sums to the bounds
         # The nudge keeps rounding from freeing a variable that belongs at its bound.
         self.beta = np.clip(last.beta * (factor * (1 + 4e-16)), self.lower, self.upper)
         return self.target - factor * product
@@ -125,7 +134,7 @@ class Problem:
         """The size of the differences between residuals that decide the model."""
         if self.target.any():
             return float(np.abs(self.target).max())
-        if self.groups == 2:
+        if self.fixes_side_sums:
             return solution.margin
         # The offset says little: a kernel that is nearly constant puts every row close to it.
         offset, beta = solution.offsets[0], solution.beta

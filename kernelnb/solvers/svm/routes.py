@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from kernelnb.solvers.svm import on_features
+from kernelnb.solvers.svm import on_features, tuning
 from kernelnb.solvers.svm.dual import DualSolver
 from kernelnb.solvers.svm.problem import Problem, Solution, Status, Unbounded, allowed_gap
-from kernelnb.solvers.svm.working_set import WHOLE_BLOCK
 
 # A gap above this fraction of the problem's scale leaves the model in doubt.
 _DOUBTFUL = 1e-2
-_FEWEST_STEPS_PER_VARIABLE = 50
 
 
 class Features(NamedTuple):
@@ -43,22 +40,20 @@ class Solver:
         guess: np.ndarray | None = None,
         last: tuple[Solution, float] | None = None,
     ) -> Solution:
-        """Optimise `problem.beta`. To start warm, give a `guess`, or `last` and C's rise."""
-        size, start = len(problem), problem.beta.copy()
+        """The problem is left as it is. To start warm, give a `guess`, or `last` and C's rise."""
+        size = len(problem)
         most = self.dual.settings.most_steps(size)
 
         def by_smo(steps: int) -> Solution:
-            fresh = dataclasses.replace(problem, beta=start.copy())
-            return self.dual.solve(fresh, steps, report, guess, last)
+            return self.dual.solve(problem, steps, report, guess, last)
 
-        cost = on_features.cost(size, self.features.width) if self.features else math.inf
+        cost = tuning.interior_cost(size, self.features.width) if self.features else math.inf
         if self.features is None or math.isinf(cost):
             solution = by_smo(most)
         else:
-            smo_steps = int(cost / (200 + 2 * min(size, WHOLE_BLOCK)))
-            smo_steps = min(most, max(smo_steps, _FEWEST_STEPS_PER_VARIABLE * size))
+            affordable = int(cost / tuning.step_cost(8 * min(size, tuning.WHOLE_BLOCK)))
+            smo_steps = min(most, max(affordable, tuning.FEWEST_SMO_STEPS_PER_VARIABLE * size))
             solution = self._by_either(problem, self.features, by_smo, smo_steps, most)
-        problem.beta = solution.beta
         return solution._replace(status=self._status(problem, solution))
 
     def _by_either(

@@ -15,8 +15,8 @@ from kernelnb.engine.simd.types import Memory, register_lanes, traced
 
 # Blocks have a multiple of this many rows, which is a whole number of registers on any processor.
 PADDING = 16
-# A run ends after this many steps, so that a solver can try something else.
-STEPS_PER_VARIABLE, FEWEST_STEPS = 5, 4000
+# A pair's curvature below this fraction of its diagonal is negative by more than float32 rounding.
+_CONCAVE = -1e-4
 # Rows of the scratch array. A barrier is 0 where a variable can move, and infinite where not.
 _RESIDUAL, _DIAGONAL, _RISE_BARRIER, _FALL_BARRIER, SCRATCH_ROWS = 0, 1, 2, 4, 6
 
@@ -143,7 +143,7 @@ def optimise(
             continue
         diagonals = np.float64(scratch[_DIAGONAL, i]) + scratch[_DIAGONAL, j]
         curvature = diagonals - 2.0 * block[i, j]
-        concave |= curvature < -1e-4 * abs(diagonals)
+        concave |= curvature < _CONCAVE * abs(diagonals)
         room_up, room_down = upper[i] - beta[i], beta[j] - lower[j]
         step = room_up if room_up < room_down else room_down
         slope = unit * (np.float64(top) - scratch[_RESIDUAL, j])

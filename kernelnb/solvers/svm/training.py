@@ -7,7 +7,7 @@ import numpy as np
 from kernelnb.engine.operators.caching import within_cache_size
 from kernelnb.engine.operators.gram import Gram
 from kernelnb.engine.operators.row_cache import RowCache
-from kernelnb.solvers.svm import batched
+from kernelnb.solvers.svm import batched, tuning
 from kernelnb.solvers.svm.dual import DualSettings, DualSolver
 from kernelnb.solvers.svm.problem import Problem, Solution, allowed_gap
 from kernelnb.solvers.svm.routes import Features, Solver
@@ -32,11 +32,13 @@ class Trainer:
     ) -> None:
         """`uses` estimates how often the fit would compute each value. `cache_size` is in MiB."""
         memory = cache_size * _MEGABYTE
-        self.gram = within_cache_size(gram, memory, uses, gathers=classes > 3)
+        self.gram = within_cache_size(
+            gram, memory, uses, gathers=classes > tuning.CLASSES_WITHOUT_GATHERING
+        )
         self.is_costly = isinstance(self.gram, RowCache)
         self.diagonal, self.features = gram.diag(), features
-        block_bytes = memory / (10 if self.is_costly else 2)
-        self.settings = DualSettings(tol, max_iter, shrinking, block_bytes)
+        fraction = tuning.BLOCK_MEMORY_BESIDE_ROW_CACHE if self.is_costly else tuning.BLOCK_MEMORY
+        self.settings = DualSettings(tol, max_iter, shrinking, fraction * memory)
 
     def solver(self) -> Solver:
         return Solver(DualSolver(self.gram, self.diagonal, self.settings), self.features)
@@ -54,7 +56,7 @@ class Trainer:
             if last is not None:
                 problems.beta = last.beta.copy()
             found = batched.solve_blocks(matrix, problems, starts, tol, most_steps)
-            if not problems.target.any():
+            if problems.is_scale_free:
                 found = [s if s and s.gap <= allowed_gap(tol, s.margin) else None for s in found]
             stops.append(found)
         return [list(own) if all(own) else None for own in zip(*stops, strict=True)]

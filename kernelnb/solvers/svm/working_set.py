@@ -12,21 +12,12 @@ from kernelnb.engine import threads
 from kernelnb.engine.operators.gram import Gram
 from kernelnb.engine.operators.in_memory import MatrixGram
 from kernelnb.engine.simd.types import aligned
-from kernelnb.solvers.svm import smo
-from kernelnb.solvers.svm.newton import newton_cost, newton_steps
+from kernelnb.solvers.svm import smo, tuning
+from kernelnb.solvers.svm.newton import newton_steps
 from kernelnb.solvers.svm.problem import Problem, Unbounded
 
-SMALLEST_SET, WHOLE_BLOCK, LARGEST_SET = 512, 1536, 4096
-# With many variables, choosing a set costs more, so fewer and larger ones are better.
-_LEAST_OF_MANY = 1536
-# A working set is optimised until its gap falls to this fraction of the whole problem's.
-_GAP_FRACTION = 0.1
-# A block of all variables is optimised to the end; a large one only until it may be shrunk.
-_LARGE_BLOCK, _LARGE_BLOCK_FRACTION = 2048, 0.03
-# A variable is set aside when it is this many gaps away from violating.
-_SHRINK_MARGIN = 0.1
-_MOST_NEWTON_VARIABLES = 3000
-_PATIENCE = 30
+# One run of SMO resolves gaps down to so many roundings of the gap that it starts with.
+_RESOLVED_ROUNDINGS = 1000
 
 
 @dataclasses.dataclass
@@ -49,7 +40,7 @@ class Effort:
     def spend(self, steps: int, concave: bool) -> None:
         self.steps, self.rounds = self.steps + steps, self.rounds + 1
         # A round costs a block however few steps it takes, so a long stall is charged for more.
-        self.steps_left -= max(steps, 1, self.rounds // 8)
+        self.steps_left -= max(steps, 1, self.rounds // tuning.ROUNDS_PER_CHARGED_STEP)
         self.concave |= concave
 
 
@@ -98,7 +89,7 @@ class Descent:
         self.active, self.residual = problem, residual.copy()
         self.members = self.positions[:0]
         affordable = math.isqrt(int(min(effort.block_bytes, 1e18) / blocks.gram.dtype.itemsize))
-        self.largest = max(64, min(LARGEST_SET, affordable))
+        self.largest = max(tuning.TINIEST_SET, min(tuning.LARGEST_SET, affordable))
         self.newton_credit = 0.0
 
     def run(self, target: float, shrinking: bool, noise: Callable[[], float]) -> bool:
@@ -110,14 +101,15 @@ class Descent:
             self.effort.report(gap)
             if gap <= target or (best_gap < math.inf and gap <= noise()):
                 return True
-            if idle >= _PATIENCE or self.effort.steps_left <= 0:
+            if idle >= tuning.PATIENCE or self.effort.steps_left <= 0:
                 return False
             if shrinking and best_gap < math.inf:
                 self._shrink(gap, ends)
             gain = self._round(gap, ends, target)
             self.problem.beta[self.positions] = self.active.beta
             total_gain += gain
-            idle = 0 if gap < 0.9 * best_gap or gain > 1e-9 * total_gain else idle + 1
+            narrows_gap = gap < tuning.ROUND_GAP_PROGRESS * best_gap
+            idle = 0 if narrows_gap or gain > tuning.ROUND_GAIN_PROGRESS * total_gain else idle + 1
             best_gap = min(best_gap, gap)
 
     def _scores(self, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -130,9 +122,10 @@ class Descent:
         )
 
     def _shrink(self, gap: float, ends: np.ndarray) -> None:
-        keep = np.maximum(*self._scores(ends)) > -_SHRINK_MARGIN * gap
-        # Once one block holds everything, a smaller one must repay computing it.
-        if np.count_nonzero(keep) < (0.6 if len(self.members) == len(keep) else 0.9) * len(keep):
+        keep = np.maximum(*self._scores(ends)) > -tuning.SHRINK_MARGIN * gap
+        is_one_block = len(self.members) == len(keep)
+        fraction = tuning.SHRINK_WHOLE_BLOCK_TO if is_one_block else tuning.SHRINK_TO
+        if np.count_nonzero(keep) < fraction * len(keep):
             self.members = (np.cumsum(keep) - 1)[self.members[keep[self.members]]]
             chosen = np.flatnonzero(keep)
             self.positions, self.residual = self.positions[chosen], self.residual[chosen]
@@ -141,10 +134,11 @@ class Descent:
     def _select(self, ends: np.ndarray) -> np.ndarray:
         """The last set's free members, then the worst violators from both ends of each group."""
         active = self.active
-        if len(active) <= min(WHOLE_BLOCK, self.largest) or self.blocks.holds(active.rows):
+        if len(active) <= min(tuning.WHOLE_BLOCK, self.largest) or self.blocks.holds(active.rows):
             return np.arange(len(active))
         free = active.free()
-        least = max(SMALLEST_SET, min(_LEAST_OF_MANY, len(active) // 16))
+        least = min(tuning.LEAST_SET_OF_MANY, len(active) // tuning.VARIABLES_PER_MEMBER)
+        least = max(least, tuning.SMALLEST_SET)
         size = min(self.largest, least + int(np.count_nonzero(free)))
         if len(active) <= min(2 * size, self.largest):
             return np.arange(len(active))
@@ -170,13 +164,12 @@ class Descent:
         part = self.active if whole else self.active.subset(members)
         residual = self.residual if whole else self.residual[members]
         beta_before, residual_before = part.beta.copy(), residual.copy()
-        fraction = _GAP_FRACTION
-        if whole:
-            fraction = (
-                _LARGE_BLOCK_FRACTION
-                if len(members) > _LARGE_BLOCK
-                else 1000 * self.blocks.rounding
-            )
+        if not whole:
+            fraction = tuning.GAP_FRACTION
+        elif len(members) > tuning.LARGE_BLOCK:
+            fraction = tuning.LARGE_BLOCK_GAP_FRACTION
+        else:
+            fraction = _RESOLVED_ROUNDINGS * self.blocks.rounding
         goal = max(target, gap * fraction)
         self._optimise(self.blocks.of(part.rows), part, residual, ends, gap, goal)
         change = part.beta - beta_before
@@ -196,7 +189,9 @@ class Descent:
     ) -> None:
         effort, size, rounding = self.effort, len(block), 4 * self.blocks.rounding
         scratch = aligned(smo.SCRATCH_ROWS * size, block.dtype).reshape(-1, size)
-        budget = min(effort.steps_left, max(smo.STEPS_PER_VARIABLE * size, smo.FEWEST_STEPS))
+        budget = min(
+            effort.steps_left, max(tuning.RUN_STEPS_PER_VARIABLE * size, tuning.FEWEST_RUN_STEPS)
+        )
         variables = part.beta, part.lower, part.upper, part.group
         steps, concave = smo.optimise(
             block, *variables, residual, ends, scratch, rounding, gap, goal, budget
@@ -204,12 +199,15 @@ class Descent:
         if steps < 0:
             raise Unbounded
         effort.spend(steps, concave)
-        self.newton_credit += steps * (200 + size * block.itemsize / 4)
+        self.newton_credit += steps * tuning.step_cost(size * block.itemsize)
         if steps < budget or effort.steps_left <= 0:
             return
         # Newton steps get about as much time as SMO has had, so neither can cost much if useless.
         free = int(np.count_nonzero(part.free()))
-        per_step = newton_cost(free, 1) - newton_cost(free, 0)
-        affordable = int((self.newton_credit - newton_cost(free, 0)) / per_step)
-        if 2 < free <= _MOST_NEWTON_VARIABLES and affordable >= 4 + free // 16:
-            self.newton_credit -= newton_cost(free, newton_steps(block, part, residual, affordable))
+        per_step = tuning.newton_cost(free, 1) - tuning.newton_cost(free, 0)
+        affordable = int((self.newton_credit - tuning.newton_cost(free, 0)) / per_step)
+        if 2 < free <= tuning.MOST_NEWTON_VARIABLES and affordable >= tuning.fewest_newton_steps(
+            free
+        ):
+            steps = newton_steps(block, part, residual, affordable)
+            self.newton_credit -= tuning.newton_cost(free, steps)
