@@ -13,16 +13,11 @@ from typing import Any
 import numpy as np
 
 from kernelnb.engine import abandoned, blas_threads, threads
-from kernelnb.linalg import blas, skinny, triangular
-
-_ROWS_PER_PRODUCT = 4096
-# LAPACK is done with so many entries before anyone could press Ctrl-C.
-_MOST_QUICK_ENTRIES = 1 << 18
+from kernelnb.linalg import blas, skinny, triangular, tuning
 
 
 def bands_of(size: int) -> list[slice]:
-    """Spans tall enough for efficient products, and many enough to keep the threads busy."""
-    return threads.spans(size, 128 if size < 1500 else 256 if size < 8000 else 512)
+    return threads.spans(size, tuning.band_height(size))
 
 
 class Cholesky:
@@ -74,7 +69,7 @@ class Cholesky:
                 own[: part.start] -= band[:, : part.start].T @ own[part]
 
         with threads.serial_blas():
-            threads.run(substitute, threads.spans(x.shape[1], 128))
+            threads.run(substitute, threads.spans(x.shape[1], tuning.OUTPUTS_PER_TASK))
         return x
 
 
@@ -95,7 +90,7 @@ def jittered_cholesky(build: Callable[[], np.ndarray]) -> np.ndarray:
 def add_gram(out: np.ndarray, rows: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     """out += Aᵀ diag(weights) A on the lower triangle, for the matrix A of `rows`."""
     with threads.serial_blas():
-        for part in threads.spans(len(rows), _ROWS_PER_PRODUCT):
+        for part in threads.spans(len(rows), tuning.ROWS_PER_PRODUCT):
             block = rows[part] if weights is None else rows[part] * np.sqrt(weights[part, None])
 
             def add(band: slice, block: np.ndarray = block) -> None:
@@ -106,15 +101,21 @@ def add_gram(out: np.ndarray, rows: np.ndarray, weights: np.ndarray | None = Non
     return out
 
 
+def _row_tasks(tall: np.ndarray) -> list[slice]:
+    return threads.spans(
+        len(tall), tuning.TILE_HEIGHT + tuning.VALUES_PER_TASK // max(tall.shape[1], 1)
+    )
+
+
 def product(tall: np.ndarray, v: np.ndarray) -> np.ndarray:
     """`tall @ v` on all threads."""
-    parts = threads.spans(len(tall), 256 + (1 << 20) // max(tall.shape[1], 1))
+    parts = _row_tasks(tall)
     return np.concatenate(threads.run(lambda part: skinny.product(tall[part], v), parts))
 
 
 def transposed_product(tall: np.ndarray, v: np.ndarray) -> np.ndarray:
     """`tall.T @ v` on all threads."""
-    parts = threads.spans(len(tall), 256 + (1 << 20) // max(tall.shape[1], 1))
+    parts = _row_tasks(tall)
     terms = threads.run(lambda part: skinny.product(tall[part].T, v[part]), parts)
     return functools.reduce(np.add, terms)
 
@@ -126,7 +127,7 @@ def interruptible(function: Callable[..., Any], *arguments: Any) -> Any:
     whose arguments are all small arrays needs no thread.
     """
     sizes = [each.size if isinstance(each, np.ndarray) else np.inf for each in arguments]
-    if 0 < sum(sizes) <= _MOST_QUICK_ENTRIES:
+    if 0 < sum(sizes) <= tuning.MOST_QUICK_ENTRIES:
         return function(*arguments)
     outcome: futures.Future[Any] = futures.Future()
     busy, blas_counts = threading.Lock(), blas_threads.own_counts()
@@ -149,3 +150,9 @@ def interruptible(function: Callable[..., Any], *arguments: Any) -> Any:
         abandoned.add([busy])
         raise
     return outcome.result()
+
+
+def factorise(function: Callable[[np.ndarray], Any], matrix: np.ndarray) -> Any:
+    """Apply a factorisation, so that Ctrl-C lands during a long one."""
+    is_quick = matrix.size * min(matrix.shape) < tuning.MOST_QUICK_FLOPS
+    return function(matrix) if is_quick else interruptible(function, matrix)

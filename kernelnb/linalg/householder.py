@@ -2,75 +2,32 @@
 
 Householder QR errs in each column by a few roundings of that column's norm, so a timestamp does
 not harm its neighbours. A sentinel row inflates every norm, so rows are reduced in bands of like
-size. The bands then meet in a QR with sorted rows and pivoted columns, which errs in each row by
-a few roundings of that row (Powell and Reid, 1969; Cox and Higham, 1998).
+size. The bands then meet in a `GradedQR`, which errs in each row by a few roundings of that row.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
-from scipy.linalg import lapack
 
-from kernelnb.linalg import dense
+from kernelnb.linalg import dense, tuning
+from kernelnb.linalg.graded import GradedQR
+from kernelnb.linalg.scales import column_sizes, typical_sizes
 
 # Columns that a relative change of this size would make dependent count as dependent.
 _RANK_TOLERANCE = 32 * np.finfo(np.float64).eps
 _CLEARLY_INDEPENDENT = 1e-11
+# Rows of one band differ in size by at most so many bits, which is what the smallest may lose.
 _BITS_PER_BAND = 12
-# Partial results are stacked until they are this many times taller than wide.
-_STACK_HEIGHT = 4
-_QUICK_FLOPS = 1e9
-
-
-def factorise(function: Callable[[np.ndarray], Any], matrix: np.ndarray) -> Any:
-    """Apply a factorisation, so that Ctrl-C lands during a long one."""
-    is_quick = matrix.size * min(matrix.shape) < _QUICK_FLOPS
-    return function(matrix) if is_quick else dense.interruptible(function, matrix)
-
-
-def column_sizes(matrix: np.ndarray) -> np.ndarray:
-    """Powers of two near each column's largest entry, so that dividing by them is exact."""
-    return np.ldexp(1.0, np.frexp(np.abs(matrix).max(axis=0, initial=0.0))[1])
-
-
-def typical_sizes(matrix: np.ndarray) -> np.ndarray:
-    """Powers of two near the median size of each column's entries, other than zeros."""
-    sizes = np.sort(np.abs(matrix), axis=0)
-    middle = (np.count_nonzero(sizes == 0, axis=0) + len(sizes) - 1) // 2
-    return column_sizes(np.take_along_axis(sizes, middle[None], axis=0))
-
-
-def _by_falling_size(matrix: np.ndarray) -> np.ndarray:
-    return np.argsort(-np.abs(matrix).max(axis=1), kind="stable")
 
 
 def row_space(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """G, of full column rank, and orthonormal columns Q with G Qᵀ equal to a wide matrix."""
-    # Sparse rows leave many columns empty. Those sort last, and stay out of the factorisations.
-    order = _by_falling_size(matrix.T)[: max(np.count_nonzero(matrix.any(axis=0)), 1)]
-    used = matrix[:, order]
-    basis, upper, pivots = factorise(
-        lambda tall: linalg.qr(tall, mode="economic", pivoting=True, check_finite=False),
-        used.T,
-    )
-    rank = max(_row_rank(used), 1)
-    on_all_columns = np.zeros((matrix.shape[1], rank))
-    on_all_columns[order] = basis[:, :rank]
-    return upper[:rank].T[np.argsort(pivots)], on_all_columns
-
-
-def _row_rank(matrix: np.ndarray) -> int:
-    """Clearly independent rows show it in their products, at a tenth of a pivoted QR's cost."""
-    scaled = matrix / column_sizes(matrix)
-    scaled /= column_sizes(scaled.T)[:, None]
-    values = factorise(lambda rows: np.linalg.eigvalsh(rows @ rows.T), scaled)
-    if values[0] > _CLEARLY_INDEPENDENT * values[-1]:
-        return len(matrix)
-    return len(Reduction.of(matrix, typical_sizes(matrix)).triangle().upper)
+    qr = GradedQR(matrix.T)
+    rank = max(len(Reduction.of(matrix, typical_sizes(matrix)).triangle().upper), 1)
+    return qr.factor[:rank].T, qr.basis(rank)
 
 
 class Triangle(NamedTuple):
@@ -88,17 +45,9 @@ class Triangle(NamedTuple):
     @classmethod
     def of(cls, rows: np.ndarray, scales: np.ndarray) -> Triangle:
         """The columns of A come first in `rows`, one for each scale."""
-        scaled = rows[:, : len(scales)] / scales
-        order = _by_falling_size(scaled)
-        (packed, factors), upper, pivots = factorise(
-            lambda matrix: linalg.qr(matrix, mode="raw", pivoting=True, check_finite=False),
-            scaled[order],
-        )
-        right, count = rows[order, len(scales) :], len(factors)
-        if right.size:
-            room = 64 * (right.shape[1] + 65)
-            right = lapack.dormqr("L", "T", packed[:, :count], factors, right, room)[0]
-        return cls(upper, pivots, scales, right[:count], right[count:])
+        qr = GradedQR(rows[:, : len(scales)] / scales)
+        right, count = qr.rotate(rows[:, len(scales) :]), len(qr.triangle)
+        return cls(qr.triangle, qr.pivots, scales, right[:count], right[count:])
 
     @property
     def matrix(self) -> np.ndarray:
@@ -143,7 +92,7 @@ class Triangle(NamedTuple):
 def _shortened(rows: np.ndarray) -> np.ndarray:
     if len(rows) <= rows.shape[1]:
         return rows
-    return factorise(lambda matrix: np.linalg.qr(matrix, "r"), rows)
+    return dense.factorise(lambda matrix: np.linalg.qr(matrix, "r"), rows)
 
 
 class Reduction:
@@ -165,7 +114,9 @@ class Reduction:
         bands = self.bands | other.bands
         for band in self.bands.keys() & other.bands.keys():
             rows = np.vstack([self.bands[band], other.bands[band]])
-            bands[band] = _shortened(rows) if len(rows) > _STACK_HEIGHT * rows.shape[1] else rows
+            bands[band] = (
+                _shortened(rows) if len(rows) > tuning.STACK_HEIGHT * rows.shape[1] else rows
+            )
         return Reduction(bands, self.scales)
 
     def triangle(self) -> Triangle:

@@ -10,12 +10,7 @@ from kernelnb.engine.jit import compiled
 from kernelnb.engine.operators.gram import Gram
 from kernelnb.engine.operators.wrappers import results_of
 from kernelnb.engine.simd.types import add_scaled_strip, load_strip, store, strip_lanes
-from kernelnb.linalg import blas
-
-# One tile of kernel values stays in a core's own cache while all outputs read it.
-_HEIGHT, _WIDTH = 256, 512
-# So few rows do not repay a look for zeros among the factors.
-_FEW_ROWS = 64
+from kernelnb.linalg import blas, tuning
 
 
 @compiled
@@ -52,13 +47,19 @@ def _compressed(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 def add_row_combinations(gram: Gram, factors: sparse.csc_array, out: np.ndarray) -> None:
     """`out += factors @ K`, in time that grows with the non-zeros and not with the outputs."""
     used = np.flatnonzero(np.diff(factors.indptr))
-    bands = [(used[b], _compressed(factors[:, used[b]])) for b in threads.spans(len(used), _HEIGHT)]
+    bands = [
+        (used[b], _compressed(factors[:, used[b]]))
+        for b in threads.spans(len(used), tuning.TILE_HEIGHT)
+    ]
 
     def add(part: slice) -> None:
         for rows, entries in bands:
             _add_sparse_product(*entries, gram.block(rows, part), out, part.start)
 
-    parts = threads.spans(gram.shape[1], _WIDTH * (_HEIGHT // min(max(len(used), 32), _HEIGHT)))
+    parts = threads.spans(
+        gram.shape[1],
+        tuning.TILE_WIDTH * (tuning.TILE_HEIGHT // min(max(len(used), 32), tuning.TILE_HEIGHT)),
+    )
     list(results_of(gram, add, parts))
 
 
@@ -70,7 +71,7 @@ def _is_upper_triangle(factors: np.ndarray) -> bool:
 def multiply_into(gram: Gram, factors: np.ndarray, out: np.ndarray, first: int = 0) -> None:
     """`out = K[first : first + len(out)] @ factors` by BLAS; quicker than `matvec` if wide."""
     in_place = out.dtype == gram.dtype and out.flags.c_contiguous
-    is_triangle = len(out) > _FEW_ROWS and _is_upper_triangle(factors)
+    is_triangle = len(out) > tuning.FEWEST_ROWS_FOR_TRIANGLE and _is_upper_triangle(factors)
 
     def fill(part: slice) -> None:
         rows = slice(first + part.start, first + part.stop)
@@ -82,6 +83,9 @@ def multiply_into(gram: Gram, factors: np.ndarray, out: np.ndarray, first: int =
         if not in_place:
             out[part] = block
 
-    height = min(max(_HEIGHT * _WIDTH // (2 * gram.shape[1]), _HEIGHT), 16 * _HEIGHT)
+    height = min(
+        max(tuning.TILE_HEIGHT * tuning.TILE_WIDTH // (2 * gram.shape[1]), tuning.TILE_HEIGHT),
+        16 * tuning.TILE_HEIGHT,
+    )
     with threads.serial_blas():
         list(results_of(gram, fill, threads.even_spans(len(out), height)))

@@ -9,33 +9,34 @@ from collections.abc import Callable
 import numpy as np
 
 from kernelnb.engine import threads
-from kernelnb.engine.memory import require_memory
+from kernelnb.engine.memory import memory_limit, require_memory
 from kernelnb.engine.operators.gram import Gram
-from kernelnb.linalg import blas, triangular
+from kernelnb.linalg import blas, triangular, tuning
 from kernelnb.linalg.pivots import draw, gains, most_novel
 from kernelnb.linalg.sampling import largest
 
-_FEWEST_CANDIDATES, _CANDIDATES = 10, 160
-_DRAWS_PER_PIVOT, _TEST_ROWS_PER_PIVOT, _PIVOTS_PER_OUTLIER = 3, 4, 8
-_FLOPS_PER_TASK, _FEWEST_ROWS, _MOST_ROWS, _PIVOTS_PER_TASK = 1 << 23, 384, 2048, 256
 # A row is explained once this fraction of its k(x, x) is left: the rest is rounding.
 EXPLAINED = 1e-12
 # Explaining a row by this fraction too much is more than rounding, even in float32.
 _INDEFINITE = 1e-3
+# So many evenly spaced rows, and as many of the worst, are tested for an indefinite matrix.
 _WITNESSES = 96
-# Fractions: rows are remote if so much of their k(x, x) is left, and rare below so much weight.
-_REMOTE, _RARE = 0.95, 0.1
+
+
+def highest_rank(size: int) -> float:
+    """The most that memory allows a preconditioner's factor of so many rows."""
+    return tuning.FACTOR_MEMORY_FRACTION * memory_limit() / (8 * size)
 
 
 def selection_passes(size: int, rank: int) -> float:
     """How many kernel values selective pivoting computes, in units of size² / 2."""
-    test_rows = min(size, _TEST_ROWS_PER_PIVOT * _round_size(rank))
-    return rank * (size + _DRAWS_PER_PIVOT * test_rows) / (size**2 / 2)
+    test_rows = min(size, tuning.TEST_ROWS_PER_PIVOT * _round_size(rank))
+    return rank * (size + tuning.DRAWS_PER_PIVOT * test_rows) / (size**2 / 2)
 
 
 def _round_size(rank: int) -> int:
     """Pivots for each selective round. A single round would spend all on the largest clusters."""
-    return min(max(4 + rank // 3, _FEWEST_CANDIDATES), _CANDIDATES)
+    return min(max(4 + rank // 3, tuning.FEWEST_CANDIDATES), tuning.MOST_CANDIDATES)
 
 
 class PivotedCholesky:
@@ -110,15 +111,12 @@ class PivotedCholesky:
             self._columns = columns
 
     def extend(
-        self,
-        rank: int,
-        trace_error: float = 0.0,
-        report: Callable[[int], None] = lambda rank: None,
+        self, rank: int, report: Callable[[int], None] = lambda rank: None
     ) -> "PivotedCholesky":
-        """Add pivots until there are `rank`, or until at most `trace_error` is left."""
+        """Add pivots until there are `rank`, or until F explains every row."""
         self.reserve(rank)
         with threads.serial_blas():
-            while self.rank < rank and self.trace_error > trace_error:
+            while self.rank < rank and self.trace_error > 0:
                 self._eliminate(*self._choose(rank - self.rank))
                 report(self.rank)
         return self
@@ -128,9 +126,11 @@ class PivotedCholesky:
         self.reserve(rank)
         with threads.serial_blas():
             while self.rank < rank:
-                is_remote = self.residual > _REMOTE * self.diagonal
-                rows = largest(self._own_weights * self.residual * is_remote, _CANDIDATES)
-                if not len(rows) or self.weights @ is_remote > _RARE * self.weights.sum():
+                is_remote = self.residual > tuning.REMOTE * self.diagonal
+                rows = largest(
+                    self._own_weights * self.residual * is_remote, tuning.MOST_CANDIDATES
+                )
+                if not len(rows) or self.weights @ is_remote > tuning.RARE * self.weights.sum():
                     return
                 candidates = self._by_usefulness(rows, rows, 1.0)
                 self._eliminate(*self._most_novel(candidates, rank - self.rank))
@@ -146,7 +146,7 @@ class PivotedCholesky:
         # Cut along the pivots, so that threads share the gathering too.
         for explained in threads.run(
             lambda part: columns[part].take(test_rows, 1).T @ columns[part].take(candidates, 1),
-            threads.spans(self.rank, _PIVOTS_PER_TASK),
+            threads.spans(self.rank, tuning.PIVOTS_PER_TASK),
         ):
             left -= explained
         gain = gains(left, candidates, test_rows, self.weights, self.residual) * scale
@@ -155,16 +155,20 @@ class PivotedCholesky:
 
     def _choose(self, most: int) -> tuple[np.ndarray, np.ndarray]:
         """The next pivots, and the Cholesky factor of their residual matrix."""
-        wanted = min(most + 8, _round_size(most + self.rank) if self.selective else _CANDIDATES)
-        uniforms = self.random.random(wanted * (_DRAWS_PER_PIVOT if self.selective else 1))
+        wanted = min(
+            most + 8, _round_size(most + self.rank) if self.selective else tuning.MOST_CANDIDATES
+        )
+        uniforms = self.random.random(wanted * (tuning.DRAWS_PER_PIVOT if self.selective else 1))
         candidates = draw(self.weights * self.residual, uniforms)
         if self.selective:  # draws might never hit a small cluster
-            worst = largest(self._own_weights * self.residual, 1 + wanted // _PIVOTS_PER_OUTLIER)
+            worst = largest(
+                self._own_weights * self.residual, 1 + wanted // tuning.PIVOTS_PER_OUTLIER
+            )
             candidates = np.concatenate([candidates, worst[(worst[:, None] != candidates).all(1)]])
         if len(candidates) > wanted:
             size = len(self.residual)
             test_rows = self.random.choice(
-                size, min(_TEST_ROWS_PER_PIVOT * wanted, size), replace=False
+                size, min(tuning.TEST_ROWS_PER_PIVOT * wanted, size), replace=False
             )
             candidates = self._by_usefulness(candidates, test_rows, size / len(test_rows))
             candidates = candidates[: len(uniforms) // 2]
@@ -191,7 +195,9 @@ class PivotedCholesky:
             self.residual[part] -= np.einsum("ij,ij->j", new[:, part], new[:, part])
 
         work = len(pivots) * (2 * self.rank + len(pivots))
-        height = min(max(_FLOPS_PER_TASK // work, _FEWEST_ROWS), _MOST_ROWS)
+        height = min(
+            max(tuning.FLOPS_PER_TASK // work, tuning.FEWEST_TASK_ROWS), tuning.MOST_TASK_ROWS
+        )
         threads.run(update, threads.even_spans(len(self.residual), height))
         new[:, self.pivots], new[:, pivots] = 0.0, lower.T  # exactly, however noisy K is
         self.residual[pivots] = 0.0

@@ -1,55 +1,21 @@
-"""The small steps of a round of pivoted Cholesky. In NumPy they would outlast its products."""
+"""The small steps of a round of pivoted Cholesky: drawing, ranking and thinning candidates."""
 
 import numpy as np
 
 from kernelnb.engine.jit import compiled
+from kernelnb.linalg import tuning
 
-# A candidate must keep this fraction of its residual, given the others of its round.
+# A candidate must keep this fraction of its residual, given the others of its round. That
+# bounds the growth of rounding errors.
 _NOVELTY = 0.2
-# Always taking the most novel would favour outliers over the order that candidates come in.
-_NEAR_BEST = 0.7
-
-
-@compiled
-def _draw(scores: np.ndarray, uniforms: np.ndarray, is_drawn: np.ndarray, out: np.ndarray) -> int:
-    last = count = 0
-    for i in range(1, len(scores)):
-        last = i if scores[i] > 0 else last
-        scores[i] += scores[i - 1]
-    for uniform in uniforms:
-        low, high = 0, last
-        while low < high:
-            middle = (low + high) // 2
-            low, high = (
-                (low, middle) if scores[middle] > uniform * scores[last] else (middle + 1, high)
-            )
-        if not is_drawn[low]:
-            is_drawn[low], out[count] = True, low
-            count += 1
-    return count
 
 
 def draw(scores: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
-    """Distinct rows: one for each number in [0, 1), in proportion to `scores`, which it uses up."""
-    rows = np.empty(len(uniforms), np.int64)
-    return rows[: _draw(scores, uniforms, np.zeros(len(scores), bool), rows)]
-
-
-@compiled
-def _add_gains(
-    left: np.ndarray,
-    candidates: np.ndarray,
-    test_rows: np.ndarray,
-    weights: np.ndarray,
-    residual: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    for j in range(len(test_rows)):
-        for i in range(len(candidates)):
-            if candidates[i] != test_rows[j]:
-                out[i] += weights[test_rows[j]] * left[j, i] * left[j, i]
-    for i in range(len(candidates)):
-        out[i] /= residual[candidates[i]]
+    """A row for each number in [0, 1), drawn in proportion to `scores`. Repeats are dropped."""
+    ends = np.cumsum(scores)
+    last = ends.searchsorted(ends[-1])  # rounding must not reach the rows of score 0 after it
+    rows = np.minimum(ends.searchsorted(uniforms * ends[-1], "right"), last)
+    return rows[np.sort(np.unique(rows, return_index=True)[1])]
 
 
 def gains(
@@ -60,8 +26,9 @@ def gains(
     residual: np.ndarray,
 ) -> np.ndarray:
     """What each candidate would explain of the other test rows, given their residual block."""
-    _add_gains(left, candidates, test_rows, weights, residual, out := np.zeros(len(candidates)))
-    return out
+    left = np.where(test_rows[:, None] == candidates, 0.0, left)
+    with np.errstate(all="ignore"):
+        return np.einsum("j,ji,ji->i", weights[test_rows], left, left) / residual[candidates]
 
 
 @compiled
@@ -75,7 +42,7 @@ def _factorise(
                 best = left[i] / block[i, i]
         if best <= _NOVELTY:
             return step
-        pivot, enough = 0, max(_NEAR_BEST * best, _NOVELTY)
+        pivot, enough = 0, max(tuning.NEAR_BEST * best, _NOVELTY)
         while not (left[pivot] > 0 and left[pivot] / block[pivot, pivot] >= enough):
             pivot += 1
         row, root = rows[step], np.sqrt(left[pivot])

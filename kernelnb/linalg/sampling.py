@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kernelnb.engine import threads
-
-_ROWS_AT_ONCE = 1 << 14
+from kernelnb.linalg import tuning
 
 
 class Sample(NamedTuple):
@@ -35,7 +34,7 @@ def largest(values: np.ndarray, count: int) -> np.ndarray:
     if np.count_nonzero(values) <= count:
         return np.flatnonzero(values)
     best = np.zeros(0, np.int64)
-    for part in threads.spans(len(values), max(count, _ROWS_AT_ONCE)):
+    for part in threads.spans(len(values), max(count, tuning.ROWS_RANKED_AT_ONCE)):
         rows = np.concatenate([best, np.arange(part.start, part.stop)])
         best = rows[values[rows].argpartition(-count)[-count:]]
     return np.sort(best)

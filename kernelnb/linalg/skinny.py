@@ -13,14 +13,10 @@ from kernelnb.engine.host import LANES, STRIP_REGISTERS
 from kernelnb.engine.jit import compiled, subroutine
 from kernelnb.engine.simd.lanes import Lanes, fma, fold, switch
 from kernelnb.engine.simd.types import Memory, aligned, traced
+from kernelnb.linalg import tuning
 
-# Outside these sizes, BLAS is quicker.
-_FEWEST_COLUMNS, _MOST_COLUMNS, _FEWEST_VALUES = 2, 128, 50_000
-# The sums that are held in registers, and the piece of a tile that is held in cache.
+# The sums that are held in registers.
 ROWS, REGISTERS = 2 * STRIP_REGISTERS, 3
-_PIECE_HEIGHT, _PIECE_WIDTH = 64, 256
-# The processor does not foresee a walk down a column, so entries are fetched so many steps early.
-AHEAD = 24
 
 
 @traced
@@ -35,7 +31,7 @@ def _add_rows(
         cells = [(row, at) for row in rows for at in columns]
 
         def add(k: Lanes, sums: list[Lanes]) -> list[Lanes]:
-            a.prefetch(corner + rows[-1] * down + (k + AHEAD) * across)
+            a.prefetch(corner + rows[-1] * down + (k + tuning.PREFETCH_STEPS) * across)
             return [
                 fma(v.load(k * width + at), a[corner + row * down + k * across], total)
                 for (row, at), total in zip(cells, sums, strict=True)
@@ -66,9 +62,12 @@ def _add_products(
 ) -> None:
     """Each piece of the matrix serves both products while it is in cache."""
     (by_row, by_column), (of_rows, of_columns) = outs, factors
-    for left in range(0, max(len(by_column), len(of_columns)), _PIECE_WIDTH):
-        for top in range(0, max(len(by_row), len(of_rows)), _PIECE_HEIGHT):
-            rows, columns = slice(top, top + _PIECE_HEIGHT), slice(left, left + _PIECE_WIDTH)
+    for left in range(0, max(len(by_column), len(of_columns)), tuning.PIECE_WIDTH):
+        for top in range(0, max(len(by_row), len(of_rows)), tuning.PIECE_HEIGHT):
+            rows, columns = (
+                slice(top, top + tuning.PIECE_HEIGHT),
+                slice(left, left + tuning.PIECE_WIDTH),
+            )
             corner = top * stride + left
             _add_piece(by_row[rows], a, of_columns[columns], corner, stride, np.int64(1))
             _add_piece(by_column[columns], a, of_rows[rows], corner, np.int64(1), stride)
@@ -89,7 +88,7 @@ def flat_view(matrix: np.ndarray, writeable: bool = False) -> tuple[np.ndarray, 
 
 
 def suits(columns: int) -> bool:
-    return _FEWEST_COLUMNS <= columns <= _MOST_COLUMNS
+    return tuning.FEWEST_SKINNY_COLUMNS <= columns <= tuning.MOST_SKINNY_COLUMNS
 
 
 def zeros(shape: tuple[int, ...]) -> np.ndarray:
@@ -119,7 +118,7 @@ def add_products(
 
 def product(a: np.ndarray, v: np.ndarray) -> np.ndarray:
     """`a @ v`, for any matrix a."""
-    pays = v.ndim == 2 and suits(v.shape[1]) and a.size >= _FEWEST_VALUES
+    pays = v.ndim == 2 and suits(v.shape[1]) and a.size >= tuning.FEWEST_SKINNY_VALUES
     if not (pays and a.dtype == v.dtype == np.float64 and min(a.strides) == 8):
         return a @ v
     out, factor = zeros((len(a), v.shape[1])), padded(v)

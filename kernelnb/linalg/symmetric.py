@@ -7,11 +7,7 @@ from kernelnb.engine.operators.caching import caches_tiles
 from kernelnb.engine.operators.gram import Gram
 from kernelnb.engine.operators.in_memory import MatrixGram
 from kernelnb.engine.operators.wrappers import FLOPS_PER_CYCLE, FLOPS_PER_READ, results_of
-from kernelnb.linalg import skinny
-
-# A linear product reads each row twice, and is bound by memory.
-_FLOPS_PER_LINEAR_CYCLE = 1000.0
-_TILE_HEIGHT, _TILE_WIDTH = 256, 2048
+from kernelnb.linalg import skinny, tuning
 
 
 class SymmetricProduct:
@@ -25,7 +21,7 @@ class SymmetricProduct:
     def flops(self, outputs: int) -> float:
         """The cost of one product after the first."""
         if self.gram.is_linear:
-            return _FLOPS_PER_LINEAR_CYCLE * self.gram.shape[0] * self.gram.cost * outputs
+            return tuning.FLOPS_PER_LINEAR_CYCLE * self.gram.shape[0] * self.gram.cost * outputs
         evaluation = 0.0 if self._caches else FLOPS_PER_CYCLE * self.gram.cost
         return self.gram.shape[0] ** 2 / 2 * (evaluation + FLOPS_PER_READ + 4 * outputs)
 
@@ -47,7 +43,7 @@ class SymmetricProduct:
 
         def multiply(band: slice) -> np.ndarray:
             out = (np.zeros if padded is None else skinny.zeros)((band.stop, outputs))
-            for part in threads.spans(band.stop, _TILE_WIDTH):
+            for part in threads.spans(band.stop, tuning.SYMMETRIC_TILE_WIDTH):
                 threads.checkpoint()
                 tile, below = self._tile(band, part), slice(part.start, min(part.stop, band.start))
                 if padded is None:
@@ -59,6 +55,8 @@ class SymmetricProduct:
 
         total = np.zeros(v.shape)
         with threads.serial_blas():
-            for out in results_of(self.gram, multiply, threads.spans(len(v), _TILE_HEIGHT)[::-1]):
+            for out in results_of(
+                self.gram, multiply, threads.spans(len(v), tuning.SYMMETRIC_TILE_HEIGHT)[::-1]
+            ):
                 total[: len(out)] += out
         return total

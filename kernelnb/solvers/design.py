@@ -12,6 +12,7 @@ import numpy as np
 from kernelnb.engine import extended
 from kernelnb.linalg import householder
 from kernelnb.linalg.householder import Reduction, Triangle
+from kernelnb.linalg.scales import typical_sizes
 
 _SAMPLE_ROWS = 256
 
@@ -87,9 +88,9 @@ class Design:
             self._coordinates, self._basis = householder.row_space(rows.take(np.arange(rows.size)))
         features = rows.take(sample) if self._coordinates is None else self._coordinates[sample]
         self.is_penalised = np.arange(features.shape[1] + fit_intercept) < features.shape[1]
-        self._sizes = np.append(householder.typical_sizes(features), np.ones(int(fit_intercept)))
+        self._sizes = np.append(typical_sizes(features), np.ones(int(fit_intercept)))
         self._largest_row: float | None = None
-        self.scales = self._sizes * householder.typical_sizes(np.sqrt(weights[sample, None]))
+        self.scales = self._sizes * typical_sizes(np.sqrt(weights[sample, None]))
 
     def with_rows_at_most(self, size: float) -> Design:
         """Larger rows are scaled down to this relative size, except in `values`."""

@@ -35,7 +35,7 @@ def test_ridge(kind, route, monkeypatch):
     kernel, table, F, F_new = case(kind, 240)
     given = {"landmarks": {"rank": 240, "tol": 1e-10}, "cg": {"solver": "cg"}}.get(route, {})
     if route == "float32":
-        monkeypatch.setattr("kernelnb.solvers.ridge.exact._FEW_ROWS", 0)
+        monkeypatch.setattr("kernelnb.solvers.ridge.tuning.MOST_ROWS_FOR_FLOAT64", 0)
         given = {"solver": "cholesky"}
     inverses = record_calls(monkeypatch, _System, "_inverse")
     ours = kn.KernelRidge(0.5, kernel=kernel, fit_intercept=True, **given)
@@ -46,7 +46,11 @@ def test_ridge(kind, route, monkeypatch):
 
 
 @each_kind
-def test_leave_one_out(kind):
+@pytest.mark.parametrize("rows_for_eigh", [0, 10**6], ids=["tridiagonal", "eigh"])
+def test_leave_one_out(kind, rows_for_eigh, monkeypatch):
+    monkeypatch.setattr(
+        "kernelnb.solvers.ridge.tuning.most_rows_for_eigh", lambda alphas: rows_for_eigh
+    )
     kernel, table, F, _ = case(kind)
     weights = np.ones(len(F)) if table.weights is None else table.weights
     model = kn.KernelRidgeCV([0.5], kernel=kernel, store_cv_results=True)

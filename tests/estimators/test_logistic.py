@@ -160,7 +160,7 @@ def test_float32_passes_end_at_the_float64_model(spread, rng, monkeypatch):
     model = kn.KernelLogisticRegression(gamma=0.5, rank=60, tol=1e-8, random_state=0)
     expected, used = precisions(monkeypatch, lambda: model.fit(X, y).decision_function(X))
     assert used == {"float64"}
-    monkeypatch.setattr("kernelnb.solvers.landmarks.logistic._MANY_CYCLES", -1)
+    monkeypatch.setattr("kernelnb.solvers.landmarks.tuning.FLOAT32_CYCLES", -1)
     found, used = precisions(monkeypatch, lambda: model.fit(X, y).decision_function(X))
     assert "float32" in used or spread
     assert_allclose(found, expected, atol=1e-5)

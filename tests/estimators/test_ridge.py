@@ -103,7 +103,7 @@ def test_no_penalty_averages_duplicate_rows(rng, size):
 
 
 def test_pivoting_gives_way_on_an_indefinite_matrix(rng, monkeypatch):
-    monkeypatch.setattr("kernelnb.solvers.ridge.singular._FEW_ROWS", 0)
+    monkeypatch.setattr("kernelnb.solvers.ridge.tuning.MOST_ROWS_FOR_SINGULAR_EIGH", 0)
     pivoted = record_calls(monkeypatch, singular, "_by_pivots")
     X, y, _ = problem(rng, 200)
     signs = np.array([1, 1, -1, 1])
@@ -166,7 +166,11 @@ def test_bad_input_names_its_cause(rng, monkeypatch):
 
 @pytest.mark.parametrize("fit_intercept", [False, True])
 @pytest.mark.parametrize("kernel", ["rbf", "sigmoid"])
-def test_leave_one_out_equals_refitting(rng, kernel, fit_intercept):
+@pytest.mark.parametrize("rows_for_eigh", [0, 10**6], ids=["tridiagonal", "eigh"])
+def test_leave_one_out_equals_refitting(rng, kernel, fit_intercept, rows_for_eigh, monkeypatch):
+    monkeypatch.setattr(
+        "kernelnb.solvers.ridge.tuning.most_rows_for_eigh", lambda alphas: rows_for_eigh
+    )
     X, y, Z = problem(rng, 55, outputs=2)
     weights, alphas = rng.choice([0, 0.5, 1, 3], 55), [0.01, 1.0]
     settings = {"kernel": kernel, "gamma": 0.2, "coef0": 0.0, "fit_intercept": fit_intercept}

@@ -6,13 +6,13 @@ import kernelnb as kn
 from kernelnb.linalg import pivots
 
 
-def test_draws_follow_the_shares_in_order_and_never_repeat(rng):
+def test_draws_follow_the_scores_in_order_and_never_repeat(rng):
     scores, uniforms = rng.random(50) * (rng.random(50) < 0.6), rng.random(80)
     expected = np.cumsum(scores).searchsorted(uniforms * scores.sum(), "right")
     assert pivots.draw(scores, uniforms).tolist() == list(dict.fromkeys(expected))
 
 
-def test_extreme_chances_draw_no_row_without_a_share():
+def test_extreme_numbers_draw_no_row_of_score_zero():
     assert pivots.draw(np.array([0, 0, 1, 2, 0.0]), np.array([0, 1.0])).tolist() == [2, 3]
 
 

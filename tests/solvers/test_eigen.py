@@ -118,5 +118,5 @@ def test_float32_passes_cost_no_accuracy(rng, monkeypatch, apart):
 def test_the_guess_saves_passes(rng, monkeypatch):
     gram = operator(kn.RBF(0.2), rng.normal(size=(2000, 3)))
     _, guided = leading(gram, 8)
-    monkeypatch.setattr(davidson, "_MOST_PIVOTS", 0)
+    monkeypatch.setattr("kernelnb.solvers.eigen.tuning.MOST_PIVOTS", 0)
     assert guided < leading(gram, 8)[1]

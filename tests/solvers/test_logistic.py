@@ -4,9 +4,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from kernelnb.linalg import sketches
-from kernelnb.solvers.logistic import hessians
+from kernelnb.solvers.logistic import hessians, tuning
 from kernelnb.solvers.logistic.log_loss import LogLoss
-from kernelnb.solvers.logistic.quasi_newton import _MEMORY, _Corrections
+from kernelnb.solvers.logistic.quasi_newton import _Corrections
 
 
 @pytest.mark.parametrize("scores", [[0, 0, 0], [1, 2, -3], [60, 0, 1], [-900, 0, 900], [5, 5, -70]])
@@ -22,12 +22,12 @@ def test_softmax_loss_and_slopes_keep_their_digits(scores):
 def test_corrections_equal_bfgs_updates_by_the_latest_pairs(rng):
     size = 50
     first, hessian = np.diag(rng.uniform(1, 2, size)), np.cov(rng.normal(size=(size, 200)))
-    gradient, steps = rng.normal(size=(size, 1)), rng.normal(size=(2 * _MEMORY + 3, size, 1))
+    gradient, steps = rng.normal(size=(size, 1)), rng.normal(size=(2 * tuning.MEMORY + 3, size, 1))
     corrections = _Corrections(gradient, gradient)
     for count, step in enumerate(steps, 1):
         corrections.add(step, change := hessian @ step, first @ change)
         inverse = first * np.vdot(change, step) / np.vdot(change, first @ change)
-        for s in steps[:count][-_MEMORY:]:
+        for s in steps[:count][-tuning.MEMORY :]:
             curvature = np.vdot(s, hessian @ s)
             away = np.eye(size) - s @ (hessian @ s).T / curvature
             inverse = away @ inverse @ away.T + s @ s.T / curvature
@@ -64,7 +64,7 @@ def test_class_moments_are_exact_on_few_rows_and_near_on_many(rng, size, error):
 
 @pytest.mark.parametrize("leading", [2, 6])
 def test_inverse_is_each_class_own_on_the_leading_features(rng, monkeypatch, leading):
-    monkeypatch.setattr(hessians, "_SHARED_PART", 0.0)
+    monkeypatch.setattr(tuning, "SHARED_PART", 0.0)
     rows, curvatures = with_ones(rng.normal(size=(50, 6))), rng.random((3, 50))
     metric, head = np.cov(rng.normal(size=(6, 20))), np.eye(7)[[*range(leading), 6]]
     penalty, losses = 0.3 * np.pad(metric, (0, 1)), [rows.T * h @ rows for h in curvatures]

@@ -22,7 +22,7 @@ from kernelnb.estimators.common.base import Training
 from kernelnb.estimators.common.targets import or_ones
 from kernelnb.kernels.base import Kernel
 from kernelnb.kernels.feature_maps.finite import FeatureWeights, FiniteMap, finite_map
-from kernelnb.linalg import householder
+from kernelnb.linalg.scales import column_sizes
 from kernelnb.solvers.design import Design, LinearModel
 from kernelnb.solvers.results import PrecisionError
 
@@ -137,7 +137,7 @@ class FeatureSpace:
     def on_rows(self, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Coefficients on some training rows, for the nearest functions that those span."""
         features = self.rows.take(rows)
-        sizes = householder.column_sizes(features)[:, None]
+        sizes = column_sizes(features)[:, None]
         with np.errstate(over="ignore"):
             return np.linalg.lstsq(features.T / sizes, weights / sizes)[0]
 

@@ -18,13 +18,11 @@ from kernelnb.linalg import dense
 from kernelnb.linalg.cg import report_error
 from kernelnb.linalg.pivoted_cholesky import PivotedCholesky
 from kernelnb.linalg.symmetric import SymmetricProduct
+from kernelnb.solvers.eigen import tuning
 from kernelnb.solvers.eigen.full import Eigenpairs, descending_eigh, rounding_level
 
-_BLOCKS_HELD, _KEPT_FRACTION = 10, 0.4
 # A guess may miss a small cluster altogether; this much noise lets the iteration find it.
 _NOISE = 1e-3
-_ROWS_PER_PIVOT, _MOST_PIVOTS = 20, 640
-_PROBED_ROWS, _FLOPS_PER_FLOAT32_OUTPUT = 128, 1.7
 
 
 def block_size(count: int) -> int:
@@ -33,7 +31,7 @@ def block_size(count: int) -> int:
 
 
 def iteration_pays(size: int, count: int) -> bool:
-    return size > 200 and size > 15 * block_size(count)
+    return size > max(tuning.FEWEST_ROWS_TO_ITERATE, tuning.ROWS_PER_VECTOR * block_size(count))
 
 
 def _product(left: np.ndarray, wide: np.ndarray) -> np.ndarray:
@@ -77,8 +75,8 @@ class _Guess:
 
 def _guess(gram: Gram, block: int, random: np.random.Generator) -> _Guess | None:
     """A factor that costs a fraction of a pass, unless the kernel turns out to be indefinite."""
-    rank = min(gram.shape[0] // _ROWS_PER_PIVOT, _MOST_PIVOTS)
-    if rank < 2 * block or gram.is_costly:  # passes over held values are cheap beside that
+    rank = min(gram.shape[0] // tuning.ROWS_PER_PIVOT, tuning.MOST_PIVOTS)
+    if rank < 2 * block or gram.is_costly:  # passes over cached values are cheap beside that
         return None
     with np.errstate(all="ignore"):
         cholesky = PivotedCholesky(gram, random).extend(rank)
@@ -90,9 +88,15 @@ def _guess(gram: Gram, block: int, random: np.random.Generator) -> _Guess | None
 def _multiply(exact: SymmetricProduct, block: np.ndarray, tolerable_error: float) -> np.ndarray:
     """K times unit rows; in float32, if that is quicker and a probe shows it errs little enough."""
     gram, size, columns = exact.gram, block.shape[1], np.ascontiguousarray(block.T)
-    if tolerable_error and size > 8 * _PROBED_ROWS and (float32 := gram.in_float32()) is not gram:
-        flops = size**2 * (FLOPS_PER_CYCLE * float32.cost + _FLOPS_PER_FLOAT32_OUTPUT * len(block))
-        rows = slice(None, None, size // _PROBED_ROWS)
+    if (
+        tolerable_error
+        and size > 8 * tuning.PROBED_ROWS
+        and (float32 := gram.in_float32()) is not gram
+    ):
+        flops = size**2 * (
+            FLOPS_PER_CYCLE * float32.cost + tuning.FLOPS_PER_FLOAT32_OUTPUT * len(block)
+        )
+        rows = slice(None, None, size // tuning.PROBED_ROWS)
         with contextlib.suppress(KernelOverflowError):  # float64 may still hold the values
             if flops < exact.flops(len(block)):
                 errors = float32.matvec(columns, rows) - gram.matvec(columns, rows)
@@ -112,7 +116,7 @@ def leading_eigenpairs(
 ) -> Eigenpairs:
     """The `count` algebraically largest pairs."""
     size, width, diagonal = gram.shape[0], block_size(count), gram.diag()
-    capacity = min(max(_BLOCKS_HELD * width, 80), size - 1)
+    capacity = min(max(tuning.BLOCKS_HELD * width, tuning.FEWEST_VECTORS_HELD), size - 1)
     require_memory(
         8 * size * (2 * capacity + 6 * width),
         f"Finding {count:,} components of {size:,} rows",
@@ -152,7 +156,7 @@ def leading_eigenpairs(
         is_open[count:] &= is_open[count - 1]
         block = residuals[is_open]
         if held + len(block) > capacity:
-            kept = np.ascontiguousarray(rotation[:, : int(capacity * _KEPT_FRACTION)].T)
+            kept = np.ascontiguousarray(rotation[:, : int(capacity * tuning.RESTART_FRACTION)].T)
             old, held = held, len(kept)
             basis[:held], images[:held] = _product(kept, basis[:old]), _product(kept, images[:old])
             projection[:held, :held], means[:held] = np.diag(values[:held]), kept @ means[:old]

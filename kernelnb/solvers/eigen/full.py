@@ -11,16 +11,13 @@ from kernelnb.engine import threads
 from kernelnb.engine.memory import require_memory
 from kernelnb.engine.operators.gram import Gram
 from kernelnb.linalg import blas, dense
+from kernelnb.solvers.eigen import tuning
 
 # The angle between a returned vector and the true one, as its residual and gap estimate it.
 ACCURACY = 2e-8
 _EPSILON = float(np.finfo(np.float64).eps)
-_LARGEST_QUICK_EIGH = 1500
-# With so many rows for each pair, LAPACK is quicker if it finds only those pairs.
-_ROWS_PER_PAIR = 14
-# Up to this many rows, one vector at a time beats a block iteration.
-MOST_ROWS_FOR_LANCZOS = 1000
-_LANCZOS_RESTARTS, _LEAST_GAP = 30, 1e-6
+# Eigenvalues closer than this fraction of the largest may be one that ARPACK has half missed.
+_LEAST_GAP = 1e-6
 
 
 class Eigenpairs(NamedTuple):
@@ -33,7 +30,7 @@ class Eigenpairs(NamedTuple):
 
 
 def descending_eigh(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    if len(matrix) <= _LARGEST_QUICK_EIGH:
+    if len(matrix) <= tuning.LARGEST_QUICK_EIGH:
         values, vectors = np.linalg.eigh(matrix)
     else:
         values, vectors = dense.interruptible(np.linalg.eigh, matrix)
@@ -41,7 +38,7 @@ def descending_eigh(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _leading_eigh(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    if _ROWS_PER_PAIR * count <= len(matrix) <= _LARGEST_QUICK_EIGH:
+    if tuning.ROWS_PER_PAIR * count <= len(matrix) <= tuning.LARGEST_QUICK_EIGH:
         with threads.serial_blas():
             values, vectors, found, _, failed = dsyevr(
                 matrix.T, range="I", il=len(matrix) - count + 1
@@ -113,7 +110,7 @@ def lanczos_eigenpairs(gram: Gram, count: int, random: np.random.Generator) -> E
     )
     try:
         values, vectors = linalg.eigsh(
-            operator, count, which="LA", v0=start, maxiter=_LANCZOS_RESTARTS, tol=1e-13
+            operator, count, which="LA", v0=start, maxiter=tuning.LANCZOS_RESTARTS, tol=1e-13
         )
     except linalg.ArpackError:
         return None

@@ -9,7 +9,7 @@ from scipy import linalg
 from scipy.linalg import lapack
 
 from kernelnb.engine import extended, threads
-from kernelnb.linalg import householder
+from kernelnb.linalg import dense
 from kernelnb.solvers.design import Design, LinearModel
 from kernelnb.solvers.results import PrecisionError
 
@@ -50,10 +50,10 @@ def _by_jacobi(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _axes(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     if not len(matrix):
         return np.zeros(0), matrix.T
-    _, values, axes = householder.factorise(lambda a: np.linalg.svd(a, False), matrix)
+    _, values, axes = dense.factorise(lambda a: np.linalg.svd(a, False), matrix)
     if values[:count][-1] > _WELL_SCALED * values[0]:
         return values[:count], axes[:count].T
-    values, axes = householder.factorise(_by_jacobi, matrix)
+    values, axes = dense.factorise(_by_jacobi, matrix)
     count = min(count, int(np.count_nonzero(values)))
     return values[:count], axes[:, :count]
 

@@ -15,9 +15,9 @@ from kernelnb.engine.jit import compiled
 from kernelnb.engine.operators.gram import Gram
 from kernelnb.linalg import triangular
 from kernelnb.linalg.many_outputs import add_row_combinations, multiply_into
+from kernelnb.solvers.kmeans import tuning
 
 _NOWHERE = -1
-_ROWS_IN_CACHE, _PRODUCTS_AT_ONCE = 1024, 1 << 21
 # A sum whose squared norm has fallen by this factor holds too much of its former rounding.
 _MOST_SHRINKAGE = 1e6
 
@@ -36,7 +36,9 @@ class Space:
         add_row_combinations(self.gram, factors, out)
 
     def _bands(self, width: int) -> list[slice]:
-        return threads.spans(self.gram.shape[0], max(4096, _PRODUCTS_AT_ONCE // width))
+        return threads.spans(
+            self.gram.shape[0], max(tuning.FEWEST_BAND_ROWS, tuning.PRODUCTS_AT_ONCE // width)
+        )
 
     def scales(self, masses: np.ndarray) -> np.ndarray:
         """A squared distance is `diagonal + offsets + scales * products`."""
@@ -101,7 +103,7 @@ class ExplicitSpace(Space):
 
     def add_rows(self, factors: sparse.csc_array, out: np.ndarray) -> None:
         used = np.flatnonzero(np.diff(factors.indptr))
-        for part in threads.spans(len(used), 1 + _PRODUCTS_AT_ONCE // self.gram.shape[1]):
+        for part in threads.spans(len(used), 1 + tuning.PRODUCTS_AT_ONCE // self.gram.shape[1]):
             out += factors[:, used[part]] @ self.gram.block(used[part])
 
     def squared_norms(
@@ -119,7 +121,7 @@ class ExplicitSpace(Space):
 
 def _dot_products(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """`a @ b.T` on the thread pool."""
-    out, parts = np.empty((len(a), len(b))), threads.spans(len(b), 2 * _ROWS_IN_CACHE)
+    out, parts = np.empty((len(a), len(b))), threads.spans(len(b), 2 * tuning.ROWS_IN_CACHE)
     threads.run(lambda part: np.matmul(a, b[part].T, out=out[:, part]), parts)
     return out
 
@@ -178,8 +180,8 @@ def _assign(
     least: np.ndarray,
 ) -> None:
     """For each row, the cluster with the least `norms + scales * products`, and that value."""
-    for start in range(0, len(labels), _ROWS_IN_CACHE):
-        stop = min(start + _ROWS_IN_CACHE, len(labels))
+    for start in range(0, len(labels), tuning.ROWS_IN_CACHE):
+        stop = min(start + tuning.ROWS_IN_CACHE, len(labels))
         best, values = labels[start:stop], least[start:stop]
         for row in range(len(best)):
             best[row], values[row] = 0, np.inf

@@ -9,13 +9,13 @@ from scipy import sparse
 
 from kernelnb.engine import threads
 from kernelnb.engine.operators.gram import Gram
+from kernelnb.solvers.kmeans import tuning
 from kernelnb.solvers.kmeans.lloyd import Clustering
 
 # Landmarks beyond this many times a cluster's squared width would bring it their rounding.
 _REACH = 1e6
-_MOST_LANDMARKS = 256
+# Among landmarks at unit distances, directions below this fraction of the largest are rounding.
 _LEAST_EIGENVALUE = 1e-9
-_VALUES_AT_ONCE = 1 << 20
 
 
 class _Hull:
@@ -23,7 +23,7 @@ class _Hull:
 
     def __init__(self, among: np.ndarray, origin: int, means: np.ndarray) -> None:
         squares = -2 * among[origin]
-        near = np.argsort(squares, kind="stable")[:_MOST_LANDMARKS]
+        near = np.argsort(squares, kind="stable")[: tuning.MOST_LOCAL_LANDMARKS]
         near = near[(squares[near] > 0) & (squares[near] <= -2 * _REACH * means[origin])]
         self.origin, self.near, self.to_origin = origin, near, among[origin, near]
         products = among[np.ix_(near, near)] - self.to_origin - self.to_origin[:, None]
@@ -64,7 +64,7 @@ def local_lloyd(
         centres = np.array([hull.project(row) for hull, row in zip(hulls, means, strict=True)]).T
         norms = np.einsum("ic,ic->c", centres, among @ centres)
         members, before, inertia, sums = labels.copy(), inertia, 0.0, np.zeros(means.shape)
-        for band in threads.spans(len(weights), 1 + _VALUES_AT_ONCE // len(among)):
+        for band in threads.spans(len(weights), 1 + tuning.LOCAL_VALUES_AT_ONCE // len(among)):
             block = gram.block(band)
             squares = norms - 2 * block @ centres
             labels[band] = squares.argmin(axis=1)

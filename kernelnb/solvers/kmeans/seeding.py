@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from kernelnb.engine.operators.gram import Gram
+from kernelnb.solvers.kmeans import tuning
 
 # Sums that differ by less are equal but for rounding, and the first of them wins.
 _TIE = 1e-10
-_MOST_ROWS_TO_ORDER = 2048
 
 
 def first_least(values: np.ndarray) -> np.ndarray:
@@ -23,7 +23,7 @@ def _by_value(gram: Gram, diagonal: np.ndarray, weights: np.ndarray) -> np.ndarr
     The same draws then pick the same points when rows are shuffled, or repeated for weights.
     """
     rows = np.flatnonzero(weights)
-    if len(rows) > _MOST_ROWS_TO_ORDER:
+    if len(rows) > tuning.MOST_ROWS_TO_ORDER:
         return rows
     to_mean = gram.matvec(weights[rows] / weights.sum(), rows, rows)
     return rows[np.argsort(diagonal[rows] - 2 * to_mean, kind="stable")]

@@ -5,11 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from kernelnb.linalg.sampling import Sample, in_proportion, largest, priority_sample
-
-# Beside the pilot's errors, which count 1: each of the weights and the targets' rarities.
-_PRIOR = 0.3
-# One candidate in so many is taken for certain, from the rows that are explained worst.
-_CERTAIN = 8
+from kernelnb.solvers.landmarks import tuning
 
 
 def prior_importance(weights: np.ndarray, rarities: np.ndarray | None) -> np.ndarray:
@@ -27,7 +23,7 @@ def importance(
     if errors is None:
         return prior
     counts = in_proportion(weights, errors)
-    counts /= _PRIOR
+    counts /= tuning.PRIOR_IMPORTANCE
     counts += prior
     return counts
 
@@ -40,7 +36,7 @@ def worst_explained(
     Being missed at all counts too, or a rare column of large values would hide one of small ones.
     """
     scores = in_proportion(counts, missed)
-    worst = largest(scores, count // _CERTAIN)
+    worst = largest(scores, count // tuning.CANDIDATES_PER_CERTAIN)
     scores += in_proportion(counts, missed > 0)
     scores += in_proportion(counts)
     scores[worst] = 0

@@ -1,6 +1,6 @@
 """Sums over training rows of their kernel values against landmarks, a tile at a time.
 
-A pass keeps nothing for any row, so blocks of rows may live anywhere and be computed again. It may
+A pass stores nothing for any row, so blocks of rows may live anywhere and be computed again. It may
 use only the first landmarks: as many as x has coefficients for, or as `rank` says.
 """
 
@@ -21,9 +21,8 @@ from kernelnb.engine.operators.wrappers import results_of
 from kernelnb.engine.simd.types import aligned
 from kernelnb.exceptions import KernelOverflowError
 from kernelnb.linalg import dense, sketches, skinny, triangular
+from kernelnb.solvers.landmarks import tuning
 from kernelnb.solvers.logistic.hessians import class_moments
-
-_TILE_VALUES, _SKETCH_ROWS, _LEADING_ROWS = 1 << 18, 2048, 8192
 
 
 class RowBlock(NamedTuple):
@@ -60,7 +59,9 @@ class _Tiles:
 
     def __init__(self, gram: Gram, rank: int) -> None:
         self.gram, self.rank = gram, rank
-        self.height = min(max(_TILE_VALUES // rank, 256), _SKETCH_ROWS)
+        self.height = min(
+            max(tuning.TILE_VALUES // rank, tuning.FEWEST_TILE_ROWS), tuning.SKETCH_ROWS
+        )
         self.buffers: dict[int, np.ndarray] = {}
 
     def of(self, rows: np.ndarray | slice) -> np.ndarray:
@@ -77,6 +78,7 @@ def tile_scores(tile: np.ndarray, x: np.ndarray) -> np.ndarray:
 
 
 def with_float32_values(block: RowBlock, function: Callable[[RowBlock], np.ndarray]) -> np.ndarray:
+    """`function(block)` on float32 kernel values, unless they overflow."""
     with contextlib.suppress(KernelOverflowError), np.errstate(all="ignore"):
         return require_finite(function(block._replace(gram=block.gram.in_float32())))
     return function(block)
@@ -110,7 +112,7 @@ def moments(
     """
     size, tiles = block.gram.shape[0], _Tiles(block.gram, rank)
     signs = sketches.signs(size, block.start)
-    out, room = np.zeros((rank + 1, rank + 1)), np.empty((min(size, _SKETCH_ROWS), rank + 1))
+    out, room = np.zeros((rank + 1, rank + 1)), np.empty((min(size, tuning.SKETCH_ROWS), rank + 1))
 
     def fill(part: slice, chunk: slice, sketch: np.ndarray) -> None:
         sketch[part] = 0
@@ -123,7 +125,7 @@ def moments(
         if lower is not None:
             triangular.solve_lower(lower, sketch[part, :-1].T)
 
-    for chunk in threads.spans(size, _SKETCH_ROWS * merged):
+    for chunk in threads.spans(size, tuning.SKETCH_ROWS * merged):
         sketch = room[: -(-(chunk.stop - chunk.start) // merged)]
         parts = threads.spans(len(sketch), tiles.height // (1 if lower is not None else 2))
         list(results_of(block.gram, functools.partial(fill, chunk=chunk, sketch=sketch), parts))
@@ -147,7 +149,7 @@ def leading_moments(
         return tile[:, :rank].astype(np.float64), curvatures(scores, block.weights[part])
 
     parts = threads.spans(size, tiles.height)
-    for batch in threads.spans(len(parts), _LEADING_ROWS // tiles.height):
+    for batch in threads.spans(len(parts), tuning.LEADING_ROWS // tiles.height):
         features, h = zip(*results_of(block.gram, of_tile, parts[batch]), strict=True)
         out += class_moments(np.vstack(features), np.vstack(h), block.start + batch.start, lower)
     return out

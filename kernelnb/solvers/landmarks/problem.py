@@ -39,7 +39,7 @@ class LandmarkProblem:
     ) -> None:
         """`cost` is in cycles per kernel value, and `weight` is the rows' total."""
         self.rows, self.lower, self.fit_intercept = rows, lower, fit_intercept
-        self.rank, self.cost, self.weight, self.is_rough = len(lower), cost, weight, False
+        self.rank, self.cost, self.weight = len(lower), cost, weight
         self.flops_per_value = FLOPS_PER_CYCLE * cost + FLOPS_PER_READ
         # The rounding error of Σ w k kᵀ, as the features L⁻¹ k would see it.
         probes = np.random.default_rng(0).standard_normal((self.rank, 4))
@@ -57,10 +57,10 @@ class LandmarkProblem:
         lower = self.lower[:count, :count].copy()
         return LandmarkProblem(self.rows, lower, self.cost, self.weight, self.fit_intercept)
 
-    def _total(self, function: Callable[[RowBlock], np.ndarray]) -> np.ndarray:
-        """While `is_rough` is set, passes use float32 kernel values where the operator has them."""
+    def _total(self, function: Callable[[RowBlock], np.ndarray], float32: bool) -> np.ndarray:
+        """One pass. With `float32`, it uses float32 kernel values where the operator has them."""
         return self.rows.total(
-            functools.partial(with_float32_values, function=function) if self.is_rough else function
+            functools.partial(with_float32_values, function=function) if float32 else function
         )
 
     @functools.cached_property
@@ -71,33 +71,37 @@ class LandmarkProblem:
         return out
 
     def evaluate(
-        self, loss: Loss, x: np.ndarray, penalty: float | np.ndarray
+        self, loss: Loss, x: np.ndarray, penalty: float | np.ndarray, float32: bool = False
     ) -> tuple[float, np.ndarray]:
         """The objective and its gradient, from one pass."""
-        total = self._total(functools.partial(loss_gradient, loss=loss, x=x))
+        total = self._total(functools.partial(loss_gradient, loss=loss, x=x), float32)
         gradient, slopes = total[:-1].reshape(x.shape), dense.transposed_product(self.lower, x[:-1])
         gradient[:-1] += dense.product(self.lower, penalty * slopes)
         gradient[-1] *= self.fit_intercept
         return total[-1] + (penalty * slopes * slopes).sum() / 2, gradient
 
-    def hessian(self, loss: Loss, x: np.ndarray, whiten: bool, merged: int) -> np.ndarray:
+    def hessian(
+        self, loss: Loss, x: np.ndarray, whiten: bool, merged: int, float32: bool = False
+    ) -> np.ndarray:
         curvature = functools.partial(_curvature, loss=loss, x=x)
         lower = self.lower if whiten else None
         return self._total(
             functools.partial(
                 moments, rank=self.rank, curvature=curvature, lower=lower, merged=merged
-            )
+            ),
+            float32,
         )
 
     def class_hessians(
-        self, curvatures: Callable[..., np.ndarray], x: np.ndarray, whiten: bool
+        self, curvatures: Callable[..., np.ndarray], x: np.ndarray, whiten: bool, float32: bool
     ) -> np.ndarray:
         """The loss's Hessian for each output alone, on the leading landmarks."""
         flops = self.rows.size * self.rank * (self.flops_per_value + 4 * x.shape[1])
         rank = leading_rank(self.rank, x.shape[1], flops)
         lower = self.lower[:rank, :rank] if whiten else None
         return self._total(
-            functools.partial(leading_moments, x=x, curvatures=curvatures, lower=lower, rank=rank)
+            functools.partial(leading_moments, x=x, curvatures=curvatures, lower=lower, rank=rank),
+            float32,
         )
 
     def inverse(

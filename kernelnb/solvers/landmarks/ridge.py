@@ -8,6 +8,7 @@ import numpy as np
 
 from kernelnb.engine import threads
 from kernelnb.linalg.cg import IterativeSolution, conjugate_gradients
+from kernelnb.solvers.landmarks import tuning
 from kernelnb.solvers.landmarks.problem import LandmarkProblem
 from kernelnb.solvers.results import Fit, PrecisionError, Settings
 
@@ -56,7 +57,8 @@ def _rows_to_merge(problem: LandmarkProblem, whiten: bool, tol: float) -> int:
     A sketch of s rows leaves √(m/s) of the error after a pass: fewer rows, more passes.
     """
     size, rank = problem.rows.size, problem.rank
-    merged = np.arange(2, min(size // (4 * rank), 64) + 1)
+    most = min(size // (tuning.RIDGE_SKETCH_ROWS_PER_LANDMARK * rank), tuning.MOST_MERGED)
+    merged = np.arange(2, most + 1)
     passes = 2 * np.log(tol) / np.log(rank * merged / size)
     exact = rank * (2 if whiten else 1)
     flops = exact / merged + passes * problem.flops_per_value
@@ -69,7 +71,7 @@ def solve_landmark_ridge(
 ) -> Fit:
     """Conjugate gradients on the normal equations. `means` are y's, or 0 with no intercept."""
     x = np.zeros((problem.rank + 1, len(means)))
-    whiten = bool(problem.noise > 0.1 * alphas.min())
+    whiten = bool(problem.noise > tuning.RIDGE_WHITENING_NOISE * alphas.min())
     merged = _rows_to_merge(problem, whiten, settings.tol)
     hessian = problem.hessian(_Squares(), x[:, :0], whiten, merged)
     b = -problem.evaluate(_Squares(means), x, 0.0)[1]

@@ -15,10 +15,7 @@ from kernelnb.engine.operators.wrappers import results_of
 from kernelnb.linalg import dense, triangular
 from kernelnb.linalg.pivoted_cholesky import EXPLAINED
 from kernelnb.linalg.sampling import in_proportion
-
-_TILE_ROWS, _TARGETS_AT_ONCE = 256, 1 << 18
-# The pilot model's penalty, as a fraction of its mean eigenvalue.
-_PILOT_PENALTY = 1e-4
+from kernelnb.solvers.landmarks import tuning
 
 
 class Targets:
@@ -43,7 +40,7 @@ class Targets:
         self.deviations = np.where(deviations > 0, deviations, np.inf)
 
     def _parts(self, y: np.ndarray) -> list[slice]:
-        return threads.spans(len(y), 1 + _TARGETS_AT_ONCE // len(self.means))
+        return threads.spans(len(y), 1 + tuning.TARGETS_AT_ONCE // len(self.means))
 
     def standardised(self, y: np.ndarray) -> np.ndarray:
         columns = y[:, None] == np.arange(len(self.means)) if y.ndim == 1 else y
@@ -77,7 +74,7 @@ class Pilot(NamedTuple):
         scale = np.abs(features).max() or 1.0
         weighted = features.T * (in_proportion(weights) / scale)
         matrix = weighted @ (features / scale)
-        matrix += np.eye(len(matrix)) * (_PILOT_PENALTY * matrix.diagonal().mean() or 1.0)
+        matrix += np.eye(len(matrix)) * (tuning.PILOT_PENALTY * matrix.diagonal().mean() or 1.0)
         solution = dense.Cholesky.of(matrix).solve(weighted @ targets.standardised(y))
         return cls(targets, solution / scale)
 
@@ -108,7 +105,8 @@ def survey(
         if pilot is not None and y is not None:
             out[1, part] = pilot.errors(features, y[part])
 
-    height = max(_TILE_ROWS, (1 << (20 if gram.is_costly else 16)) // len(lower))
+    values = tuning.COSTLY_SURVEY_VALUES if gram.is_costly else tuning.SURVEY_VALUES
+    height = max(tuning.FEWEST_TILE_ROWS, values // len(lower))
     with threads.serial_blas():
         list(results_of(gram, fill, threads.even_spans(len(diagonal), height)))
     return out

@@ -5,14 +5,14 @@ import math
 import numpy as np
 
 from kernelnb.engine import threads
-from kernelnb.engine.memory import memory_limit
 from kernelnb.engine.operators.caching import for_reuse
 from kernelnb.engine.operators.gram import Gram
 from kernelnb.engine.operators.wrappers import FLOPS_PER_READ, select
 from kernelnb.linalg import dense, triangular
 from kernelnb.linalg.cg import Operator
-from kernelnb.linalg.pivoted_cholesky import PivotedCholesky
+from kernelnb.linalg.pivoted_cholesky import PivotedCholesky, highest_rank
 from kernelnb.linalg.symmetric import SymmetricProduct
+from kernelnb.solvers.logistic import tuning
 from kernelnb.solvers.logistic.hessians import InverseHessian, class_moments, leading_rank
 from kernelnb.solvers.logistic.log_loss import LogLoss, first_intercepts
 from kernelnb.solvers.logistic.quasi_newton import minimise
@@ -42,8 +42,8 @@ class _Exact:
         self.y, self.weights, self.penalty, self.fit_intercept = y, weights, penalty, fit_intercept
         self.size, self.product, self.loss = len(y), SymmetricProduct(gram), LogLoss()
         flops = self.product.flops(outputs)
-        # A refresh may cost a few products; small problems get the whole Hessian.
-        rank = max(256, min(math.sqrt(3 * flops / self.size), memory_limit() / (32 * self.size)))
+        affordable = math.sqrt(tuning.PRODUCTS_PER_REFRESH * flops / self.size)
+        rank = max(tuning.LEAST_RANK, min(affordable, highest_rank(self.size)))
         self.cholesky = PivotedCholesky(gram, np.random.default_rng(0), weights).extend(int(rank))
         self.lower, rank = self.cholesky.pivot_factor, self.cholesky.rank
         flops += 2 * FLOPS_PER_READ * self.size * rank
@@ -56,7 +56,10 @@ class _Exact:
         self.noise = np.abs(by_factor - self.image[self.cholesky.pivots]).max(initial=0.0)
 
     def true_value(self, x: np.ndarray, value: float) -> float:
-        """For the probe p, p·values is (K p)·coefficients unless the values have drifted."""
+        """The objective at x's coefficients: `value`, unless x's values have drifted from them.
+
+        A random probe p shows that, since p·values should be (K p)·coefficients.
+        """
         values, coefficients = x[: self.size], x[self.size + 1 :]
         drift = np.abs(self.probe @ values - self.image @ coefficients).max()
         expected = _MARGIN * self.noise * math.sqrt(np.vdot(coefficients, coefficients))

@@ -13,23 +13,20 @@ import numpy as np
 from kernelnb.engine import threads
 from kernelnb.linalg import blas, dense, sketches
 from kernelnb.linalg.triangular import solve_lower
-
-_ITERATIONS_SPENT, _MOST_VALUES = 2, 1 << 22
-_GROUPS_PER_FEATURE, _THREADED_RANK = 4, 96
-# A class keeps this much of the shared Hessian, which bounds its steps where it has no hard rows.
-_SHARED_PART = 1e-4
+from kernelnb.solvers.logistic import tuning
 
 
 def leading_rank(rank: int, classes: int, flops: float) -> int:
     """How many features the classes' own Hessians cover, given the `flops` of an iteration."""
-    per_cube = classes * (_GROUPS_PER_FEATURE + 2)  # to square a sketch, and to invert the square
-    affordable = (_ITERATIONS_SPENT * flops / per_cube) ** (1 / 3)
-    return min(math.ceil(min(affordable, math.sqrt(_MOST_VALUES / classes))), rank)
+    per_cube = classes * (
+        tuning.GROUPS_PER_FEATURE + 2
+    )  # to square a sketch, and to invert the square
+    affordable = (tuning.ITERATIONS_SPENT * flops / per_cube) ** (1 / 3)
+    return min(math.ceil(min(affordable, math.sqrt(tuning.MOST_VALUES / classes))), rank)
 
 
 def _for_each_class(function: Callable[[Any], None], classes: Sequence[Any], rank: int) -> None:
-    """Threads would only wait for one another's Python if the matrices are small."""
-    with threads.thread_limit(threads.thread_count() if rank >= _THREADED_RANK else 1):
+    with threads.thread_limit(threads.thread_count() if rank >= tuning.THREADED_RANK else 1):
         threads.run(function, classes)
 
 
@@ -44,7 +41,7 @@ def class_moments(
     out, signs = np.zeros((curvatures.shape[1], rank + 1, rank + 1)), sketches.signs(size, seed)
 
     def add(output: int) -> None:
-        sketch = np.zeros((min(size, _GROUPS_PER_FEATURE * (rank + 1)), rank + 1))
+        sketch = np.zeros((min(size, tuning.GROUPS_PER_FEATURE * (rank + 1)), rank + 1))
         sketches.add_rows(features, signs * np.sqrt(curvatures[:, output]), sketch)
         if lower is not None:
             solve_lower(lower, sketch[:, :-1].T)
@@ -85,7 +82,7 @@ class InverseHessian:
         self.lower, self.adjustments = dense.jittered_cholesky(lambda: whole(shared)), by_class
         if by_class is not None:
             leading = np.append(np.arange(by_class.shape[1] - 1), -1)
-            floor = _SHARED_PART * shared[np.ix_(leading, leading)]
+            floor = tuning.SHARED_PART * shared[np.ix_(leading, leading)]
             corner = np.tril(self.lower[: len(leading), : len(leading)])
 
             def adjust(own: np.ndarray) -> None:

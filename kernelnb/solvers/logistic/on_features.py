@@ -7,6 +7,7 @@ Hessian while float64 can hold that, and otherwise from least squares on the Hes
 from __future__ import annotations
 
 import functools
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, special
@@ -15,21 +16,26 @@ from scipy.linalg import lapack
 from kernelnb.engine import threads
 from kernelnb.linalg.householder import Reduction
 from kernelnb.solvers.design import Design, LinearModel
+from kernelnb.solvers.logistic import tuning
 from kernelnb.solvers.logistic.log_loss import LogLoss, first_intercepts, with_reference
 from kernelnb.solvers.results import Fit, PrecisionError, Settings
 
+# Beyond this condition number, a step from the Hessian has too few right digits.
 _MOST_CONDITION = 1e12
-_VALUES_AT_ONCE = 1 << 20
 # A badly misclassified row gets at least this curvature, which bounds its least-squares target.
 _LEAST_PROBABILITY = 1e-12
 # Newton's estimate of the gain is trusted once no log-probability falls by more than this.
 _TRUSTED_FALL = 0.5
 # By this fraction, the objective that the saved weights give may exceed the solver's.
 _MOST_EXCESS = 1e-3
-_SEARCH_STEPS, _MOST_STALLS = 80, 3
 # A descent that rounding stops has converged if it expects no more than this fraction.
 _STALLED_GAIN = 1e-5
-# Relative to an ordinary row.
+# An objective is measured against at least this much for each unit of weight, and its gain is lost
+# in rounding below this fraction of it.
+_LEAST_VALUE, _LEAST_GAIN = 1e-12, 1e-14
+# A large row's curvature hides the way down until p x size² falls to this, for its other classes.
+_HIDING_CURVATURE = 1e-3
+# Relative to an ordinary row: the size of a large one, and the most that float64 resolves.
 _LARGE_ROW, _LARGEST_RESOLVED = 1e3, 1e11
 
 
@@ -47,7 +53,7 @@ def _products_of_pairs(
         block = rows * np.sqrt(weights * probabilities.prod(axis=1))[:, None]
         return np.einsum("kl,ij->kilj", 1 - np.eye(2), block.T @ block)
     total = np.zeros((shape[0] * shape[1],) * 2)
-    for part in threads.spans(len(rows), 64 + _VALUES_AT_ONCE // len(total)):
+    for part in threads.spans(len(rows), 64 + tuning.VALUES_AT_ONCE // len(total)):
         factors = probabilities[part] * np.sqrt(weights[part, None])
         block = (factors[:, :, None] * rows[part, None, :]).reshape(-1, len(total))
         total += block.T @ block
@@ -76,6 +82,18 @@ def _reduce_roots(
         block = (directions[:, :, None] * rows[:, None, :]).reshape(len(rows), -1)
         parts.append(Reduction.of(np.hstack([block, targets[:, None]]), scales))
     return sum(parts[1:], parts[0])
+
+
+class _NewtonStep(NamedTuple):
+    """The changes to the unknowns, the scores and the log-probabilities, to first order.
+
+    `decrement` is twice the gain that Newton's quadratic model expects.
+    """
+
+    x: np.ndarray
+    scores: np.ndarray
+    log_probabilities: np.ndarray
+    decrement: float
 
 
 class _Objective:
@@ -123,20 +141,28 @@ class _Objective:
         step = triangle.penalised(roots, -x.T.reshape(-1, 1)).solution()
         return step.reshape(x.shape[::-1]).T
 
-    def step_length(
-        self,
-        x: np.ndarray,
-        scores: np.ndarray,
-        step: np.ndarray,
-        change: np.ndarray,
-        decrement: float,
-    ) -> float:
+    def newton_step(
+        self, x: np.ndarray, probabilities: np.ndarray, slopes: np.ndarray
+    ) -> _NewtonStep:
+        step, weights = self.step_by_hessian(x, probabilities, slopes), self.design.weights
+        if step is None:
+            step = self.step_by_least_squares(x, probabilities)
+        change = self.design.times(step @ self.to_scores) * (weights > 0)[:, None]
+        by_class = with_reference(change)
+        log_changes = by_class - np.einsum("ik,ik->i", probabilities, by_class)[:, None]
+        of_loss = np.einsum("i,ik,ik->", weights, probabilities * log_changes, log_changes)
+        return _NewtonStep(
+            step, change, log_changes, of_loss + np.vdot(step, self.penalties * step)
+        )
+
+    def step_length(self, x: np.ndarray, scores: np.ndarray, newton: _NewtonStep) -> float:
         """Near the minimum along the step, by bisection on the slope, which starts at `-decrement`.
 
         Stopping well short would leave a large row with no curvature to hold it on its side.
         """
+        step, change, _, decrement = newton
         short, long, length = 0.0, np.inf, 1.0
-        for _ in range(_SEARCH_STEPS):
+        for _ in range(tuning.BISECTION_STEPS):
             _, slopes = self.evaluate(x, scores + length * change)
             slope = np.vdot(slopes, change) + np.vdot(step, self.penalties * (x + length * step))
             if abs(slope) <= decrement / 4:
@@ -146,45 +172,49 @@ class _Objective:
         return short
 
 
+def _is_trusted(step: _NewtonStep, probabilities: np.ndarray, sizes: np.ndarray) -> bool:
+    """Whether the decrement tells what is left to gain, with no large row hiding more."""
+    sizes = sizes[:, None]
+    is_hiding = (probabilities * sizes**2 > _HIDING_CURVATURE) & (sizes > _LARGE_ROW)
+    return step.log_probabilities[is_hiding].min(initial=0.0) > -_TRUSTED_FALL
+
+
 def _minimise(
     design: Design, y: np.ndarray, penalty: float, sizes: np.ndarray, settings: Settings
 ) -> tuple[LinearModel, Fit]:
-    """`sizes` are those of the rows, relative to an ordinary one."""
-    totals, weights = np.bincount(y, design.weights), design.weights
+    """Newton's method from the best constant. `sizes` are the rows', relative to a usual one."""
+    totals = np.bincount(y, design.weights)
     objective = _Objective(design, y, len(totals), penalty)
-    to_scores = objective.to_scores
+    to_scores, least_value = objective.to_scores, _LEAST_VALUE * totals.sum()
     x = np.zeros((len(design.scales), len(to_scores)))
     x[~design.is_penalised] = to_scores @ first_intercepts(totals, design.fit_intercept)
-    scores, converged, iterations, stalls = design.times(x @ to_scores), False, 0, 0
+    scores = design.times(x @ to_scores)
     value, slopes = objective.evaluate(x, scores)
+
+    converged, iterations, stalls = False, 0, 0
     while iterations < settings.max_iter and not converged:
         iterations += 1
         probabilities = special.softmax(with_reference(scores), axis=1)
-        step = objective.step_by_hessian(x, probabilities, slopes)
-        step = objective.step_by_least_squares(x, probabilities) if step is None else step
-        change = design.times(step @ to_scores) * (weights > 0)[:, None]
-        by_class = with_reference(change)
-        log_changes = by_class - np.einsum("ik,ik->i", probabilities, by_class)[:, None]
-        decrement = np.einsum("i,ik,ik->", weights, probabilities * log_changes, log_changes)
-        decrement += np.vdot(step, objective.penalties * step)
-        # A large row's curvature hides the way down, until its other classes are very improbable.
-        is_hiding = (probabilities * sizes[:, None] ** 2 > 1e-3) & (sizes[:, None] > _LARGE_ROW)
-        is_trusted = log_changes[is_hiding].min(initial=0.0) > -_TRUSTED_FALL
-        is_flat = decrement <= 2 * max(settings.tol**2, 1e-14) * value
-        converged = is_trusted and is_flat
-        is_small = is_flat and log_changes.max() < _TRUSTED_FALL
-        length = 1.0 if is_small else objective.step_length(x, scores, step, change, decrement)
-        x, scores, last = x + length * step, scores + length * change, value
+        step = objective.newton_step(x, probabilities, slopes)
+        is_flat = step.decrement <= 2 * max(settings.tol**2, _LEAST_GAIN) * value
+        converged = is_flat and _is_trusted(step, probabilities, sizes)
+
+        is_small = is_flat and step.log_probabilities.max() < _TRUSTED_FALL
+        length = 1.0 if is_small else objective.step_length(x, scores, step)
+        x, scores, last_value = x + length * step.x, scores + length * step.scores, value
         value, slopes = objective.evaluate(x, scores)
-        stalls += not length or (value >= last and not is_flat)
-        if stalls > _MOST_STALLS:  # rounding in the features has ended the descent
-            converged = decrement <= _STALLED_GAIN * (value + 1e-12 * totals.sum())
+
+        if length == 0 or (value >= last_value and not is_flat):
+            stalls += 1
+        if stalls > tuning.MOST_STALLS:  # rounding in the features has ended the descent
+            converged = step.decrement <= _STALLED_GAIN * (value + least_value)
             if not converged:
                 raise PrecisionError
         settings.report(iterations / (iterations + 5), iteration=iterations)
+
     model = design.model(x @ to_scores)
-    error = abs(objective.evaluate(x, design.values(model))[0] - value)
-    if not error <= _MOST_EXCESS * (value + 1e-12 * totals.sum()):
+    as_predicted, _ = objective.evaluate(x, design.values(model))
+    if not abs(as_predicted - value) <= _MOST_EXCESS * (value + least_value):
         raise PrecisionError
     return model, Fit(-slopes / penalty, model.intercepts, iterations, bool(converged))
 

@@ -16,18 +16,11 @@ from kernelnb.engine.operators.gram import Gram
 from kernelnb.engine.operators.wrappers import FLOPS_PER_CYCLE, FLOPS_PER_READ, select
 from kernelnb.linalg import dense
 from kernelnb.linalg.cg import IterativeSolution, Operator, conjugate_gradients
-from kernelnb.linalg.pivoted_cholesky import PivotedCholesky
+from kernelnb.linalg.pivoted_cholesky import PivotedCholesky, highest_rank
 from kernelnb.linalg.symmetric import SymmetricProduct
 from kernelnb.solvers.results import Fit, Settings
+from kernelnb.solvers.ridge import tuning
 from kernelnb.solvers.ridge.singular import solve_singular
-
-# Up to this many rows, a float64 factorisation is quicker than anything cleverer.
-_FEW_ROWS = 1500
-# A float32 factor is a good preconditioner while the penalty is this fraction of the diagonal.
-_FLOAT32_PENALTY, _FLOAT32_ITERATIONS = 2e-5, 30
-_FIRST_RANK, _RANK_GROWTH = 128, 1.4
-# The fraction of a factorisation's cost that may go into finding out whether it can be avoided.
-_PROBING_FRACTION = 0.12
 
 
 class _System:
@@ -39,18 +32,19 @@ class _System:
         self.penalties = alpha / np.maximum(weights, alpha * 1e-300)
         self.diagonal = np.abs(gram.diag()) + self.penalties
         self.tries_float32 = (
-            self.size > _FEW_ROWS and (self.penalties / self.diagonal).min() > _FLOAT32_PENALTY
+            self.size > tuning.MOST_ROWS_FOR_FLOAT64
+            and (self.penalties / self.diagonal).min() > tuning.FLOAT32_PENALTY
         )
 
     def solve(self, b: np.ndarray) -> IterativeSolution:
         solver, max_iter = self.settings.solver, self.settings.max_iter
-        if solver == "cholesky" or (solver == "auto" and self.size <= _FEW_ROWS):
+        if solver == "cholesky" or (solver == "auto" and self.size <= tuning.MOST_ROWS_FOR_FLOAT64):
             return self._solve_directly(b)
         per_iteration = self.product.flops(b.shape[1])
         budget = self._direct_flops(per_iteration) if solver == "auto" else math.inf
         with contextlib.suppress(LinAlgError):
             if precondition := self._low_rank_inverse(per_iteration, budget):
-                limit = int(min(max_iter, 1.5 * budget / per_iteration))
+                limit = int(min(max_iter, tuning.MOST_OVERRUN * budget / per_iteration))
                 solution = self._iterate(b, precondition, limit)
                 if solution.converged or limit == max_iter:
                     return solution
@@ -73,14 +67,17 @@ class _System:
             return math.inf
         filling = self.size**2 / 2 * (FLOPS_PER_CYCLE * self.gram.cost + 2 * FLOPS_PER_READ)
         return filling + (
-            self.size**3 / 6 + 4 * per_iteration if self.tries_float32 else self.size**3 / 3
+            self.size**3 / 6 + tuning.USUAL_FLOAT32_ITERATIONS * per_iteration
+            if self.tries_float32
+            else self.size**3 / 3
         )
 
     def _solve_directly(self, b: np.ndarray) -> IterativeSolution:
-        # Refinement repeats its work for each output, so many outputs undo the gain.
-        if self.tries_float32 and 100 * b.shape[1] < self.size:
+        if self.tries_float32 and tuning.FLOAT32_ROWS_PER_OUTPUT * b.shape[1] < self.size:
             with contextlib.suppress(LinAlgError):
-                solution = self._iterate(b, self._inverse(np.float32), _FLOAT32_ITERATIONS)
+                solution = self._iterate(
+                    b, self._inverse(np.float32), tuning.MOST_FLOAT32_ITERATIONS
+                )
                 if solution.converged:
                     return solution
         return IterativeSolution(self._inverse(np.float64)(b), 1)
@@ -96,7 +93,7 @@ class _System:
 
         def fill(band: slice) -> np.ndarray:
             out = np.empty((band.stop - band.start, band.stop), dtype)
-            for part in threads.spans(band.stop, 1024):
+            for part in threads.spans(band.stop, tuning.TILE_WIDTH):
                 tile = self.gram.square(band) if band == part else self.gram.block(band, part)
                 tile *= scales[band]
                 tile *= scales[part].T
@@ -119,24 +116,25 @@ class _System:
         """(F Fᵀ + α/w)⁻¹, for a rank that grows while that pays; None if factorising is cheaper."""
         precisions = 1 / self.penalties
         cholesky = PivotedCholesky(self.gram, np.random.default_rng(0), precisions)
-        highest = int(min(self.size, memory_limit() / (32 * self.size), 20_000))
-        cholesky.reserve(min(highest, self.size // 8, 2048))
-        rank, last_cost = _FIRST_RANK, math.inf
+        highest = int(min(self.size, highest_rank(self.size), tuning.HIGHEST_RANK))
+        cholesky.reserve(min(highest, self.size // 8, tuning.RESERVED_RANK))
+        rank, last_cost = tuning.FIRST_RANK, math.inf
         while True:
             cholesky.extend(min(rank, highest), report=lambda r: self.settings.report(0, rank=r))
-            # The newest columns are a sample of the eigenvalues that F leaves, relative to α.
-            newest = cholesky.factor[:, -32:]
-            left = min(np.einsum("i,ij,ij", precisions, newest, newest) / 32, cholesky.trace_error)
-            iterations = 4 + 9 * math.sqrt(left)
+            newest = cholesky.factor[:, -tuning.SAMPLED_COLUMNS :]
+            sampled = np.einsum("i,ij,ij", precisions, newest, newest) / tuning.SAMPLED_COLUMNS
+            left = min(sampled, cholesky.trace_error)
+            iterations = tuning.expected_iterations(left)
             cost = iterations * (per_iteration + 2 * FLOPS_PER_READ * self.size * rank)
             spent = 2.0 * self.size * rank**2
-            gain = min(last_cost - cost, cost) / _RANK_GROWTH
-            if cost > budget - spent / 2 and spent > _PROBING_FRACTION * budget:
+            gain = min(last_cost - cost, cost) / tuning.RANK_GROWTH
+            if cost > budget - spent / 2 and spent > tuning.PROBING_FRACTION * budget:
                 return None
-            stalls = iterations < 30 and gain < 1.5 * (_RANK_GROWTH**2 - 1) * spent
-            if left < 0.02 or rank >= highest or stalls or cost < 2 * spent:
+            next_step = (tuning.RANK_GROWTH**2 - 1) * spent
+            stalls = iterations < tuning.FEW_ITERATIONS and gain < tuning.LEAST_RETURN * next_step
+            if left < tuning.NEGLIGIBLE_EIGENVALUE or rank >= highest or stalls or cost < 2 * spent:
                 break
-            rank, last_cost = int(rank * _RANK_GROWTH), cost
+            rank, last_cost = int(rank * tuning.RANK_GROWTH), cost
         if cost > budget:
             return None
         factor, column = cholesky.factor, precisions[:, None]

@@ -3,6 +3,7 @@
 They need the diagonal of (A + α)⁻¹, where A = √W K √W. An eigendecomposition would give it, but
 spends half its time outside matrix products and cannot be interrupted. Reducing A only as far as
 Q T Qᵀ with a block tridiagonal T is all matrix products, and T + α is then cheap to factorise.
+A small matrix is still quicker by its eigendecomposition.
 """
 
 import contextlib
@@ -14,15 +15,16 @@ from kernelnb.engine import threads
 from kernelnb.engine.operators.gram import Gram
 from kernelnb.linalg import blas, dense, triangular
 from kernelnb.progress import Report
+from kernelnb.solvers.ridge import tuning
 from kernelnb.solvers.ridge.singular import spectrum, weighted_matrix
 
-_BLOCK, _COLUMNS_PER_TASK = 48, 256
+# The reduction's part of the progress bar.
 _REDUCTION_FRACTION = 0.45
 
 
 def _reflect_both_sides(matrix: np.ndarray, v: np.ndarray, t: np.ndarray) -> None:
     """A ← Hᵀ A H for H = I - V T Vᵀ, on the bands of the lower triangle."""
-    bands, vt = threads.spans(len(matrix), _COLUMNS_PER_TASK), v @ t
+    bands, vt = threads.spans(len(matrix), tuning.COLUMNS_PER_TASK), v @ t
     image = np.zeros(v.shape)
 
     def multiply(band: slice) -> None:
@@ -46,12 +48,12 @@ class _BlockTridiagonal:
     """A = Q T Qᵀ. T has the blocks `diagonal`, and `below` to the left of each."""
 
     def __init__(self, matrix: np.ndarray, report: Report) -> None:
-        self.size, self.blocks = len(matrix), threads.spans(len(matrix), _BLOCK)
+        self.size, self.blocks = len(matrix), threads.spans(len(matrix), tuning.BLOCK)
         self.diagonal, self.below = [], [np.zeros((self.blocks[0].stop, 0))]
         self.reflectors: list[tuple[np.ndarray, np.ndarray]] = []
         for block in self.blocks:
             self.diagonal.append(np.tril(matrix[block, block]))
-            if count := min(_BLOCK, self.size - block.stop):
+            if count := min(tuning.BLOCK, self.size - block.stop):
                 packed, t, _ = lapack.dgeqrt(count, matrix[block.stop :, block])
                 v = np.tril(packed[:, :count], -1) + np.eye(len(packed), count)
                 self.below.append(np.triu(packed[:count]))
@@ -80,7 +82,7 @@ class _BlockTridiagonal:
                     rows = out[max(start, band.start) : band.stop, start:]
                     blas.add_product(rows, rows @ v @ t.T, v.T, -1.0)
 
-        threads.run(form, threads.spans(self.size, _COLUMNS_PER_TASK)[::-1])
+        threads.run(form, threads.spans(self.size, tuning.COLUMNS_PER_TASK)[::-1])
         return out
 
     def steps(self, alpha: float) -> list[np.ndarray]:
@@ -119,7 +121,7 @@ def _by_reduction(
             diagonals[number, part] = np.einsum("ij,ij->j", whitened, whitened)
             solutions[number, part] = whitened.T @ halfway
 
-        threads.run(invert, threads.spans(len(b), _COLUMNS_PER_TASK))
+        threads.run(invert, threads.spans(len(b), tuning.COLUMNS_PER_TASK))
         report(0.75 + 0.25 * (number + 1) / len(alphas))
     return diagonals, solutions
 
@@ -131,26 +133,27 @@ def _by_cholesky(
     matrix = weighted_matrix(gram, weights, 3, "Leave-one-out")
     diagonals, solutions = np.empty((len(alphas), len(b))), np.empty((len(alphas), *b.shape))
     for number, alpha in enumerate(alphas):
-        root = matrix.copy()
-        np.einsum("ii->i", root)[:] += alpha
-        solutions[number] = dense.Cholesky.of(root).solve(b)
+        lower = matrix.copy()
+        np.einsum("ii->i", lower)[:] += alpha
+        solutions[number] = dense.Cholesky.of(lower).solve(b)
 
-        def invert(part: slice, root: np.ndarray = root) -> np.ndarray:
+        def invert(part: slice, lower: np.ndarray = lower) -> np.ndarray:
             columns = np.eye(len(b) - part.start, part.stop - part.start)
-            triangular.solve_lower(root[part.start :, part.start :], columns)
+            triangular.solve_lower(lower[part.start :, part.start :], columns)
             return np.einsum("ij,ij->j", columns, columns)
 
-        parts = threads.spans(len(b), _COLUMNS_PER_TASK)
+        parts = threads.spans(len(b), tuning.COLUMNS_PER_TASK)
         diagonals[number] = np.concatenate(threads.run(invert, parts))
         report((number + 1) / len(alphas))
     return diagonals, solutions
 
 
 def _by_spectrum(
-    gram: Gram, b: np.ndarray, weights: np.ndarray, alphas: np.ndarray
+    gram: Gram, b: np.ndarray, weights: np.ndarray, alphas: np.ndarray, drops_noise: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     values, vectors = spectrum(gram, weights)
-    values[np.abs(values) < len(b) * np.finfo(float).eps * np.abs(values).max()] = 0.0
+    if drops_noise:  # α is too small to swamp the eigenvalues that are only rounding
+        values[np.abs(values) < len(b) * np.finfo(float).eps * np.abs(values).max()] = 0.0
     inverses, coordinates = 1 / (values + alphas[:, None]), vectors.T @ b
     solutions = [vectors @ (inverse[:, None] * coordinates) for inverse in inverses]
     return inverses @ np.square(vectors).T, np.array(solutions)
@@ -173,12 +176,13 @@ def leave_one_out(
     b = roots * np.hstack([y - means, np.ones((len(y), 1))])
     found, roundings = None, np.finfo(float).eps * weights * np.abs(gram.diag())
     of_all, of_typical = roundings.sum(), len(y) * np.median(roundings)
+    is_resolved = alphas.min() > 100 * of_all
     with contextlib.suppress(np.linalg.LinAlgError), threads.serial_blas():
         if of_all > max(100 * of_typical, 1e-6 * alphas.min()):
             found = _by_cholesky(gram, b, weights, alphas, report)
-        elif alphas.min() > 100 * of_all:
+        elif is_resolved and len(y) > tuning.most_rows_for_eigh(len(alphas)):
             found = _by_reduction(gram, b, weights, alphas, report)
-    diagonals, solutions = found or _by_spectrum(gram, b, weights, alphas)
+    diagonals, solutions = found or _by_spectrum(gram, b, weights, alphas, not is_resolved)
     x, of_ones = solutions[:, :, :-1], solutions[:, :, -1:]
     diagonals, shifts = diagonals[:, :, None], np.zeros((len(alphas), 1, y.shape[1]))
     if fit_intercept:

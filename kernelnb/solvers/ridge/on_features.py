@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from kernelnb.engine import threads
-from kernelnb.linalg import householder
 from kernelnb.linalg.householder import Triangle
+from kernelnb.linalg.scales import column_sizes
 from kernelnb.progress import Report
 from kernelnb.solvers.design import Design, LinearModel
 from kernelnb.solvers.results import PrecisionError
@@ -35,7 +35,7 @@ def _roots(design: Design, alpha: float) -> np.ndarray:
 
 def _least_coefficients(design: Design, triangle: Triangle, x: np.ndarray) -> np.ndarray:
     """The row coefficients of least norm whose sum of feature vectors is x."""
-    sizes = householder.column_sizes(triangle.matrix)[:, None]
+    sizes = column_sizes(triangle.matrix)[:, None]
     inverse = np.linalg.pinv(triangle.matrix / sizes.T, 0.0) / sizes
     return design.weights[:, None] * design.times(
         inverse @ (inverse.T @ (x * design.is_penalised[:, None]))
@@ -73,7 +73,7 @@ def solve_feature_ridge(design: Design, y: np.ndarray, alphas: np.ndarray | floa
     """Fit each column of y, with one α for all or one for each."""
     means = np.average(y, 0, design.weights) * design.fit_intercept
     centred = np.where(design.weights[:, None] > 0, y - means, 0.0)
-    sizes, alphas = householder.column_sizes(centred), np.broadcast_to(alphas, means.shape)
+    sizes, alphas = column_sizes(centred), np.broadcast_to(alphas, means.shape)
     groups = [np.flatnonzero(alphas == alpha) for alpha in np.unique(alphas)]
     with np.errstate(over="ignore", invalid="ignore"):
         fits = [_solve(design, centred[:, own] / sizes[own], alphas[own[0]]) for own in groups]

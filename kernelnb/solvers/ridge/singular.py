@@ -10,8 +10,7 @@ from kernelnb.engine.operators.gram import Gram
 from kernelnb.linalg import dense, triangular
 from kernelnb.linalg.pivoted_cholesky import PivotedCholesky
 from kernelnb.progress import Report
-
-_FEW_ROWS = 1500
+from kernelnb.solvers.ridge import tuning
 
 
 def weighted_matrix(gram: Gram, weights: np.ndarray, copies: float, job: str) -> np.ndarray:
@@ -79,7 +78,7 @@ def solve_singular(
     gram: Gram, b: np.ndarray, weights: np.ndarray, alpha: float, report: Report
 ) -> tuple[np.ndarray, np.ndarray]:
     """Coefficients of the least-squares function of least norm, and the part of b out of reach."""
-    if len(b) > _FEW_ROWS:
+    if len(b) > tuning.MOST_ROWS_FOR_SINGULAR_EIGH:
         with threads.serial_blas():
             if found := _by_pivots(gram, b, weights, alpha, report):
                 return found

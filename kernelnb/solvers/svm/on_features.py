@@ -12,6 +12,7 @@ import numpy as np
 
 from kernelnb.engine import extended, threads
 from kernelnb.linalg.graded import GradedQR
+from kernelnb.linalg.scales import median_sizes
 from kernelnb.solvers.svm.interior import Point, QuadraticProgram, iterates
 from kernelnb.solvers.svm.problem import Problem, Solution, Unbounded
 
@@ -76,8 +77,7 @@ def _solve(problem: Problem, features: np.ndarray, tol: float) -> Solution | Non
 
 def _typical_sizes(features: np.ndarray) -> np.ndarray:
     """Each column's median non-zero magnitude, or else the largest column's."""
-    used = (np.abs(column[column != 0]) for column in features.T)
-    sizes = np.array([np.median(column) if len(column) else 0.0 for column in used])
+    sizes = median_sizes(features)
     return np.where(sizes > 0, sizes, sizes.max() or 1.0)
 
 
