@@ -4,7 +4,8 @@ import numpy as np
 
 from kernelnb.linalg import dense
 
-# Eigenvalues below 0, on the scale of a unit diagonal.
+# Eigenvalues below 0, on the scale of a unit diagonal: what rounding in float64 and in float32
+# explains, and what is clearly more.
 DOUBLE_ROUNDING, SINGLE_ROUNDING, CLEAR = 1e-9, 1e-5, 1e-3
 
 

@@ -14,6 +14,7 @@ from kernelnb.linalg import householder
 from kernelnb.linalg.householder import Reduction, Triangle
 from kernelnb.linalg.scales import typical_sizes
 
+# A column's typical size is its median over about so many evenly spaced rows.
 _SAMPLE_ROWS = 256
 
 

@@ -4,10 +4,7 @@ import numpy as np
 
 from kernelnb.engine.operators.gram import Gram
 from kernelnb.progress import Report
-from kernelnb.solvers.eigen import davidson, full
-from kernelnb.solvers.eigen.tuning import MOST_ROWS_FOR_LANCZOS
-
-_MAX_PASSES = 1000
+from kernelnb.solvers.eigen import davidson, full, tuning
 
 
 def eigenpairs(
@@ -24,8 +21,8 @@ def eigenpairs(
     size = gram.shape[0]
     if is_dense or not davidson.iteration_pays(size, count):
         return full.dense_eigenpairs(gram, count)
-    is_small = size <= MOST_ROWS_FOR_LANCZOS and not (max_iter or gram.is_costly)
+    is_small = size <= tuning.MOST_ROWS_FOR_LANCZOS and not (max_iter or gram.is_costly)
     if is_small and (pairs := full.lanczos_eigenpairs(gram, count, random)):
         return pairs
-    accuracy, passes = tol or full.ACCURACY, max_iter or _MAX_PASSES
+    accuracy, passes = tol or full.ACCURACY, max_iter or tuning.DEFAULT_PASSES
     return davidson.leading_eigenpairs(gram, count, random, accuracy, passes, report)

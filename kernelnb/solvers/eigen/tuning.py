@@ -16,6 +16,8 @@ MOST_ROWS_FOR_LANCZOS, LANCZOS_RESTARTS = 1000, 30
 
 # Iterating pays from so many rows on, and so many for each vector of the block.
 FEWEST_ROWS_TO_ITERATE, ROWS_PER_VECTOR = 200, 15
+# The limit on passes over the matrix, unless the user sets one.
+DEFAULT_PASSES = 1000
 # The basis holds so many blocks, or vectors if that is more. A restart retains a fraction of it.
 BLOCKS_HELD, FEWEST_VECTORS_HELD, RESTART_FRACTION = 10, 80, 0.4
 # The rank of the approximation that starts and preconditions the iteration.

@@ -1,6 +1,7 @@
 """The sizes and costs that tune k-means.
 
-They decide how soon an answer comes. Limits that accuracy needs stand beside their code.
+They trade time and memory against the quality of an approximation. Limits that correctness needs
+stand beside their code.
 """
 
 # Rows whose nearest centres are found together, in a core's own cache.

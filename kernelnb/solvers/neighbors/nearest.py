@@ -14,11 +14,7 @@ from kernelnb.engine.operators.gram import Gram
 from kernelnb.engine.operators.wrappers import results_of
 from kernelnb.engine.simd.lanes import Lanes, fma
 from kernelnb.engine.simd.types import Memory, strip_lanes, traced
-
-# A block is scanned while it is still in cache, and outweighs the Python that asks for it.
-_BLOCK_VALUES = 1 << 18
-# The rows of a band share the work of packing each column.
-_BAND = 256
+from kernelnb.solvers.neighbors import tuning
 
 
 @traced
@@ -82,13 +78,13 @@ def nearest(
     offsets = np.array(offsets, np.float64)
 
     def search(band: slice) -> int:
-        for part in threads.spans(width, _BLOCK_VALUES // (band.stop - band.start)):
+        for part in threads.spans(width, tuning.BLOCK_VALUES // (band.stop - band.start)):
             _scan(gram.block(band, part), offsets[part], part.start, keys[band], columns[band])
         order = np.lexsort((columns[band], keys[band]))
         for table in (keys, columns):
             table[band] = np.take_along_axis(table[band], order, 1)
         return band.stop
 
-    for done in results_of(gram, search, threads.even_spans(height, _BAND)):
+    for done in results_of(gram, search, threads.even_spans(height, tuning.BAND)):
         report(done)
     return keys, columns

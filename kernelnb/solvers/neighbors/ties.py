@@ -13,10 +13,10 @@ from kernelnb.engine import threads
 from kernelnb.engine.jit import compiled, subroutine
 from kernelnb.engine.operators.gram import Gram
 from kernelnb.engine.operators.wrappers import results_of
+from kernelnb.solvers.neighbors import tuning
 
 # Squared distances that differ by a larger fraction than this are in their true order.
 _ROUNDING = 1e-11
-_BLOCK_VALUES = 1 << 21
 
 
 class Term(NamedTuple):
@@ -112,5 +112,5 @@ def nearest_by_terms(
         _select(is_candidate.take(columns, 1), values, diagonals.take(columns, 1), out)
         return columns[out]
 
-    height = min(64, 1 + _BLOCK_VALUES // (len(operators) * gram.shape[1]))
+    height = min(tuning.TIE_ROWS, 1 + tuning.TIE_VALUES // (len(operators) * gram.shape[1]))
     return np.concatenate(list(results_of(gram, search, threads.spans(len(rows), height))))

@@ -18,6 +18,7 @@ from kernelnb.solvers.results import PrecisionError
 _MOST_EXCESS, _NEGLIGIBLE_EXCESS = 1e-3, 1e-12
 # 1 - h cancels for a row whose leverage h is near 1. At most twice as many rows as columns pass.
 _HIGH_LEVERAGE = 0.5
+# Even α = 0 gets this square root, so that a penalty breaks ties towards the least norm.
 _LEAST_ROOT = float(np.finfo(np.float64).tiny)
 
 
@@ -30,6 +31,7 @@ class FeatureFit(NamedTuple):
 
 
 def _roots(design: Design, alpha: float) -> np.ndarray:
+    """The square root of each column's penalty."""
     return design.is_penalised * max(np.sqrt(alpha), _LEAST_ROOT)
 
 

@@ -18,6 +18,7 @@ def _factorise(hessian: np.ndarray, rounding: float) -> tuple[np.ndarray, np.nda
         return None
     scale = 1 / np.sqrt(np.where(diagonal > 0, diagonal, diagonal.max()))
     balanced = hessian * scale * scale[:, None]
+    # The least ridge that outweighs the block's rounding, which grows as the root of its size.
     for ridge in rounding * len(hessian) ** 0.5 * np.array([4, 64, 4096]):
         factor, failed = lapack.dpotrf(balanced + ridge * np.eye(len(hessian)), lower=True)
         if not failed:
