@@ -20,7 +20,7 @@ myst_heading_anchors = 3
 autodoc_typehints = "none"  # the docstrings give each type in words
 autosummary_generate = False
 napoleon_google_docstring = False
-napoleon_use_ivar = True
+napoleon_custom_sections = [("Attributes", "params_style")]  # a list, like the parameters
 napoleon_use_rtype = False
 toc_object_entries_show_parents = "hide"
 
