@@ -14,7 +14,7 @@ extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sp
 extensions += ["manual_pages", "manual_reference", "manual_gallery"]
 
 default_role = "literal"  # single backticks mean code in docstrings, as they do in Markdown
-smartquotes = False  # it would turn an option's two hyphens into a dash
+smartquotes_action = "D"  # dashes only: the quotes in docstrings are Python's
 myst_heading_anchors = 3
 
 autodoc_typehints = "none"  # the docstrings give each type in words

@@ -58,6 +58,7 @@ def own_members(cls: type) -> list[str]:
         owner = next(base for base in cls.__mro__ if name in vars(base))
         if (
             (not name.startswith("_") or name == "__call__")
+            and not (isinstance(member, property) and name.endswith("_"))  # under Attributes
             and owner.__module__.startswith("kernelnb")
             and (inspect.isroutine(member) or isinstance(member, property))
             and type(member).__name__ != "RequestMethod"  # scikit-learn's set_fit_request
@@ -96,7 +97,7 @@ def write_reference(app: Sphinx) -> None:
     for title, paths in sections.items():
         lines += [heading(title, "-")]
         if title.startswith("kernelnb."):
-            lines += [f".. automodule:: {title}\n"]
+            lines += [f".. automodule:: {title}\n", ".. currentmodule:: None\n"]
         lines += [".. autosummary::", "   :toctree:", "   :nosignatures:", ""]
         lines += [*(f"   ~{path}" for path in paths), ""]
     write(GENERATED / "api" / "index.rst", "\n".join(lines))
