@@ -29,6 +29,7 @@ from kernelnb.kernels import resolve, surrogates
 from kernelnb.kernels.base import Kernel
 from kernelnb.kernels.feature_maps.finite import FeatureWeights
 from kernelnb.kernels.rkhs import Anchors, RKHSFunction
+from kernelnb.kernels.validity import report_negative_curvature
 from kernelnb.linalg.curvature import CLEAR
 from kernelnb.progress import progress
 from kernelnb.solvers.eigen import full
@@ -243,7 +244,7 @@ class KernelPCA(FeatureTransformer):
             )
         floor = full.rounding_level(diagonal := gram.diag(), pairs.values)
         if pairs.values[-1] < -CLEAR * max(pairs.values[0], np.abs(diagonal).max()):
-            self._report_negative_curvature()
+            report_negative_curvature(self.kernel_)
         # Centring takes one dimension away.
         least = pairs.values[: min(training.size - 1, space.width if space else count)]
         if least.min(initial=np.inf) * precision.HARMLESS < floor:

@@ -20,6 +20,7 @@ from kernelnb.estimators.common.base import Training, atomic
 from kernelnb.estimators.common.feature_space import FeatureSpace, solve_exactly
 from kernelnb.estimators.common.penalised import PenalisedModel
 from kernelnb.estimators.common.targets import counted, read_targets
+from kernelnb.kernels.validity import is_unproven, report_negative_curvature
 from kernelnb.linalg.curvature import CLEAR, curves_down
 from kernelnb.progress import Report, progress
 from kernelnb.solvers.design import Design
@@ -174,8 +175,9 @@ class KernelRidge(_Ridge):
                 gram, weights = self._training_gram(training.data), training.weights
                 fit = solve_ridge(gram, targets, weights, alphas, fit_intercept, settings)
                 precision.check_ridge(gram, targets, weights, alphas, fit, tolerance)
-                if fit.is_singular and self._is_unproven() and curves_down(gram.square(), CLEAR):
-                    self._report_negative_curvature()
+                is_suspect = fit.is_singular and is_unproven(self.kernel_)
+                if is_suspect and curves_down(gram.square(), CLEAR):
+                    report_negative_curvature(self.kernel_)
                 return fit
 
             if chosen is None:
