@@ -94,7 +94,7 @@ class Nystroem(FeatureTransformer):
     ----------
     components_ : array-like
         The landmarks.
-    component_indices_ : ndarray of shape (n_components,)
+    component_indices_, landmark_indices_ : ndarray of shape (n_components,)
         Which training rows they are.
     normalization_ : ndarray of shape (n_components, n_components)
         The features are `kernel_(X, components_) @ normalization_.T`.

@@ -75,3 +75,5 @@ def mistakes() -> None:
     verify.prove(kn.RBF(), domain="positive")  # error: arg-type
     kn.plot.GramDisplay.from_kernel("rbf", X)  # error: arg-type
     kn.plot.MarginPlot()  # error: attr-defined
+    kn.extend.regster(kn.RBF)  # error: attr-defined
+    kn.testing.check_kernel()  # error: call-arg
