@@ -220,6 +220,22 @@ def take(data: Data, rows: np.ndarray) -> Data:
     )
 
 
+def are_same_rows(a: Data, b: Data) -> bool:
+    """Whether clean data are certainly equal. Items other than text must be the same objects."""
+    if type(a) is not type(b) or a.shape != b.shape:
+        return False
+    if isinstance(a, Frame):
+        return all(map(are_same_rows, a.columns, b.columns))
+    if sparse.issparse(a):
+        return all(
+            map(np.array_equal, (a.indptr, a.indices, a.data), (b.indptr, b.indices, b.data))
+        )
+    if a.dtype == object or b.dtype == object:
+        pairs = zip(a.flat, b.flat, strict=True)
+        return all(x is z or (type(x) is type(z) in (str, int, float) and x == z) for x, z in pairs)
+    return np.array_equal(a, b, equal_nan=a.dtype.kind == b.dtype.kind == "f")
+
+
 def align(X: Any, names: Sequence[Any] | None) -> Any:
     """If X is a frame with these columns in another order, X in this order."""
     own = column_names(X)

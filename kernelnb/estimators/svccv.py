@@ -27,7 +27,7 @@ from kernelnb.estimators.common.base import KernelEstimator, atomic
 from kernelnb.estimators.common.targets import read_labels
 from kernelnb.estimators.svc import SVC
 from kernelnb.estimators.svm.base import penalty
-from kernelnb.estimators.svm.c_path import Fold, SharedTrainer
+from kernelnb.estimators.svm.c_path import FoldSVC, SharedTrainer
 from kernelnb.kernels.base import Kernel
 from kernelnb.progress import progress
 from kernelnb.state import fields
@@ -205,10 +205,11 @@ class SVCCV(ClassifierMixin, KernelEstimator):
                 share = np.bincount(np.arange(len(y))[train], minlength=len(y))
                 test, started = np.arange(len(y))[test], time.perf_counter()
                 model = self._template().set_params(**copy.deepcopy(setting))
-                fold = Fold(model, X, data, share if weights is None else share * weights, trainer)
+                fold = FoldSVC(**model.get_params(deep=False))
+                fold_weights = share if weights is None else share * weights
                 X_test = data[test] if column_names(X) is None else _safe_indexing(X, test)
                 rows = []
-                models = fold.fit_path(y, Cs, X_test, test)
+                models = fold.fit_path(X, source, y, fold_weights, test, Cs, trainer)
                 fit_time = (time.perf_counter() - started) / len(Cs)
                 for fitted in models:
                     started = time.perf_counter()

@@ -98,10 +98,15 @@ class KernelEstimator(Stateful, BaseEstimator):
             return state | {"kernel": kernel._copy_for_fit()}
         return state
 
+    @property
+    def _name(self) -> str:
+        """What errors and warnings call the estimator."""
+        return type(self).__name__
+
     def _checked(self) -> dict[str, Any]:
         """The parameters named in `_checks`, in plain form."""
         return {
-            name: check(f"The {name!r} parameter of {type(self).__name__}", getattr(self, name))
+            name: check(f"The {name!r} parameter of {self._name}", getattr(self, name))
             for name, check in self._checks.items()
         }
 
@@ -160,8 +165,8 @@ class KernelEstimator(Stateful, BaseEstimator):
         try:
             yield
         except PrecisionError:
-            title, names = type(self).__name__, vars(self).get("feature_names_in_")
-            message = diagnosis.explanation(title, self.kernel_, source, weights, names)
+            names = vars(self).get("feature_names_in_")
+            message = diagnosis.explanation(self._name, self.kernel_, source, weights, names)
             raise ValueError(message) from None
 
     def _open(self, X: Any) -> RowSource:

@@ -122,7 +122,7 @@ class SupportVectorMachine(KernelEstimator):
             report_negative_curvature(self.kernel_)
         if not self.fit_status_:
             return
-        name, gap = type(self).__name__, self.kkt_gap_
+        name, gap = self._name, self.kkt_gap_
         stop = f"{name} stopped at a KKT gap of {gap:.3g}, above tol={self.tol:g}"
         scale = "the data (with StandardScaler, say), or lower C, gamma or the degree."
         if status == Status.LOST:

@@ -4,13 +4,13 @@ Only the sigmoids' two numbers are kept, so that a model stays a set of arrays.
 """
 
 import zlib
-from collections.abc import Set
+from collections.abc import Callable, Set
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.special import expit, log_expit, logit, softmax
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin
 
 from kernelnb.data.forms import Data, Frame
 from kernelnb.estimators.common.targets import or_ones
@@ -65,21 +65,28 @@ def _held_out_shares(
     return shares
 
 
-def fit(model: Any, data: Data, y: Any, weights: np.ndarray | None) -> np.ndarray:
-    """The slope and intercept of each class's sigmoid; one pair for two classes."""
+def fit(
+    fold_scores: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    classes: np.ndarray,
+    data: Data,
+    y: Any,
+    weights: np.ndarray | None,
+) -> np.ndarray:
+    """The slope and intercept of each class's sigmoid; one pair for two classes.
+
+    `fold_scores(weights, rows)` fits with those weights, and gives the class scores of those rows.
+    """
     y = np.asarray(y).ravel()
     weights = or_ones(weights, len(y))
-    rows = np.flatnonzero((weights > 0) & np.isin(y, model.classes_))
-    codes = model.classes_.searchsorted(y[rows])
+    rows = np.flatnonzero((weights > 0) & np.isin(y, classes))
+    codes = classes.searchsorted(y[rows])
     # The sigmoids read weights as counts, and shrink towards the prior if those are few.
     counts = weights[rows] / min(1.0, weights[rows].mean())
-    fold_model = clone(model).set_params(probability=False, warm_start=False, verbose=False)
-    fold_model._check_classes = lambda labelled: None  # ν need suit only the whole data
     parts = []
     for shares in filter(np.any, _held_out_shares(_fingerprints(data)[rows], codes, counts)):
         fold_weights, held_out = weights.copy(), np.flatnonzero(shares)
         fold_weights[rows] *= 1 - shares
-        scores = fold_model.fit(data, y, fold_weights)._scores(data[rows[held_out]], per_class=True)
+        scores = fold_scores(fold_weights, rows[held_out])
         parts.append(
             (scores.reshape(len(held_out), -1), codes[held_out], (counts * shares)[held_out])
         )

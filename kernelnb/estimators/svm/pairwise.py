@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
+from sklearn.base import ClassifierMixin, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
@@ -89,11 +89,27 @@ class PairwiseClassifier(ClassifierMixin, SupportVectorMachine):
         -------
         self
         """
-        parameters = self._checked()
+        probability = self._checked()["probability"]
         source, weights = self._start_fit(X, sample_weight)
         data = source.data
         labelled = Labelled(y, data.shape[0], weights, self.class_weight)
         self._check_classes(labelled)
+        self._fit_pairs(data, labelled)
+        self._calibration = self._calibrate(data, y, weights) if probability is True else None
+        return self
+
+    def _calibrate(self, data: Data, y: Targets, weights: np.ndarray | None) -> np.ndarray:
+        fold = clone(self).set_params(probability=False, warm_start=False, verbose=False)
+
+        def fold_scores(fold_weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
+            # The classes are not checked again: ν need suit only the whole data.
+            source, own = fold._start_fit(data, fold_weights)
+            fold._fit_pairs(source.data, Labelled(y, source.size, own, fold.class_weight))
+            return fold._scores(data[rows], per_class=True)
+
+        return calibration.fit(fold_scores, self.classes_, data, y, weights)
+
+    def _fit_pairs(self, data: Data, labelled: Labelled) -> None:
         previous = self._previous_by_row(data.shape[0])
         if previous is not None and not np.array_equal(self.classes_, labelled.classes):
             previous = None
@@ -114,10 +130,6 @@ class PairwiseClassifier(ClassifierMixin, SupportVectorMachine):
             with progress(self.verbose, type(self).__name__, count * (count - 1) / 2) as report:
                 solved = solve_pairs(trainer, labelled, path, solve, report)
         self._adopt(data, labelled, [solution for (solution,) in solved])
-        self._calibration = None
-        if parameters["probability"] is True:
-            self._calibration = calibration.fit(self, data, y, weights)
-        return self
 
     def _adopt(self, data: Data, labelled: Labelled, solutions: Sequence[Solution]) -> None:
         self._review(data, labelled.weights, solutions)
