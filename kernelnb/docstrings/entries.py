@@ -59,7 +59,7 @@ COMMON: Entries = {
     ),
     "n_features_in_": ("int", "The number of columns in the training data, if it had columns."),
     "feature_names_in_": (
-        "ndarray of shape (n_features_in_,)",
+        "ndarray of shape (n_features,)",
         "The names of those columns, if all were strings.",
     ),
     "labels": ("ndarray of shape (n_samples,)", "One of `classes_` for each row."),
