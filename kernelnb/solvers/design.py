@@ -13,9 +13,12 @@ from kernelnb.engine import extended
 from kernelnb.linalg import householder
 from kernelnb.linalg.householder import Reduction, Triangle
 from kernelnb.linalg.scales import typical_sizes
+from kernelnb.solvers.results import PrecisionError
 
 # A column's typical size is its median over about so many evenly spaced rows.
 _SAMPLE_ROWS = 256
+# The rounding of a column this many times larger than another exceeds that whole column.
+_HUGE_RATIO = 1e17
 
 
 class FeatureRows(Protocol):
@@ -73,6 +76,12 @@ def _reduce_block(
     return Reduction.of(np.hstack([rows, targets]) * np.sqrt(weights)[:, None], scales)
 
 
+def _reduce_columns(
+    rows: np.ndarray, weights: np.ndarray, chosen: np.ndarray, scales: np.ndarray
+) -> Reduction:
+    return _reduce_block(rows[:, chosen], rows[:, :0], weights, scales)
+
+
 class Design:
     """The columns are the features, then ones if there is an intercept.
 
@@ -122,6 +131,19 @@ class Design:
         """The factor of the weighted least-squares problem."""
         reduce = functools.partial(_reduce_block, scales=self.scales)
         return self.total(reduce, targets, self.weights).triangle()
+
+    def check_huge_columns(self) -> None:
+        """Raise if columns whose rounding dwarfs other features look dependent.
+
+        The squares of two timestamps a minute apart do, and the square of the gap is then lost.
+        """
+        is_huge = self._sizes > _HUGE_RATIO * self._sizes.min()
+        if is_huge.any() and self._coordinates is None:
+            chosen = is_huge | ~self.is_penalised
+            reduce = functools.partial(_reduce_columns, chosen=chosen, scales=self.scales[chosen])
+            rank = len(self.total(reduce, self.weights).triangle().upper)
+            if rank < min(np.count_nonzero(chosen), np.count_nonzero(self.weights)):
+                raise PrecisionError
 
     def model(self, x: np.ndarray) -> LinearModel:
         """The model whose coefficients on the columns of the design matrix are x."""

@@ -229,3 +229,11 @@ def test_wide_sparse_rows_with_empty_columns(copies):
     F = exact.features(X, None)
     model = kn.KernelRidgeCV(1, kernel="linear").fit(sparse.csr_array(X), table.y)
     assert_allclose(model.predict(X), ridge_values(table, F, F), atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", [kn.KernelRidge, kn.KernelLogisticRegression])
+def test_a_gap_between_timestamps_that_their_squares_lose_is_refused(kind):
+    table = awkward("milliseconds")
+    X = np.c_[table.X, table.X[:, 0] + 1000 * np.arange(len(table.X)) % 60_000]
+    with pytest.raises(ValueError, match=r"float64.*Column [04]"):
+        kind(kernel=KERNELS[2]).fit(X, table.labels)

@@ -9,6 +9,7 @@ import psutil
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
+from sklearn.dummy import DummyRegressor
 
 import kernelnb as kn
 from kernelnb.engine.memory import memory_limit
@@ -70,6 +71,8 @@ def test_frames_of_other_libraries(table):
         frame = table(columns)
         model = kn.KernelRidge(kernel=kernel).fit(frame, Y)
         expected = kn.KernelRidge(kernel=kernel).fit(pd.DataFrame(columns), Y)
+        if not hasattr(DummyRegressor().fit(frame, Y), "feature_names_in_"):
+            pytest.skip("this scikit-learn does not read this library's column names")
         assert list(model.feature_names_in_) == list(columns)
         assert_array_equal(model.predict(frame), expected.predict(pd.DataFrame(columns)))
         reordered = frame.select(list(columns)[::-1])

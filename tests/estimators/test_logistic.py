@@ -35,6 +35,9 @@ def test_equals_the_linear_model_on_explicit_features(rng, classes, settings, ra
     ours = kn.KernelLogisticRegression(kernel=kernel, rank=rank, **settings).fit(X, labels, weights)
     features = kernel.feature_map(X)
     theirs = LogisticRegression(solver="newton-cg", tol=1e-12, **settings)
+    if "class_weight" in settings:  # older scikit-learn balances counts, not weights
+        balanced = {c: weights.sum() / classes / weights[labels == c].sum() for c in set(labels)}
+        theirs.set_params(class_weight=balanced)
     theirs.fit(features, labels, weights)
     for method in "predict_proba", "predict_log_proba", "decision_function":
         assert_allclose(getattr(ours, method)(X), getattr(theirs, method)(features), atol=2e-6)

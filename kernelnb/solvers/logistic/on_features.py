@@ -225,6 +225,7 @@ def solve_feature_logistic(
     design: Design, y: np.ndarray, penalty: float, settings: Settings
 ) -> tuple[LinearModel, Fit]:
     """The model for the penalty 1/C, and the same as a sum over rows. No class is empty."""
+    design.check_huge_columns()
     sizes = design.row_sizes()
     try:
         return _minimise(design, y, penalty, sizes, settings)

@@ -73,6 +73,7 @@ def _solve(design: Design, y: np.ndarray, alpha: float) -> FeatureFit:
 @threads.serial_blas()
 def solve_feature_ridge(design: Design, y: np.ndarray, alphas: np.ndarray | float) -> FeatureFit:
     """Fit each column of y, with one α for all or one for each."""
+    design.check_huge_columns()
     means = np.average(y, 0, design.weights) * design.fit_intercept
     centred = np.where(design.weights[:, None] > 0, y - means, 0.0)
     sizes, alphas = column_sizes(centred), np.broadcast_to(alphas, means.shape)
