@@ -26,6 +26,9 @@ if TYPE_CHECKING:
     from kernelnb.estimators.svc import SVC, NuSVC
     from kernelnb.estimators.svccv import SVCCV
     from kernelnb.estimators.svr import SVR, NuSVR
+    from kernelnb.export.libsvm.loading import load_libsvm
+    from kernelnb.export.libsvm.saving import save_libsvm
+    from kernelnb.export.onnx.convert import to_onnx
     from kernelnb.kernels.base import Kernel
     from kernelnb.kernels.basis_functions import GaussianBasis, MonomialBasis, SigmoidBasis
     from kernelnb.kernels.discrete import Spectrum, Subsequence, Subset
@@ -93,7 +96,10 @@ __all__ = [
     "Tanimoto",
     "check_gram",
     "load",
+    "load_libsvm",
     "mercer_features",
     "save",
+    "save_libsvm",
     "thread_limit",
+    "to_onnx",
 ]

@@ -6,16 +6,14 @@ import functools
 import json
 import math
 import os
-import shutil
-import uuid
 import zipfile
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.lib import format as npy
 
 import kernelnb
+from kernelnb.data.files import replacing
 from kernelnb.engine.memory import require_memory
 from kernelnb.exceptions import ModelFileError
 from kernelnb.state import FORMAT_VERSION, require_readable
@@ -57,18 +55,8 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         "written_by": kernelnb.__version__,
         "model": encoder.encode(model, type(model).__name__),
     }
-    target = Path(path).resolve()
-    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        with draft.open("xb") as file:
-            if target.is_file():
-                shutil.copymode(target, draft)
-            _write(file, manifest, encoder.arrays)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path) as file:
+        _write(file, manifest, encoder.arrays)
 
 
 def _write(file: BinaryIO, manifest: dict[str, Any], arrays: list[np.ndarray]) -> None:

@@ -14,6 +14,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 
 from kernelnb.data.forms import Data, Frame
 from kernelnb.estimators.common.targets import or_ones
+from kernelnb.solvers.svm.one_vs_one import pairs_of
 
 _FOLDS, _HEAVY_SHARE = 5, 0.02
 
@@ -111,3 +112,29 @@ def probabilities(sigmoids: np.ndarray, scores: np.ndarray) -> np.ndarray:
     if len(sigmoids) == 1:
         return expit(np.hstack([-logits, logits]))
     return softmax(log_expit(logits), axis=1)
+
+
+def coupled(sigmoids: np.ndarray, order: Any, decisions: np.ndarray, count: int) -> np.ndarray:
+    """LIBSVM's probabilities, from a sigmoid for each pair of `count` classes.
+
+    They minimise pᵀQp (Wu, Lin and Weng, 2004). The clipping, the early stop and the `order` of
+    the classes in a sweep are LIBSVM's.
+    """
+    wins, (first, second) = np.zeros((len(decisions), count, count)), pairs_of(count)
+    shares = expit(-(sigmoids[:, 0] * decisions + sigmoids[:, 1])).clip(1e-7, 1 - 1e-7)
+    wins[:, first, second], wins[:, second, first] = shares, 1 - shares
+    Q = np.eye(count) * np.square(wins).sum(axis=1)[:, None] - wins * wins.transpose(0, 2, 1)
+    p = np.full((len(decisions), count), 1 / count)
+    for _ in range(max(100, count)):
+        Qp = np.einsum("nij,nj->ni", Q, p)
+        pQp = np.einsum("ni,ni->n", p, Qp)
+        is_moving = np.abs(Qp - pQp[:, None]).max(axis=1) >= 0.005 / count
+        if not is_moving.any():
+            break
+        for t in order:
+            step = is_moving * (pQp - Qp[:, t]) / Q[:, t, t]
+            p[:, t] += step
+            pQp = (pQp + step * (step * Q[:, t, t] + 2 * Qp[:, t])) / (1 + step) ** 2
+            Qp = (Qp + step[:, None] * Q[:, t]) / (1 + step[:, None])
+            p /= 1 + step[:, None]
+    return p

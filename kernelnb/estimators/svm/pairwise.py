@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, Self
@@ -46,6 +47,8 @@ class PairwiseClassifier(ClassifierMixin, SupportVectorMachine):
         "_coefficients": fields.floats("anchors", "others"),
         "intercept_": fields.floats("pairs"),
         "_calibration": fields.floats("sigmoids", 2, optional=True),
+        "_pair_sigmoids": fields.floats("pairs", 2, optional=True),
+        "_tie_order": fields.integers("classes", optional=True, below="classes"),
         **fields.values("class_weight_"),
     }
     _checks = {
@@ -59,6 +62,9 @@ class PairwiseClassifier(ClassifierMixin, SupportVectorMachine):
     break_ties: bool
     classes_: np.ndarray
     n_iter_: np.ndarray
+    # A model from a LIBSVM file keeps its sigmoids, and the order in which classes win tied votes.
+    _pair_sigmoids: np.ndarray | None = None
+    _tie_order: np.ndarray | None = None
 
     def _problem(self, rows: np.ndarray, first: np.ndarray, weights: np.ndarray) -> Problem:
         raise NotImplementedError
@@ -237,8 +243,9 @@ class PairwiseClassifier(ClassifierMixin, SupportVectorMachine):
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
         tally = one_vs_one.class_scores if self.break_ties else one_vs_one.votes
-        winners = self._decide(X, lambda values, count: tally(values, count).argmax(axis=1))
-        return self.classes_[winners]
+        order = slice(None) if self._tie_order is None else self._tie_order
+        winners = self._decide(X, lambda values, count: tally(values, count)[:, order].argmax(1))
+        return self.classes_[order][winners]
 
     @available_if(_has_probability)
     @row_wise
@@ -264,6 +271,9 @@ class PairwiseClassifier(ClassifierMixin, SupportVectorMachine):
         array([[0.9, 0.1],
                [0.1, 0.9]])
         """
+        if self._pair_sigmoids is not None:
+            couple = functools.partial(calibration.coupled, self._pair_sigmoids, self._tie_order)
+            return self._decide(X, couple)
         scores = self._scores(X, per_class=True)
         if self._calibration is None:
             raise NotFittedError("predict_proba needs a model fitted with probability=True.")

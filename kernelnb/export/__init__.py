@@ -1,0 +1,1 @@
+"""Fitted models in formats that other programs serve: ONNX and LIBSVM."""
