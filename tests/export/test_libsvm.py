@@ -9,6 +9,7 @@ import pytest
 from libsvm import svm, svmutil
 from scipy import sparse
 from sklearn.base import clone, is_classifier
+from threadpoolctl import threadpool_limits
 
 import kernelnb as kn
 from kernelnb.exceptions import ModelFileError
@@ -24,6 +25,13 @@ NAMES = np.array([7, -2, 30, 4])
 LABELS = {count: NAMES[Y.argsort().argsort() * count // 80] for count in (2, 4)}
 MACHINES = [kn.SVC(), kn.NuSVC(), kn.OneClassSVM(), kn.SVR(), kn.NuSVR()]
 KERNELS = ["linear", "poly", "rbf", "sigmoid"]
+
+
+@pytest.fixture(autouse=True, scope="module")
+def serial_libsvm():
+    """LIBSVM starts a parallel region for each row, which crawls on a busy machine."""
+    with threadpool_limits(1, "openmp"):
+        yield
 
 
 @pytest.fixture
