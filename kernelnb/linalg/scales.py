@@ -3,11 +3,17 @@
 import numpy as np
 
 
-def median_sizes(matrix: np.ndarray) -> np.ndarray:
-    """The lower median of each column's magnitudes, other than zeros. 0 if it has only zeros."""
+def _middle_sizes(matrix: np.ndarray) -> np.ndarray:
+    """The lower and the upper median of each column's magnitudes, other than zeros."""
     sizes = np.sort(np.abs(matrix), axis=0)
-    middle = (np.count_nonzero(sizes == 0, axis=0) + len(sizes) - 1) // 2
-    return np.take_along_axis(sizes, middle[None], axis=0)[0]
+    ends = np.count_nonzero(sizes == 0, axis=0) + len(sizes)
+    middles = np.minimum([(ends - 1) // 2, ends // 2], len(sizes) - 1)
+    return np.take_along_axis(sizes, middles, axis=0)
+
+
+def median_sizes(matrix: np.ndarray) -> np.ndarray:
+    """The median of each column's magnitudes, other than zeros. 0 if it has only zeros."""
+    return _middle_sizes(matrix).mean(axis=0)
 
 
 def column_sizes(matrix: np.ndarray) -> np.ndarray:
@@ -16,5 +22,5 @@ def column_sizes(matrix: np.ndarray) -> np.ndarray:
 
 
 def typical_sizes(matrix: np.ndarray) -> np.ndarray:
-    """Powers of two near the `median_sizes`."""
-    return column_sizes(median_sizes(matrix)[None])
+    """Powers of two near each column's lower median, which half of its entries cannot inflate."""
+    return column_sizes(_middle_sizes(matrix)[:1])

@@ -59,7 +59,7 @@ def _solve(problem: Problem, features: np.ndarray, tol: float) -> Solution | Non
         origin = np.median(features, axis=0)
         total = problem.beta.sum() if (problem.upper > 0).all() else 0.0
         spanning = np.vstack([features - origin, total * origin])
-        basis = GradedQR(spanning.T) if len(spanning) < len(origin) else None
+        basis = GradedQR(spanning.T, stable=False) if len(spanning) < len(origin) else None
         spanning = spanning if basis is None else basis.factor.T
         found = _with_any_bounds(problem, spanning[:-1], spanning[-1], tol)
         if found is None:
