@@ -221,11 +221,13 @@ def take(data: Data, rows: np.ndarray) -> Data:
 
 
 def are_same_rows(a: Data, b: Data) -> bool:
-    """Whether clean data are certainly equal. Items other than text must be the same objects."""
+    """Whether two clean forms or data frames are certainly equal."""
     if type(a) is not type(b) or a.shape != b.shape:
         return False
     if isinstance(a, Frame):
         return all(map(are_same_rows, a.columns, b.columns))
+    if column_names(a) is not None:
+        return hasattr(a, "equals") and bool(a.equals(b))
     if sparse.issparse(a):
         return all(
             map(np.array_equal, (a.indptr, a.indices, a.data), (b.indptr, b.indices, b.data))

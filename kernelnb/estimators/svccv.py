@@ -14,12 +14,10 @@ from scipy.stats import rankdata
 from sklearn.base import ClassifierMixin, clone
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import ParameterGrid, check_cv
-from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
 from kernelnb import checks
 from kernelnb.aliases import ClassWeight, KernelLike, Rows, Targets, Weights
-from kernelnb.data.forms import column_names
 from kernelnb.data.partitioned import row_wise
 from kernelnb.docstrings import documented, entries
 from kernelnb.engine import threads
@@ -27,7 +25,7 @@ from kernelnb.estimators.common.base import KernelEstimator, atomic
 from kernelnb.estimators.common.targets import read_labels
 from kernelnb.estimators.svc import SVC
 from kernelnb.estimators.svm.base import penalty
-from kernelnb.estimators.svm.c_path import FoldSVC, SharedTrainer
+from kernelnb.estimators.svm.c_path import FoldSVC, SharedTrainer, scored_rows
 from kernelnb.kernels.base import Kernel
 from kernelnb.progress import progress
 from kernelnb.state import fields
@@ -207,7 +205,7 @@ class SVCCV(ClassifierMixin, KernelEstimator):
                 model = self._template().set_params(**copy.deepcopy(setting))
                 fold = FoldSVC(**model.get_params(deep=False))
                 fold_weights = share if weights is None else share * weights
-                X_test = data[test] if column_names(X) is None else _safe_indexing(X, test)
+                X_test = scored_rows(X, data, test)
                 rows = []
                 models = fold.fit_path(X, source, y, fold_weights, test, Cs, trainer)
                 fit_time = (time.perf_counter() - started) / len(Cs)

@@ -110,5 +110,6 @@ class PenalisedModel(KernelEstimator):
         self.n_iter_ = max(fit.iterations, 1)
 
     def _scores(self, X: Any) -> np.ndarray:
-        values = expansions.values(self._anchors, self.dual_coef_, self._primal, self._open(X))
+        source = self._open(X)  # which refuses a model that is not fitted
+        values = expansions.values(self._anchors, self.dual_coef_, self._primal, source)
         return values + self.intercept_

@@ -10,8 +10,9 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.utils import _safe_indexing
 
-from kernelnb.data.forms import Data, are_same_rows
+from kernelnb.data.forms import Data, are_same_rows, column_names
 from kernelnb.data.sources import RowSource
 from kernelnb.engine.operators.gram import Gram
 from kernelnb.estimators.common.labels import Labelled
@@ -42,8 +43,13 @@ class SharedTrainer:
             return trainer
 
 
+def scored_rows(X: Any, data: Data, rows: np.ndarray) -> Any:
+    """A copy of some rows for a scorer: of the user's frame, or else of the clean data."""
+    return data[rows] if column_names(X) is None else _safe_indexing(X, rows)
+
+
 class _HeldOut(NamedTuple):
-    """Some rows' numbers and clean data, and the operator on all rows."""
+    """Some rows' numbers, a copy of them as a scorer gets them, and the operator on all rows."""
 
     rows: np.ndarray
     data: Data
@@ -72,7 +78,7 @@ class FoldSVC(SVC):
         """Solve for every C. The models come in the order of `Cs`, each built as it is used."""
         data, checked = source.data, self._start_fit(X, weights, source=source).weights
         trainer = shared.take(self.kernel_, functools.partial(self._trainer, data))
-        self._held_out = _HeldOut(test, data[test], trainer.gram)
+        self._held_out = _HeldOut(test, scored_rows(X, data, test), trainer.gram)
         labelled = Labelled(y, source.size, checked, self.class_weight)
         ascending = np.unique(Cs).tolist()
         models = [copy.copy(self).set_params(C=C) for C in ascending]
@@ -97,7 +103,7 @@ class FoldSVC(SVC):
 
     def _decide(self, X: Any, summarise: Callable[[np.ndarray, int], np.ndarray]) -> np.ndarray:
         rows, data, gram = self._held_out
-        if self._primal is not None or not are_same_rows(self._read(X), data):
+        if self._primal is not None or not are_same_rows(X, data):
             return super()._decide(X, summarise)
         parts = (
             one_vs_one.pair_decisions(
