@@ -6,7 +6,6 @@ import pickle
 
 import numpy as np
 import pytest
-from libsvm import svm, svmutil
 from scipy import sparse
 from sklearn.base import clone, is_classifier
 from threadpoolctl import threadpool_limits
@@ -16,6 +15,8 @@ from kernelnb.exceptions import ModelFileError
 from kernelnb.export.libsvm import saving
 from tests.awkward.data import KINDS, awkward
 from tests.export.serving import assert_serves, own_rounding
+
+svm, svmutil = (pytest.importorskip(f"libsvm.{name}") for name in ("svm", "svmutil"))
 
 rng = np.random.default_rng(0)
 X, NEW = rng.normal(size=(80, 4)).round(4), rng.normal(size=(200, 4))
