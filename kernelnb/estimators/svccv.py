@@ -3,29 +3,31 @@
 from __future__ import annotations
 
 import copy
-import inspect
 import itertools
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Protocol, Self
 
 import numpy as np
+import sklearn
 from scipy.stats import rankdata
 from sklearn.base import ClassifierMixin, clone
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import ParameterGrid, check_cv
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+from sklearn.utils.validation import _check_method_params, check_is_fitted
 
 from kernelnb import checks
 from kernelnb.aliases import ClassWeight, KernelLike, Rows, Targets, Weights
 from kernelnb.data.partitioned import row_wise
 from kernelnb.docstrings import documented, entries
 from kernelnb.engine import threads
-from kernelnb.estimators.common.base import KernelEstimator, atomic
+from kernelnb.estimators.common.base import KernelEstimator, atomic, available_if
 from kernelnb.estimators.common.targets import read_labels
 from kernelnb.estimators.svc import SVC
 from kernelnb.estimators.svm.base import penalty
 from kernelnb.estimators.svm.c_path import FoldSVC, SharedTrainer, scored_rows
+from kernelnb.estimators.svm.scoring import Scorers, is_routing, needs_probabilities
 from kernelnb.kernels.base import Kernel
 from kernelnb.progress import progress
 from kernelnb.state import fields
@@ -36,6 +38,10 @@ _PASSED_ON = ("kernel", "degree", "coef0", "tol", "cache_size", "class_weight", 
 class Splitter(Protocol):
     @property
     def split(self) -> Callable[..., Iterable[Any]]: ...
+
+
+def _is_calibrated(search: SVCCV) -> bool:
+    return bool(search.probability) or needs_probabilities(search.scoring)
 
 
 @documented(entries.SVM, entries.CLASSIFIER)
@@ -62,6 +68,9 @@ class SVCCV(ClassifierMixin, KernelEstimator):
     refit : bool, str or callable, default=True
         Whether to fit the best setting on all rows. With several scorers, the name of the one that
         decides. A callable takes `cv_results_` and returns the best index.
+    probability : bool, default=False
+        Whether to calibrate every fit, for `predict_proba`. A scorer of scikit-learn's that needs
+        probabilities, such as "neg_log_loss", turns it on.
     degree, coef0, tol, cache_size, class_weight, max_iter, verbose
 
     Attributes
@@ -101,7 +110,10 @@ class SVCCV(ClassifierMixin, KernelEstimator):
         **fields.values("cv_results_", "n_splits_", "n_iter_"),
         **fields.values("best_index_", "best_params_", "best_score_", "best_estimator_"),
     }
-    _checks = {"Cs": checks.each(penalty)}
+    _checks = {"Cs": checks.each(penalty), "probability": checks.boolean}
+    # These stand for the requests of the SVC that a GridSearchCV would hold.
+    __metadata_request__fit = {"sample_weight": True, "groups": False}
+    __metadata_request__score = {"sample_weight": True}
     classes_: np.ndarray
     best_params_: dict[str, Any]
     best_estimator_: SVC
@@ -116,6 +128,7 @@ class SVCCV(ClassifierMixin, KernelEstimator):
         kernel_grid: Mapping[str, Any] | None = None,
         scoring: str | Iterable[str] | Callable[..., Any] | None = None,
         refit: bool | str | Callable[[dict[str, Any]], Any] = True,
+        probability: bool = False,
         degree: float = 3,
         coef0: float = 0.0,
         tol: float = 1e-3,
@@ -131,6 +144,7 @@ class SVCCV(ClassifierMixin, KernelEstimator):
         self.kernel_grid = kernel_grid
         self.scoring = scoring
         self.refit = refit
+        self.probability = probability
         self.degree = degree
         self.coef0 = coef0
         self.tol = tol
@@ -139,8 +153,13 @@ class SVCCV(ClassifierMixin, KernelEstimator):
         self.max_iter = max_iter
         self.verbose = verbose
 
+    @classmethod
+    def _migrate(cls, state: dict[str, Any], version: int) -> dict[str, Any]:
+        return {"probability": False} | super()._migrate(state, version)
+
     def _template(self) -> SVC:
-        return SVC(**{name: copy.deepcopy(getattr(self, name)) for name in _PASSED_ON})
+        shared = {name: copy.deepcopy(getattr(self, name)) for name in _PASSED_ON}
+        return SVC(probability=_is_calibrated(self), **shared)
 
     def _kernel_settings(self) -> list[dict[str, Any]]:
         grid = dict(self.kernel_grid or {})
@@ -155,21 +174,58 @@ class SVCCV(ClassifierMixin, KernelEstimator):
             raise ValueError(f"The kernel has no parameter {strangers[0]!r}; it has {allowed}.")
         return list(ParameterGrid(grid))
 
-    def _scorer(self) -> Callable[..., dict[str, float]]:
-        scorer = check_scoring(self._template(), self.scoring)
-        accepted = inspect.signature(scorer).parameters.values()
-        weighs = any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in accepted)
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Where metadata goes: to the fits, the scorers and the splitter, as each requests.
 
-        def score(model: SVC, X: Rows, y: Targets, weights: np.ndarray | None) -> dict[str, float]:
-            extra = {"sample_weight": weights} if weighs and weights is not None else {}
-            result = scorer(model, X, y, **extra)
-            return result if isinstance(result, dict) else {"score": result}
+        Returns
+        -------
+        sklearn.utils.metadata_routing.MetadataRouter
+            The routes.
 
-        return score
+        Examples
+        --------
+        >>> from sklearn.model_selection import GroupKFold
+        >>> import kernelnb as kn
+        >>> kn.SVCCV(cv=GroupKFold()).get_metadata_routing().consumes("fit", ["groups", "cost"])
+        {'groups'}
+        """
+        own = self._get_metadata_request()
+        scorer = own if self.scoring is None else check_scoring(scoring=self.scoring)
+        router = MetadataRouter(owner=type(self).__name__)
+        for name, target, callers, callee in [
+            ("estimator", own, ["fit"], "fit"),
+            ("scorer", scorer, ["fit", "score"], "score"),
+            ("splitter", self.cv, ["fit"], "split"),
+        ]:
+            mapping = MethodMapping()
+            for caller in callers:
+                mapping.add(caller=caller, callee=callee)
+            router.add(method_mapping=mapping, **{name: target})
+        return router
+
+    def _route(self, method: str, **metadata: Any) -> dict[str, dict[str, Any]]:
+        """The keywords for `fit`, `score` and `split`."""
+        given = {name: value for name, value in metadata.items() if value is not None}
+        if is_routing():
+            routed = process_routing(self, method, **given)
+            targets = {"fit": "estimator", "score": "scorer", "split": "splitter"}
+            return {callee: routed[name].get(callee, {}) for callee, name in targets.items()}
+        groups = given.pop("groups", None) if method == "fit" else None
+        if strangers := sorted(given.keys() - {"sample_weight"}):
+            raise TypeError(
+                f"SVCCV.{method} got the unexpected arguments {strangers}. Other metadata needs "
+                "sklearn.set_config(enable_metadata_routing=True)."
+            )
+        return {"fit": given, "score": given, "split": {"groups": groups}}
 
     @atomic
     def fit(
-        self, X: Rows, y: Targets, sample_weight: Weights = None, groups: Targets | None = None
+        self,
+        X: Rows,
+        y: Targets,
+        sample_weight: Weights = None,
+        groups: Targets | None = None,
+        **params: Any,
     ) -> Self:
         """Score every setting on every split, then refit the best on all rows.
 
@@ -178,17 +234,24 @@ class SVCCV(ClassifierMixin, KernelEstimator):
         X, y, sample_weight
         groups : array-like of shape (n_samples,), default=None
             Each row's group, for a splitter that keeps groups together.
+        **params : dict
+            With metadata routing, whatever else the scorers or the splitter request.
 
         Returns
         -------
         self
         """
-        Cs, settings, score = self._checked()["Cs"], self._kernel_settings(), self._scorer()
+        Cs, settings = self._checked()["Cs"], self._kernel_settings()
+        routed = self._route("fit", sample_weight=sample_weight, groups=groups, **params)
+        sample_weight = routed["fit"].get("sample_weight")
+        score = Scorers(self._template(), self.scoring, routed["score"])
         source, weights = self._start_fit(X, sample_weight)
+        if weights is not None and not is_routing():
+            routed["score"] = {"sample_weight": weights}
         data = source.data
         self.classes_, _ = read_labels(y, data.shape[0], weights)
         y = np.asarray(y).ravel()
-        splits = list(check_cv(self.cv, y, classifier=True).split(np.zeros(len(y)), y, groups))
+        splits = list(check_cv(self.cv, y, classifier=True).split(X, y, **routed["split"]))
         if not splits:
             raise ValueError("cv gave no splits. A generator of splits can be used only once.")
         uses = len(splits) + len(Cs)
@@ -196,7 +259,7 @@ class SVCCV(ClassifierMixin, KernelEstimator):
         tasks = list(itertools.product(zip(settings, shared, strict=True), splits))
 
         with progress(self.verbose, "SVCCV", len(tasks)) as report:
-            finished = itertools.count(1)
+            finished, config = itertools.count(1), sklearn.get_config()
 
             def evaluate(task: Any) -> list[dict[str, float]]:
                 (setting, trainer), (train, test) = task
@@ -206,14 +269,13 @@ class SVCCV(ClassifierMixin, KernelEstimator):
                 fold = FoldSVC(**model.get_params(deep=False))
                 fold_weights = share if weights is None else share * weights
                 X_test = scored_rows(X, data, test)
-                rows = []
+                rows, metadata = [], _check_method_params(y, routed["score"], test)
                 models = fold.fit_path(X, source, y, fold_weights, test, Cs, trainer)
                 fit_time = (time.perf_counter() - started) / len(Cs)
                 for fitted in models:
                     started = time.perf_counter()
-                    scores = score(
-                        fitted, X_test, y[test], None if weights is None else weights[test]
-                    )
+                    with sklearn.config_context(**config):  # each thread has its own
+                        scores = score(fitted, X_test, y[test], metadata)
                     times = {"fit_time": fit_time, "score_time": time.perf_counter() - started}
                     rows.append(times | {f"test_{name}": value for name, value in scores.items()})
                 report(next(finished))
@@ -299,19 +361,70 @@ class SVCCV(ClassifierMixin, KernelEstimator):
         """
         return self._best().decision_function(X)
 
-    def score(self, X: Rows, y: Targets, sample_weight: Weights = None) -> float:
+    @available_if(_is_calibrated)
+    @row_wise
+    def predict_proba(self, X: Rows) -> np.ndarray:
+        """The best model's class probabilities. It needs `probability`, or a scorer of them.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        probabilities
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import kernelnb as kn
+        >>> X, y = np.arange(20)[:, None], np.arange(20) >= 10
+        >>> search = kn.SVCCV(Cs=[1], cv=2, scoring="neg_log_loss").fit(X, y)
+        >>> search.predict_proba([[2]]).round(1)
+        array([[0.9, 0.1]])
+        """
+        return self._best().predict_proba(X)
+
+    @available_if(_is_calibrated)
+    @row_wise
+    def predict_log_proba(self, X: Rows) -> np.ndarray:
+        """The logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        X
+
+        Returns
+        -------
+        log_probabilities
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import kernelnb as kn
+        >>> X, y = np.arange(20)[:, None], np.arange(20) >= 10
+        >>> kn.SVCCV(Cs=[1], cv=2, probability=True).fit(X, y).predict_log_proba([[2]]).round(1)
+        array([[-0.1, -2.9]])
+        """
+        return self._best().predict_log_proba(X)
+
+    def score(self, X: Rows, y: Targets, sample_weight: Weights = None, **params: Any) -> float:
         """The best model's score under `scoring`.
 
         Parameters
         ----------
         X, y, sample_weight
+        **params : dict
+            With metadata routing, whatever else the scorers request.
 
         Returns
         -------
         float
             With several scorers, the score of the one that `refit` names.
         """
-        scores = self._scorer()(self._best(), X, y, sample_weight)
+        best = self._best()
+        metadata = self._route("score", sample_weight=sample_weight, **params)["score"]
+        scores = Scorers(best, self.scoring, metadata)(best, X, y, metadata)
         return scores["score" if "score" in scores else str(self.refit)]
 
 

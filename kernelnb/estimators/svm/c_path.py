@@ -63,7 +63,7 @@ class FoldSVC(SVC):
     """
 
     _name = "SVC"
-    _held_out: _HeldOut
+    _held_out: _HeldOut | None = None
 
     def fit_path(
         self,
@@ -97,11 +97,14 @@ class FoldSVC(SVC):
         def model_at(C: float) -> SVC:
             model = copy.copy(models[stop := ascending.index(C)])
             model._adopt(data, labelled, [path[stop] for path in paths])
+            model._calibration = model._calibrate(data, y, checked) if self.probability else None
             return model
 
         return map(model_at, Cs.tolist())
 
     def _decide(self, X: Any, summarise: Callable[[np.ndarray, int], np.ndarray]) -> np.ndarray:
+        if self._held_out is None:  # a fold of the calibration
+            return super()._decide(X, summarise)
         rows, data, gram = self._held_out
         if self._primal is not None or not are_same_rows(X, data):
             return super()._decide(X, summarise)

@@ -10,26 +10,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from scipy.special import expit, log_expit, logit, softmax
-from sklearn.base import BaseEstimator, ClassifierMixin
 
 from kernelnb.data.forms import Data, Frame
 from kernelnb.estimators.common.targets import or_ones
 from kernelnb.solvers.svm.one_vs_one import pairs_of
 
 _FOLDS, _HEAVY_SHARE = 5, 0.02
-
-
-class _GivenScores(ClassifierMixin, BaseEstimator):
-    """A classifier whose input is its own decision function."""
-
-    def fit(self, X: np.ndarray, y: np.ndarray, sample_weight: Any = None) -> "_GivenScores":
-        self.classes_ = np.unique(y)
-        return self
-
-    def decision_function(self, X: np.ndarray) -> np.ndarray:
-        return X[:, 0] if X.shape[1] == 1 else X
-
-    predict = decision_function
 
 
 def _fingerprints(data: Data) -> np.ndarray:
@@ -95,12 +81,16 @@ def fit(
 
 
 def _sigmoids(scores: np.ndarray, codes: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    from sklearn.calibration import CalibratedClassifierCV
+    # CalibratedClassifierCV resets the warning filters as it runs, which is not safe on threads.
+    from sklearn.calibration import _sigmoid_calibration
 
-    everything = np.arange(len(codes))
-    calibrated = CalibratedClassifierCV(_GivenScores(), cv=[(everything, everything)])
-    (fitted,) = calibrated.fit(scores, codes, sample_weight=counts).calibrated_classifiers_
-    sigmoids = np.array([(each.a_, each.b_) for each in fitted.calibrators])
+    classes = [1] if scores.shape[1] == 1 else range(scores.shape[1])
+    sigmoids = np.array(
+        [
+            _sigmoid_calibration(column, (codes == code).astype(int), counts)
+            for code, column in zip(classes, scores.T, strict=True)
+        ]
+    )
     # Decisions that did worse than chance say nothing; they must not be read backwards.
     priors = (np.bincount(codes, counts) / counts.sum())[-len(sigmoids) :]
     flat = np.column_stack([np.zeros(len(priors)), -logit(priors)])

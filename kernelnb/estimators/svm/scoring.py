@@ -1,0 +1,69 @@
+"""The scorers of a search, and which metadata each of them is given."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+import sklearn
+from sklearn.metrics import check_scoring, get_scorer, get_scorer_names
+
+from kernelnb.caller import warn
+
+
+def is_routing() -> bool:
+    return sklearn.get_config()["enable_metadata_routing"]
+
+
+def _by_name(scoring: Any) -> dict[str, Any] | None:
+    """Several scorers as a table; None for a single one."""
+    if isinstance(scoring, list | tuple | set):
+        return {name: name for name in scoring}
+    return dict(scoring) if isinstance(scoring, Mapping) else None
+
+
+def needs_probabilities(scoring: Any) -> bool:
+    """Whether some scorer can work from nothing else."""
+    if (several := _by_name(scoring)) is not None:
+        return any(map(needs_probabilities, several.values()))
+    if isinstance(scoring, str) and scoring in get_scorer_names():
+        scoring = get_scorer(scoring)
+    methods = getattr(scoring, "_response_method", "predict")
+    return all("proba" in name for name in ([methods] if isinstance(methods, str) else methods))
+
+
+def _takes_weights(scoring: Any) -> bool:
+    """A scorer from `make_scorer` accepts weights whether or not its metric does."""
+    if scoring is None:
+        return True
+    scorer = get_scorer(scoring)
+    if "sample_weight" in inspect.signature(getattr(scorer, "_score_func", scorer)).parameters:
+        return True
+    warn(f"The scorer {scorer} does not support sample_weight, so its scores are not weighted.")
+    return False
+
+
+class Scorers:
+    """Without routing, weights go to the scorers that take them, as in `GridSearchCV`."""
+
+    def __init__(self, model: Any, scoring: Any, metadata: Mapping[str, Any]) -> None:
+        self._calls = [(check_scoring(model, scoring), True)]
+        if is_routing() or not metadata:
+            return
+        several = _by_name(scoring)
+        if several is None:
+            self._calls = [(self._calls[0][0], _takes_weights(scoring))]
+            return
+        # Scorers that are called together share their predictions.
+        groups: dict[bool, dict[str, Any]] = {}
+        for name, each in several.items():
+            groups.setdefault(_takes_weights(each), {})[name] = each
+        self._calls = [(check_scoring(model, group), takes) for takes, group in groups.items()]
+
+    def __call__(self, model: Any, X: Any, y: Any, metadata: Mapping[str, Any]) -> dict[str, float]:
+        scores = {}
+        for scorer, takes_metadata in self._calls:
+            result = scorer(model, X, y, **(metadata if takes_metadata else {}))
+            scores |= result if isinstance(result, dict) else {"score": result}
+        return scores
