@@ -14,7 +14,8 @@ from kernelnb.state import names
 from kernelnb.state.fields import Field
 
 FORMAT_VERSION = 2
-# Carries a pickle's version from `restore` to `__setstate__`. The first release wrote none.
+# Carries the version to `__setstate__`: from `restore`, since a subclass may write a state of its
+# own, and in the state, since skops calls no `restore`. The first release wrote none.
 _VERSION = "_format_version"
 _PICKLE_HOOKS = ("__getstate__", "__setstate__", "__reduce__", "__reduce_ex__")
 
@@ -93,12 +94,16 @@ class Stateful:
     def __getstate__(self) -> Any:
         keys = {attribute: key for key, attribute in self._attribute_by_key.items()}
         state = {keys.get(name, name): item for name, item in self._without_caches().items()}
+        state[_VERSION] = FORMAT_VERSION
         usual = object.__getstate__(self)
         return (state, usual[1]) if isinstance(usual, tuple) else state  # the pair has slots
 
     def __setstate__(self, state: Any) -> None:
         state, slots = state if isinstance(state, tuple) else (state, {})
-        self._adopt_state(self._migrate(dict(state or {}), vars(self).pop(_VERSION, 1)))
+        state = dict(state or {})
+        version = state.pop(_VERSION, vars(self).pop(_VERSION, 1))
+        require_readable(version, "This object")
+        self._adopt_state(self._migrate(state, version))
         for name, item in slots.items():
             setattr(self, name, item)
 
