@@ -135,6 +135,9 @@ def open_source(X: Any, reads: Reads, by_blocks: bool = False, on_dask: bool = F
 def _variance(data: Data, weights: np.ndarray | None) -> float:
     size, width = data.shape
     shares = (np.full(size, 1 / size) if weights is None else weights / weights.sum()) / width
+    if sparse.issparse(data) and size * width <= max(2**20, 4 * data.nnz):
+        # The same sums give the same gamma to the last bit, and so the same path to the optimum.
+        data = data.toarray()
     if sparse.issparse(data):
         counts, values = np.diff(data.indptr), data.data.astype(np.float64)
         of_entries = np.repeat(shares, counts)

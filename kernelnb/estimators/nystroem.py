@@ -187,6 +187,16 @@ class Nystroem(FeatureTransformer):
         self.trace_error_ = self._trace_error(source, features) if error is None else error
         return features
 
+    def _kernel_arguments(self) -> dict[str, Any]:
+        arguments = super()._kernel_arguments()
+        is_unnamed = callable(self.kernel) or self.kernel == "precomputed"
+        if is_unnamed and any(arguments[name] is not None for name in ("gamma", "coef0", "degree")):
+            raise ValueError(
+                "Don't pass gamma, coef0 or degree to Nystroem beside a callable or a precomputed "
+                "kernel, on which they have no effect. A callable gets kernel_params."
+            )
+        return arguments
+
     def _fit_map(self, X: Any) -> tuple[RowSource, np.ndarray | None, float | None]:
         """Returns the rows and, if they came as by-products, their features and the trace error."""
         parameters = self._checked()

@@ -41,12 +41,14 @@ def read_weights(sample_weight: Any, size: int) -> np.ndarray | None:
     weights = check_array(sample_weight, ensure_2d=False, dtype="f8", input_name="sample_weight")
     if weights.ndim != 1:
         raise ValueError(f"sample_weight must be 1D; got shape {weights.shape}.")
-    if _check_length("sample_weight", weights, size).min() < 0:
-        raise ValueError(
-            f"Negative values in sample_weight, first at row {(weights < 0).argmax()}."
-        )
-    if not weights.any():
-        raise ValueError("Sample weights must contain at least one non-zero number.")
+    # Programs match on these phrases of scikit-learn's.
+    is_empty = _check_length("sample_weight", weights, size).max() <= 0
+    empty = " Invalid input - all samples have zero or negative weights." if is_empty else ""
+    if weights.min() < 0:
+        row = (weights < 0).argmax()
+        raise ValueError(f"Negative values in sample_weight, first at row {row}.{empty}")
+    if is_empty:
+        raise ValueError(f"Sample weights must contain at least one non-zero number.{empty}")
     return weights
 
 
@@ -91,6 +93,10 @@ def read_labels(
             "If it is a continuous target, use a regressor."
         )
     if len(classes) < fewest_classes:
-        among = "" if weights is None else " among the rows of positive weight"
-        raise ValueError(f"The number of classes has to be greater than one; got 1 class{among}.")
+        message = "The number of classes has to be greater than one; got 1 class."
+        if len(rows) < size:
+            message += (
+                " Invalid input - all samples with positive weights belong to the same class."
+            )
+        raise ValueError(message)
     return classes, codes

@@ -131,10 +131,15 @@ class SupportVectorMachine(KernelEstimator):
                 f"{self._large_column(data, weights)} Replace any codes "
                 f"for missing values and scale {scale}"
             )
-        remedy = (
-            ". Raise max_iter" if status == Status.OUT_OF_STEPS else ", for rounding. Raise tol"
-        )
-        warn(f"{stop}{remedy}, scale {scale}", ConvergenceWarning)
+        message = f"{stop}, for rounding. Raise tol, scale {scale}"
+        if status == Status.OUT_OF_STEPS:
+            # It opens as scikit-learn's does, since a warning filter matches from the start.
+            message = (
+                f"Solver terminated early (max_iter={self.max_iter}).  Consider pre-processing "
+                f"your data with StandardScaler or MinMaxScaler. {stop}. Raise max_iter, or lower "
+                "C, gamma or the degree."
+            )
+        warn(message, ConvergenceWarning)
 
     def _large_column(self, data: Data, weights: np.ndarray | None) -> str:
         names = vars(self).get("feature_names_in_")
@@ -200,13 +205,22 @@ class SupportVectorMachine(KernelEstimator):
 
     @property
     def coef_(self) -> Any:
-        """The weight of each feature, for the linear kernel."""
+        """The weight of each feature, for the linear kernel. It is read-only."""
         check_is_fitted(self, "support_")
         if not isinstance(self.kernel_, Linear):
             raise AttributeError("coef_ is only available when using a linear kernel")
         if self._primal is not None:
-            return self._like_input(self._primal.weights.T.copy())
-        return self._like_input((self._anchors.points.T @ self._columns()).T)
+            weights = self._like_input(self._primal.weights.T.copy())
+        else:
+            weights = self._like_input((self._anchors.points.T @ self._columns()).T)
+        # Writing to this copy would not change the model.
+        (weights.data if sparse.issparse(weights) else weights).flags.writeable = False
+        return weights
+
+    @property
+    def _gamma(self) -> float:
+        """Private in scikit-learn, but programs read it to learn what "scale" came to."""
+        return self.kernel_.get_params().get("gamma", 0.0)
 
     @property
     def functions_(self) -> list[RKHSFunction]:

@@ -276,7 +276,9 @@ class PairwiseClassifier(ClassifierMixin, SupportVectorMachine):
             return self._decide(X, couple)
         scores = self._scores(X, per_class=True)
         if self._calibration is None:
-            raise NotFittedError("predict_proba needs a model fitted with probability=True.")
+            raise NotFittedError(
+                "predict_proba is not available when fitted with probability=False. Fit again."
+            )
         return calibration.probabilities(self._calibration, scores)
 
     @available_if(_has_probability)
