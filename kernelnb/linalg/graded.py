@@ -20,9 +20,8 @@ def _workspace(columns: int) -> int:
 class GradedQR:
     """matrix = Q [R; 0], where Q is square. The columns `pivots` of R are the upper `triangle`."""
 
-    def __init__(self, matrix: np.ndarray, stable: bool = True) -> None:
-        """Unless `stable`, rows of equal size may be taken in any order, for a quicker sort."""
-        self.order = np.argsort(-np.abs(matrix).max(axis=1), kind="stable" if stable else None)
+    def __init__(self, matrix: np.ndarray) -> None:
+        self.order = np.argsort(-np.abs(matrix).max(axis=1), kind="stable")
         qr = functools.partial(lapack.dgeqp3, lwork=_workspace(matrix.shape[1]), overwrite_a=True)
         packed, pivots, self.tau, _, _ = dense.factorise(qr, matrix[self.order])
         self.pivots, self.reflectors = pivots - 1, packed[:, : len(self.tau)]

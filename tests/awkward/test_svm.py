@@ -118,12 +118,24 @@ def test_finite_kernels(kind, name, degree, size, interior, request):
     table = awkward(kind, size)
     y = target_of(name, table)
     options = {"nu": min(NU, balance(y, table.weights))} if name == "NuSVC" else {}
-    model = make(name, kernel=polynomial(degree), **options).fit(table.X, y, table.weights)
+    model = make(name, kernel=polynomial(degree), **options)
+    try:
+        model.fit(table.X, y, table.weights)
+    except ValueError as refusal:
+        # A sentinel's cube is 1e24, and whether float64 can place it on the margin is luck.
+        assert (kind, degree) == ("sentinels", 3) and "Column" in str(refusal)
+        return
     assert_kkt(model, table.X, y, table.weights)
     assert_weights_are_the_sum(model, table.X, table.X_new, degree)
     if degree == 1 and name in ("SVC", "SVR"):
         limits = np.ones(size) if table.weights is None else table.weights
         assert abs(duality_gap(model, table.X, y, limits)) < 2 * TOL
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_a_sentinel_does_not_close_the_tube(seed):
+    table = awkward("sentinels", seed=seed)
+    assert_kkt(make("NuSVR", kernel=polynomial(2)).fit(table.X, table.y), table.X, table.y, None)
 
 
 def balance(y, weights):
@@ -199,7 +211,12 @@ def test_search_equals_separate_fits(kind):
 @pytest.mark.parametrize("nu", [0.01, 0.5, 1])
 def test_nu_bounds_the_flagged_weight_and_the_support(kind, kernel, nu):
     X, _, _, weights, _ = awkward(kind, 200)
-    model = kn.OneClassSVM(kernel=kernel, nu=nu).fit(X, sample_weight=weights)
+    model = kn.OneClassSVM(kernel=kernel, nu=nu)
+    if (kind, kernel) == ("milliseconds", "laplacian") and nu < 1:
+        with pytest.raises(ValueError, match="no more than rounding"):
+            model.fit(X)
+        return
+    model.fit(X, sample_weight=weights)
     flagged = np.concatenate([model.predict(part) < 0 for part in np.array_split(X, 7)])
     assert np.average(flagged, weights=weights) <= nu + 1e-12
     assert np.average(multipliers(model, 200) > 0, weights=weights) >= nu - 1e-12

@@ -116,7 +116,7 @@ def _direction(
     root, size = resistance**-0.5, len(rows)
     ridge = penalty + damping * point.mass / point.level
     # The normal equations would square the range of the rows' sizes.
-    factors = GradedQR(np.vstack([rows * root[:, None], np.diag(np.sqrt(ridge))]), stable=False)
+    factors = GradedQR(np.vstack([rows * root[:, None], np.diag(np.sqrt(ridge))]))
     excess = point.alpha @ rows - totals - penalty * point.z
     imbalance = factors.solve_transposed(excess)
 

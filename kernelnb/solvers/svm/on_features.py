@@ -23,6 +23,7 @@ _BACKWARD_ERROR = 256 * _EPSILON
 _ON_MARGIN, _NOISES = 1e-7, 16
 # A C of this many times 1/K, for the smallest feature, gives the hard margin if there is one.
 _HARD_CAP = 1e16
+_BISECTIONS = 40
 
 
 def solve(problem: Problem, features: np.ndarray, tol: float) -> Solution | None:
@@ -33,8 +34,35 @@ def solve(problem: Problem, features: np.ndarray, tol: float) -> Solution | None
         return _solve(_with_a_tube(problem, tol), features, tol)
     solution = _solve(problem, features, tol)
     if solution and np.abs(solution.beta).sum() < (1 - 1e-6) * np.abs(problem.beta).sum():
-        return _solve(_with_a_tube(problem, tol), features, tol)  # ν leaves the tube no width
+        return _by_tube_width(problem, features, tol)
     return solution
+
+
+def _by_tube_width(problem: Problem, features: np.ndarray, tol: float) -> Solution | None:
+    """ν-regression as the ε-regression of least ε whose multipliers total no more than ν allows.
+
+    Some row's two multipliers cancelled: the tube has no width, or that row's noise spans it.
+    """
+    allowed = np.abs(problem.beta).sum()
+    narrow, wide = 0.0, 4 * np.abs(problem.target).max()
+    over = _solve(_with_a_tube(problem, tol), features, tol)
+    if not over or np.abs(over.beta).sum() <= allowed * (1 + 1e-10):
+        return over
+    under = None
+    for _ in range(_BISECTIONS):
+        width = (narrow + wide) / 2
+        if not (found := _solve(_with_a_tube(problem, tol, width), features, tol)):
+            return None
+        if np.abs(found.beta).sum() > allowed:
+            over, narrow = found, width
+        else:
+            under, wide = found, width
+    if not under:
+        return None
+    # The two are now one function, but multipliers on the margin need not be unique.
+    least, most = np.abs(under.beta).sum(), np.abs(over.beta).sum()
+    fraction = (allowed - least) / (most - least)
+    return under._replace(beta=under.beta + fraction * (over.beta - under.beta))
 
 
 def _on_margin(tol: float, level: float) -> float:
@@ -42,10 +70,10 @@ def _on_margin(tol: float, level: float) -> float:
     return min(tol / 10 * min(level, 1.0), _ON_MARGIN * level)
 
 
-def _with_a_tube(problem: Problem, tol: float) -> Problem:
+def _with_a_tube(problem: Problem, tol: float, width: float = 0.0) -> Problem:
     """An ε-regression whose tube has some width. Without, each row's two multipliers cancel."""
     above, below = np.split(problem.target, 2)
-    least = 2 * _on_margin(tol, np.abs(problem.target).max())
+    least = max(width, 2 * _on_margin(tol, np.abs(problem.target).max()))
     more = np.maximum(least - (below - above) / 2, 0)
     target, zeros = np.append(above - more, below + more), np.zeros(len(problem))
     return dataclasses.replace(
@@ -59,7 +87,7 @@ def _solve(problem: Problem, features: np.ndarray, tol: float) -> Solution | Non
         origin = np.median(features, axis=0)
         total = problem.beta.sum() if (problem.upper > 0).all() else 0.0
         spanning = np.vstack([features - origin, total * origin])
-        basis = GradedQR(spanning.T, stable=False) if len(spanning) < len(origin) else None
+        basis = GradedQR(spanning.T) if len(spanning) < len(origin) else None
         spanning = spanning if basis is None else basis.factor.T
         found = _with_any_bounds(problem, spanning[:-1], spanning[-1], tol)
         if found is None:
