@@ -62,7 +62,7 @@ class Scorers:
         self._calls = [(check_scoring(model, group), takes) for takes, group in groups.items()]
 
     def __call__(self, model: Any, X: Any, y: Any, metadata: Mapping[str, Any]) -> dict[str, float]:
-        scores = {}
+        scores: dict[str, float] = {}
         for scorer, takes_metadata in self._calls:
             result = scorer(model, X, y, **(metadata if takes_metadata else {}))
             scores |= result if isinstance(result, dict) else {"score": result}
