@@ -25,7 +25,9 @@ array([[0.5, 0.2]])
 
 from __future__ import annotations
 
-from typing import TypeVar
+import inspect
+from types import CellType
+from typing import Any, TypeVar
 
 from kernelnb import checks
 from kernelnb.engine.extrema import Max, Min
@@ -78,7 +80,8 @@ def register(kind: KernelClass, name: str | None = None) -> KernelClass:
     """Let `save` and `load` handle a kernel class of your own, and models that use it.
 
     A file holds the name and the constructor's arguments, and no code. So the program that loads
-    it must register the class too. Subclasses are not registered with it.
+    it must register the class too. Subclasses are not registered with it. A class that is
+    defined again takes over its name; if it has changed, the earlier one can no longer be saved.
 
     Parameters
     ----------
@@ -116,5 +119,21 @@ def register(kind: KernelClass, name: str | None = None) -> KernelClass:
         raise checks.refuse("register's argument", kind, "a kernel class of your own")
     if name is not None and not (isinstance(name, str) and name):
         raise checks.refuse("name", name, "a non-empty string")
-    names.add(name or kind.__name__, kind)
+    names.add(name or kind.__name__, kind, lambda a, b: _definition(a) == _definition(b))
     return kind
+
+
+def _definition(part: Any) -> Any:
+    """What a class computes, wherever its source stands: its code, constants and closures."""
+    if isinstance(part, type) and issubclass(part, Kernel):
+        bases = part.__mro__[: part.__mro__.index(Kernel)]
+        members = {name: each for base in bases[::-1] for name, each in vars(base).items()}
+        return {n: _definition(m) for n, m in members.items() if n[0] != "_" and n != "checks"}
+    part = getattr(part, "__func__", part)
+    if inspect.isfunction(part):
+        # A cell is empty if it is for the very class that is being decorated.
+        held = [cell.cell_contents for cell in part.__closure__ or () if cell != CellType()]
+        return _definition(part.__code__), repr(held), repr(part.__defaults__)
+    if inspect.iscode(part):
+        return part.co_code, part.co_names, list(map(_definition, part.co_consts))
+    return repr(part)

@@ -136,3 +136,10 @@ def test_matplotlib_is_needed_only_to_draw():
     )
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "the extra 'plot'" in run.stderr.splitlines()[-1]
+
+
+def test_the_legend_leaves_room_for_a_title():
+    ax = plot.MarginDisplay.from_estimator(kn.SVC().fit(X, y), X, y, grid_resolution=10).ax_
+    title = ax.set_title("A title")
+    ax.figure.canvas.draw()
+    assert not ax.get_legend().get_window_extent().overlaps(title.get_window_extent())

@@ -54,7 +54,7 @@ class FeatureKernel(Kernel):
         pass
 
     def _encoding(self) -> _ByFeatures:
-        return _ByFeatures(functools.partial(self.features, **self.checked()))
+        return _ByFeatures(functools.partial(self.features, **self._arguments_of(self.features)))
 
     def _node(self, trace: Trace, view: View) -> Node:
         return Node(Discrete, (trace.view((*view, self._encoding())),))

@@ -22,6 +22,11 @@ def defaults(constructor: Any) -> dict[str, Any]:
     return {each.name: each.default for each in found if each.kind is not each.VAR_KEYWORD}
 
 
+@functools.cache
+def _takes_keywords(constructor: Any) -> bool:
+    return inspect.getfullargspec(constructor).varkw is not None
+
+
 def _same(a: Any, b: Any) -> bool:
     if callable(a) or callable(b) or isinstance(a, slice | dict):
         return type(a) is type(b) and bool(a == b)
@@ -67,8 +72,17 @@ class Parameterised(Stateful):
             for name, check in self.checks.items()
         }
 
+    def _arguments_of(self, function: Any) -> dict[str, Any]:
+        """`checked`, for a function that would otherwise use its own default for a parameter."""
+        for name in defaults(type(self).__init__).keys() - self.checks.keys():
+            if name in inspect.signature(function).parameters:
+                raise TypeError(f"{type(self).__name__}.checks needs an entry for {name!r}.")
+        return self.checked()
+
     def _own(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in defaults(type(self).__init__)}
+        constructor = type(self).__init__
+        passed_on = self.checks if _takes_keywords(constructor) else ()
+        return {name: getattr(self, name) for name in (*defaults(constructor), *passed_on)}
 
     def parts(self) -> Iterator[tuple[Parameterised, int]]:
         """This object and all that it is built from, each with its depth.

@@ -27,8 +27,8 @@ class Node(NamedTuple):
     arguments: tuple[Any, ...]
 
 
-def _express(node: Any) -> Any:
-    return node.formula(*map(_express, node.arguments)) if isinstance(node, Node) else node
+def express(node: Any) -> Any:
+    return node.formula(*map(express, node.arguments)) if isinstance(node, Node) else node
 
 
 @contextlib.contextmanager
@@ -43,7 +43,7 @@ def refusing_deep_nesting() -> Iterator[None]:
 @functools.lru_cache(maxsize=512)
 def _lower(root: Node) -> tuple[sympy.Expr, list[Any], Program]:
     with refusing_deep_nesting():
-        expression = _express(root)
+        expression = express(root)
         stated, rewritten = Program(expression), without_cancellation(expression)
         return expression, stated.leaves, stated if rewritten == expression else Program(rewritten)
 
@@ -55,7 +55,7 @@ class Trace:
     """A kernel's `expression`, the `values` of its parameter symbols, and the `views` it reads.
 
     `leaves` are the expression's; the `program` may reach the same values through others.
-    If `symmetric` is false, some typed text in the kernel is not symmetric on its face.
+    If `symmetric` is false, some user's formula in the kernel is not symmetric on its face.
     `needs_float64` is set by a distance in feature space, whose rows float32 would round together.
     """
 
@@ -66,6 +66,8 @@ class Trace:
         self._view_numbers: dict[Hashable, int] = {}
         self.symmetric, self.needs_float64 = True, False
         self.expression, self.leaves, self.program = _lower(kernel._node(self, ()))
+        for leaf in self.leaves:
+            _check_weights(leaf, self.view_of(int(leaf.args[0])))
         self._reads_matrices = kernel.reads is Reads.VECTORS
 
     def parameter(self, name: str, value: float) -> Node:
@@ -117,9 +119,21 @@ class Trace:
         return Bound(self.program, self.values, bound, data.shape[0], dtype)
 
 
+def _is_weighted(view: views.View) -> bool:
+    return bool(view) and isinstance(view[-1], views.ColumnWeights)
+
+
+def _check_weights(leaf: Any, view: views.View) -> None:
+    is_distance = isinstance(leaf, symbols.PairStatistic) and leaf.statistic.is_distance
+    if _is_weighted(view) and not is_distance:
+        raise ValueError(
+            f"per_column weights the terms of distances, but the formula uses "
+            f"{type(leaf).__name__}. Give one value for all columns, and scale them beforehand."
+        )
+
+
 def _vectors(view: views.View, data: Data) -> Vectors:
-    weighted = view and isinstance(view[-1], views.ColumnWeights)
-    return Vectors(as_matrix(data), view[-1].value if weighted else None)
+    return Vectors(as_matrix(data), view[-1].value if _is_weighted(view) else None)
 
 
 def needs_nonnegative(leaf: sympy.Expr) -> bool:

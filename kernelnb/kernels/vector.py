@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, Literal
@@ -30,17 +32,33 @@ from kernelnb.engine.symbols import (
 from kernelnb.kernels.algebra import MAX_DEGREE, keeps_validity
 from kernelnb.kernels.base import Kernel, is_symmetric
 from kernelnb.kernels.distances import cosine
+from kernelnb.kernels.feature_maps.forms import form
 from kernelnb.kernels.matrices import at_unit_diagonal, least_eigenvalue, real_array
-from kernelnb.kernels.trace import Node, Trace
+from kernelnb.kernels.trace import Node, Trace, express
 from kernelnb.kernels.views import Circle, ColumnWeights, MatrixRoot, View
 
 _scale = checks.one_or_each(checks.positive)
 
 
 def _call_by_name(
-    formula: Callable[..., sympy.Expr], view: int, names: tuple[str, ...], *values: Any
+    formula: Callable[..., sympy.Expr] | VectorKernel,
+    view: int,
+    names: tuple[str, ...],
+    *values: Any,
 ) -> sympy.Expr:
+    formula = formula.formula if isinstance(formula, VectorKernel) else formula
     return formula(view, **dict(zip(names, values, strict=True)))
+
+
+def _hashable(value: Any) -> Any:
+    value = value.tolist() if isinstance(value, np.ndarray) else value
+    return tuple(map(_hashable, value)) if isinstance(value, list) else value
+
+
+@functools.lru_cache(maxsize=512)
+def _plainly_symmetric(node: Node) -> bool:
+    expression = express(node)
+    return form(expression) == form(expression, swapped=True)
 
 
 class VectorKernel(Kernel):
@@ -56,10 +74,12 @@ class VectorKernel(Kernel):
     formula : static method
         `formula(view, **parameters)` gives a SymPy expression in statistics such as `Dot(view)`.
         Parameters that check to floats arrive as symbols, so changing them compiles nothing.
-        Others, such as a degree, arrive as they are.
+        Others, such as a degree, arrive as they are, and arrays as tuples. The result is
+        cached, so it must depend on nothing else.
     per_column : tuple of (str, int), optional
         A parameter that may have one entry per column, and the power of it that weights a
-        distance's terms. Given such entries, the formula gets 1 in its place.
+        distance's terms. Given such entries, the formula gets 1 in its place, and may use
+        only `SquaredDistance`, `L1Distance` and `ChiSquared`.
 
     Examples
     --------
@@ -82,6 +102,12 @@ class VectorKernel(Kernel):
     formula: Callable[..., sympy.Expr]
     per_column: tuple[str, int] | None = None
 
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        author = next((base for base in cls.__mro__ if "formula" in vars(base)), VectorKernel)
+        if not author.__module__.startswith("kernelnb."):
+            cls._is_unproven = True
+
     def __init__(self) -> None:
         pass
 
@@ -97,13 +123,19 @@ class VectorKernel(Kernel):
         return (*view, ColumnWeights(scales, exponent))
 
     def _node(self, trace: Trace, view: View) -> Node:
-        parameters = self.checked()
+        parameters = self._arguments_of(self.formula)
         number = trace.view(self._view(view, parameters))
         arguments = (
-            trace.parameter(name, value) if isinstance(value, float) else value
+            trace.parameter(name, value) if isinstance(value, float) else _hashable(value)
             for name, value in parameters.items()
         )
-        return Node(_call_by_name, (self.formula, number, tuple(parameters), *arguments))
+        # A method can read its object, which can change. So the cache's key is a copy of that.
+        is_method = getattr(self.formula, "__self__", None) is self
+        formula = copy.deepcopy(self) if is_method else self.formula
+        node = Node(_call_by_name, (formula, number, tuple(parameters), *arguments))
+        if self._is_unproven:
+            trace.symmetric &= _plainly_symmetric(node)
+        return node
 
 
 class Linear(VectorKernel):

@@ -151,9 +151,7 @@ class MarginDisplay(Display):
                     ax.contour(*grid, self.decisions, levels, colors="black", linestyles=style)
                     ax.plot([], [], style, color="black", label=name)
         ax.set(xlabel=self.axis_labels[0], ylabel=self.axis_labels[1])
-        ax.legend(
-            fontsize="small", loc="lower center", bbox_to_anchor=(0.5, 1), ncols=5, frameon=False
-        )
+        ax.legend(fontsize="small", loc="best", ncols=1 + count // 6)
 
 
 def _last_step(estimator: Any) -> Any:

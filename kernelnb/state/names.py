@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+from collections.abc import Callable
 
 import kernelnb
 
@@ -52,10 +53,16 @@ def name_in_files(kind: type) -> str | None:
     return None if name in _ONLY_IN_PICKLES else name
 
 
-def add(name: str, kind: type) -> None:
-    """A class that is defined again, as in a notebook, takes over its name."""
+def add(name: str, kind: type, is_alike: Callable[[type, type], bool]) -> None:
+    """A class that is defined again, as in a notebook, takes over its name.
+
+    Its forerunners can still be saved if they are alike, since it is what their files will load as.
+    """
     holder = _users_classes.get(name, kind)
     is_same = (holder.__module__, holder.__qualname__) == (kind.__module__, kind.__qualname__)
     if name in _HOMES or not is_same:
         raise ValueError(f"The name {name!r} is taken. Choose another: register(kind, name=...).")
+    for earlier, taken in list(_users_names.items()):
+        if taken == name and not is_alike(earlier, kind):
+            del _users_names[earlier]
     _users_classes[name], _users_names[kind] = kind, name

@@ -38,6 +38,8 @@ class Encoder:
         match value:
             case np.generic() if value.dtype.kind in "Mm":
                 return {"scalar": self.encode(np.array(value), place)}
+            case np.floating():  # the item of a longdouble is a longdouble
+                return self.encode(float(value), place)
             case np.generic():
                 return self.encode(value.item(), place)
             case float() if not math.isfinite(value):
@@ -93,8 +95,9 @@ class Encoder:
         name = type(value).__name__
         if isinstance(value, Kernel):
             raise ValueError(
-                f"Cannot save {place}: its class {name} is not registered. Pass the class to "
-                "kernelnb.extend.register, or use pickle or joblib."
+                f"Cannot save {place}: its class {name} is not registered, or a changed class has "
+                "taken its name. Pass the class to kernelnb.extend.register, or use pickle or "
+                "joblib."
             )
         is_function = callable(value) and not isinstance(value, SAVEABLE)
         what = f"the Python function {show(value)}" if is_function else f"an object of type {name}"

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import kernelnb as kn
 from kernelnb import checks, extend, testing
 from kernelnb.engine import extrema, symbols
-from kernelnb.exceptions import ModelFileError
+from kernelnb.exceptions import InvalidKernelWarning, ModelFileError
 from kernelnb.kernels import explicit, vector
 from kernelnb.state import names
 from kernelnb.testing import check_kernel
@@ -159,6 +159,70 @@ def with_unsaved_state():
 
 def with_lopsided_formula():
     return with_formula(lambda view: extend.Dot(view) + extend.AtX(extend.Dot(view)))
+
+
+def test_a_users_formula_is_not_taken_for_valid():
+    lopsided = with_lopsided_formula()
+    assert_allclose(lopsided(X), X @ X.T + (X**2).sum(axis=1)[:, None])
+    with pytest.raises(ValueError, match="not symmetric"):
+        kn.KernelRidge(kernel=2 * lopsided).fit(X, Y)
+    with pytest.warns(InvalidKernelWarning):
+        kn.SVC(kernel=with_formula(lambda view: 1 + extend.L1Distance(view))).fit(X, Y)
+
+
+def test_a_formula_that_reads_self_follows_its_changes():
+    kernel = altered(formula=lambda k, view, scale: k.scale * extend.Dot(view))
+    for scale in 1, 3, 1:
+        assert_allclose(kernel.set_params(scale=scale)(X), scale * X @ X.T)
+
+
+def test_a_parameter_without_a_check_is_not_ignored():
+    formula = staticmethod(lambda view, scale=1: scale * extend.Dot(view))
+    with pytest.raises(TypeError, match="entry for 'scale'"):
+        altered(checks={}, formula=formula)(X)
+    with pytest.raises(TypeError, match="entry for 'weights'"):
+        altered(Pairs, checks={}, features=staticmethod(lambda item, weights=1: item))(TEXTS)
+
+
+def test_keywords_passed_to_a_base_are_parameters():
+    class Mine(kn.RBF):
+        def __init__(self, **keywords):
+            super().__init__(**keywords)
+
+    check_kernel(extend.register(Mine)(gamma=3), reference=lambda x, z: kn.RBF(3)([x], [z]).item())
+
+
+def test_parameters_with_several_entries():
+    class Affine(Cauchy):
+        checks = {"scale": checks.one_or_each(checks.positive)}
+        formula = staticmethod(lambda view, scale: scale[0] + scale[1] * extend.Dot(view))
+
+    assert_allclose(Affine([2, 3])(X), 2 + 3 * X @ X.T)
+    for statistic in extend.Dot, lambda v: extend.AtX(extend.L1Norm(v)):
+        formula = staticmethod(lambda view, scale, statistic=statistic: statistic(view) / scale)
+        kernel = altered(Affine, per_column=("scale", -1), formula=formula)
+        with pytest.raises(ValueError, match="per_column weights the terms of distances"):
+            kernel.set_params(scale=[1, 2, 3, 4])(X)
+
+
+def test_a_kernel_is_never_saved_as_a_changed_class(tmp_path):
+    def define(degree):
+        @extend.register
+        class Monomial(extend.VectorKernel):
+            formula = staticmethod(lambda view: extend.Dot(view) ** degree)
+
+        return Monomial
+
+    square, cube, _ = define(2), define(3), define(3)
+    with pytest.raises(ValueError, match="taken its name"):
+        kn.save(square(), tmp_path / "m")
+    kn.save(cube(), tmp_path / "m")
+    assert_allclose(kn.load(tmp_path / "m")(X), (X @ X.T) ** 3)
+
+
+def test_a_longdouble_parameter_is_saved(tmp_path):
+    kn.save(kn.RBF(np.longdouble(2)), tmp_path / "m")
+    assert kn.load(tmp_path / "m") == kn.RBF(2)
 
 
 BROKEN = {
