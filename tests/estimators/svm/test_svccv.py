@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.datasets import load_wine
-from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import scale
 
 import kernelnb as kn
@@ -45,13 +45,6 @@ def test_same_results_as_grid_search(shared, ours, grid, data, search):
     for key in (key for key in slow.cv_results_ if "test" in key):
         np.testing.assert_allclose(fast.cv_results_[key], slow.cv_results_[key], atol=1e-12)
     assert fast.best_params_ == slow.best_params_ and fast.score(*data) == slow.score(*data)
-
-
-def test_groups_and_weights(rng):
-    options = {"groups": np.arange(len(Y)) % 7, "sample_weight": rng.random(len(Y))}
-    fast = kn.SVCCV(CS, cv=GroupKFold(3), tol=1e-8).fit(X, Y, **options)
-    slow = GridSearchCV(kn.SVC(tol=1e-8), {"C": CS}, cv=GroupKFold(3)).fit(X, Y, **options)
-    np.testing.assert_allclose(*(m.cv_results_["mean_test_score"] for m in (fast, slow)))
 
 
 def test_an_unknown_parameter_is_named():

@@ -83,9 +83,9 @@ def test_each_of_several_scorers_gets_its_own_metadata(routing):
 
 
 def test_metadata_that_nothing_requests_is_refused(routing):
-    for search in searches(True, scoring="accuracy"):
-        with pytest.raises(UnsetMetadataPassedError):
-            search.fit(X, Y, sample_weight=WEIGHTS)
+    for search in searches(True, scoring=make_scorer(profit)):
+        with pytest.raises((UnsetMetadataPassedError, TypeError), match="cost"):  # by version
+            search.fit(X, Y, cost=COSTS)
         with pytest.raises(TypeError, match="groups"):
             search.fit(X, Y, groups=GROUPS)
 
@@ -94,7 +94,8 @@ def test_groups_and_weights_pass_through_a_pipeline_and_an_outer_split(routing):
     def scores(search):
         model = make_pipeline(StandardScaler().set_fit_request(sample_weight=False), search)
         params = {"groups": GROUPS, "sample_weight": WEIGHTS}
-        return cross_validate(model, X, Y, cv=GroupKFold(2), params=params)["test_score"]
+        options = {"cv": GroupKFold(2), "scoring": weighing(True), "params": params}
+        return cross_validate(model, X, Y, **options)["test_score"]
 
     np.testing.assert_allclose(*map(scores, searches(True, True, cv=GroupKFold(3))))
 
@@ -112,6 +113,13 @@ def test_without_routing_weights_go_to_the_scorers_that_take_them(several):
     with sklearn.config_context(enable_metadata_routing=True):
         _, theirs = searches(True, **options(weighing(False), weighing(True)))
         assert_agree(ours, theirs.fit(X, Y, sample_weight=WEIGHTS))
+
+
+def test_without_routing_groups_go_to_the_splitter_and_weights_to_accuracy():
+    ours = searches(cv=GroupKFold(3))[0].fit(X, Y, WEIGHTS, GROUPS)
+    with sklearn.config_context(enable_metadata_routing=True):
+        _, theirs = searches(True, cv=GroupKFold(3), scoring=weighing(True))
+        assert_agree(ours, theirs.fit(X, Y, sample_weight=WEIGHTS, groups=GROUPS))
 
 
 def test_without_routing_other_metadata_is_refused():
