@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from kernelnb.kernels.base import Kernel
     from kernelnb.kernels.basis_functions import GaussianBasis, MonomialBasis, SigmoidBasis
     from kernelnb.kernels.discrete import Spectrum, Subsequence, Subset
+    from kernelnb.kernels.exchange.translate import from_sklearn
     from kernelnb.kernels.formula import Formula
     from kernelnb.kernels.matrices import check_gram, mercer_features
     from kernelnb.kernels.rkhs import RKHSFunction
@@ -95,6 +96,7 @@ __all__ = [
     "Subset",
     "Tanimoto",
     "check_gram",
+    "from_sklearn",
     "load",
     "load_libsvm",
     "mercer_features",

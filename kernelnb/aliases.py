@@ -35,6 +35,8 @@ KernelName: TypeAlias = Literal[
 KernelLike: TypeAlias = (
     KernelName | Callable[[Any, Any], Any] | Callable[Concatenate[Any, Any, ...], Any]
 )
+# A gamma or length scale that a fit takes from the data.
+Rule: TypeAlias = Literal["scale", "median"]
 Gamma: TypeAlias = float | Literal["scale", "auto"] | None
 ClassWeight: TypeAlias = Mapping[Any, float] | Literal["balanced"] | None
 Seed: TypeAlias = int | np.integer[Any] | np.random.RandomState | None

@@ -12,7 +12,7 @@ from types import ModuleType
 
 _NEW_HOMES = {
     "kernelnb.estimators.geometry": "kernelnb.kernels.surrogates",
-    "kernelnb.estimators.spelling": "kernelnb.kernels.resolve",
+    "kernelnb.estimators.spelling": "kernelnb.kernels.named",
     "kernelnb.kernels.bases": "kernelnb.kernels.basis_functions",
     "kernelnb.kernels.data": "kernelnb.data.forms",
     "kernelnb.verify.counterexample": "kernelnb.verify.trusted.counterexample",

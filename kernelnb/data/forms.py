@@ -1,7 +1,8 @@
-"""Turning what users hold into one of four clean forms.
+"""Turning what users hold into one of five clean forms.
 
 The forms are a 2-D float array, a canonical CSR array, a 1-D object array of items (strings, token
-lists or sets), and a `Frame`. All have `shape` and take an index array or a slice for their rows.
+lists or sets), a `Frame`, and for a callable the rows as `Given`. All have `shape` and take an
+index array or a slice for their rows.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from kernelnb.data.given import Given, as_given, from_sequence
 from kernelnb.data.partitioned import is_dask
 from kernelnb.state import Stateful, fields
 
@@ -28,6 +30,8 @@ class Reads(enum.Flag):
     VECTORS = 1
     ITEMS = 2
     MIXED = VECTORS | ITEMS
+    _UNCHANGED = 4
+    GIVEN = MIXED | _UNCHANGED
 
 
 class Frame(Stateful):
@@ -87,10 +91,27 @@ def read(X: Any, reads: Reads, name: str = "X") -> Data:
         )
     if reads is Reads.VECTORS:
         return as_matrix(X, name)
-    data = as_items(X, name) if reads is Reads.ITEMS else _as_table(X, name)
+    if reads is Reads.GIVEN:
+        data: Data = read_given(X, name)
+    else:
+        data = as_items(X, name) if reads is Reads.ITEMS else _as_table(X, name)
     if not all(data.shape):
         raise ValueError(f"{name} is empty: its shape is {data.shape}.")
     return data
+
+
+def read_given(X: Any, name: str, lists_as_table: bool = True) -> Given:
+    """Only lists change: they become arrays, so that their rows can be chosen."""
+    if isinstance(X, Given):
+        return X
+    refuse_masked(X, name)
+    if sparse.issparse(X):
+        return Given(_canonical(X, name))
+    if _is_table(X) or any(hasattr(X, method) for method in ("iloc", "gather", "to_pylist")):
+        return Given(X)  # a frame, or a column of pandas, Polars or Arrow
+    if hasattr(X, "__array__") and np.ndim(X):
+        return Given(np.asarray(X))
+    return Given(from_sequence(as_items(X, name), lists_as_table))
 
 
 def as_matrix(X: Any, name: str = "X", finite: bool = True) -> Data:
@@ -107,6 +128,7 @@ def refuse_masked(values: Any, name: str) -> None:
 
 
 def _converted(X: Any, name: str) -> Data:
+    X = as_given(X)
     refuse_masked(X, name)
     X = np.asarray(X) if isinstance(X, list | tuple) else X
     X = _as_table(X, name) if _is_table(X) and not hasattr(X, "dtypes") else X
@@ -167,6 +189,7 @@ def _canonical(X: Any, name: str) -> Any:
 
 
 def as_items(X: Any, name: str = "X") -> np.ndarray:
+    X = as_given(X)
     if column_names(X) is not None or isinstance(X, Frame):
         frame = _as_table(X, name)
         if frame.shape[1] != 1:
@@ -193,6 +216,7 @@ def _column(series: Any) -> np.ndarray:
 
 
 def _as_table(X: Any, name: str) -> Data:
+    X = as_given(X)
     if isinstance(X, Frame):
         return X
     if (names := column_names(X)) is not None:
@@ -213,6 +237,11 @@ def take(data: Data, rows: np.ndarray) -> Data:
     """Rows that share nothing mutable with the user's data."""
     if isinstance(data, Frame):
         return Frame([take(column, rows) for column in data.columns], data.names)
+    if isinstance(data, Given):
+        kept = data[rows]
+        if isinstance(kept.rows, np.ndarray) and kept.rows.ndim == 1:
+            kept.rows = take(data.rows, rows)
+        return kept
     if data.dtype != object:
         return data[rows]
     return np.fromiter(
@@ -222,11 +251,11 @@ def take(data: Data, rows: np.ndarray) -> Data:
 
 def are_same_rows(a: Data, b: Data) -> bool:
     """Whether two clean forms or data frames are certainly equal."""
-    if type(a) is not type(b) or a.shape != b.shape:
+    if type(a) is not type(b) or getattr(a, "shape", None) != getattr(b, "shape", None):
         return False
     if isinstance(a, Frame):
         return all(map(are_same_rows, a.columns, b.columns))
-    if column_names(a) is not None:
+    if not (isinstance(a, np.ndarray) or sparse.issparse(a)):
         return hasattr(a, "equals") and bool(a.equals(b))
     if sparse.issparse(a):
         return all(

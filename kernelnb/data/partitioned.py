@@ -92,6 +92,21 @@ def lazy_gram(kernel: Any, X: Any, Z: Any) -> Any:
     )
 
 
+def lazy_noise(kernel: Any, X: Any) -> Any:
+    """k(X) - k(X, X), which is diagonal."""
+    import dask.array
+
+    X, kernel = row_partitions(X), copy.deepcopy(kernel)
+    dtype = np.float32 if X.dtype == np.float32 else np.float64
+
+    def of_block(x: Any) -> np.ndarray:
+        return (_gram_block(x, None, kernel, dtype) - _gram_block(x, x, kernel, dtype)).diagonal()
+
+    return dask.array.diag(
+        X.map_blocks(of_block, drop_axis=list(range(1, X.ndim)), meta=np.empty(0, dtype))
+    )
+
+
 def _one_partition(rows: Any) -> Any:
     import dask.array
 
@@ -99,7 +114,7 @@ def _one_partition(rows: Any) -> Any:
 
 
 def _gram_block(x: Any, z: Any, kernel: Any, dtype: Any) -> np.ndarray:
-    shape = x.shape[0], z.shape[0]
+    shape = x.shape[0], (x if z is None else z).shape[0]
     return _task(kernel, x, z).astype(dtype, copy=False) if all(shape) else np.empty(shape, dtype)
 
 

@@ -127,7 +127,7 @@ def open_source(X: Any, reads: Reads, by_blocks: bool = False, on_dask: bool = F
     """The rows of a user's X. Unless they will be read `by_blocks`, `data` is their clean form."""
     if by_blocks and on_dask and partitioned.is_dask(X):
         return DaskSource(X, reads)
-    if by_blocks and needs_converting(X) and reads is not Reads.ITEMS:
+    if by_blocks and needs_converting(X) and reads not in (Reads.ITEMS, Reads.GIVEN):
         return RowSource(np.asarray(X))
     return RowSource(read(X, reads))
 

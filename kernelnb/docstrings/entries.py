@@ -17,7 +17,8 @@ COMMON: Entries = {
         "Kernel, str or callable",
         'A kernel object, or "linear", "poly", "rbf", "laplacian", "sigmoid", "cosine", "chi2"\n'
         'or "additive_chi2". With "precomputed", X holds kernel values against the training\n'
-        "rows. A callable takes two tables of rows and returns their matrix.",
+        "rows. A callable takes two tables of rows, as given, and returns their matrix. Kernels\n"
+        "of `sklearn.gaussian_process` work too.",
     ),
     "gamma": (
         'float, "scale", "auto" or None',
@@ -101,7 +102,8 @@ PAIR_CALLABLE: Entries = {
         "Kernel, str or callable",
         'A kernel object, or "linear", "poly", "rbf", "laplacian", "sigmoid", "cosine", "chi2"\n'
         'or "additive_chi2". With "precomputed", X holds kernel values against the training\n'
-        "rows. A callable takes two single rows and returns their value.",
+        "rows. A callable takes two single rows, as given, and returns their value. Kernels of\n"
+        "`sklearn.gaussian_process` work too.",
     ),
     "kernel_params": (
         "dict or None",
@@ -222,13 +224,16 @@ KERNEL: Entries = {
         "Whether to divide by √(k(s, s) k(t, t)), so that long strings do not dominate.",
     ),
     "length_scale": (
-        "float or array-like of shape (n_features,)",
+        'float, array-like of shape (n_features,), "scale" or "median"',
         "The distance over which the kernel falls off, above 0: one for all columns, or one for\n"
-        "each.",
+        'each. A fit turns "scale" into √(n_features × the variance of X / 2), and "median" into\n'
+        "the median distance between rows.",
     ),
     "gamma": (
-        "float or array-like of shape (n_features,)",
-        "How fast the kernel falls off, at least 0: one for all columns, or one for each.",
+        'float, array-like of shape (n_features,), "scale" or "median"',
+        "How fast the kernel falls off, at least 0: one for all columns, or one for each. A fit\n"
+        'turns "scale" into 1 / (n_features × the variance of X), and sets "median" by the median\n'
+        "distance between rows.",
     ),
     "centers": (
         "array-like of shape (n_centers, n_features) or (n_centers,)",

@@ -13,6 +13,7 @@ from kernelnb import checks
 from kernelnb.aliases import Gamma, KernelLike, Rows, Seed, Targets
 from kernelnb.caller import warn
 from kernelnb.data.forms import Data
+from kernelnb.data.given import as_given
 from kernelnb.data.partitioned import row_wise
 from kernelnb.data.sources import RowSource
 from kernelnb.docstrings import documented, entries
@@ -227,7 +228,8 @@ class Nystroem(FeatureTransformer):
     def _pivoted(self, training: Training, count: int) -> LandmarkFeatures:
         kernel, random = self.kernel_, random_generator(self.random_state)
         # A precomputed matrix may be slightly asymmetric, and `transform` reads its columns.
-        keeps = not kernel._is_pairwise
+        # Noise is in the training matrix, and not in what `transform` computes.
+        keeps = not (kernel._is_pairwise or kernel.trace().has_noise)
         return LandmarkFeatures(
             kernel, training, count, random, strict=True, keeps_table=keeps, verbose=self.verbose
         )
@@ -326,7 +328,7 @@ class Nystroem(FeatureTransformer):
 
     @property
     def components_(self) -> Data:
-        return self._anchors.points
+        return as_given(self._anchors.points)
 
     @property
     def functions_(self) -> list[RKHSFunction]:

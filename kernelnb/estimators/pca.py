@@ -13,6 +13,7 @@ from kernelnb import checks
 from kernelnb.aliases import Gamma, KernelLike, Rows, Seed, Targets
 from kernelnb.caller import warn
 from kernelnb.data.forms import Data, as_matrix
+from kernelnb.data.given import Given, as_given
 from kernelnb.data.partitioned import row_wise
 from kernelnb.data.sources import RowSource
 from kernelnb.docstrings import documented, entries
@@ -30,6 +31,7 @@ from kernelnb.kernels.base import Kernel
 from kernelnb.kernels.feature_maps.finite import FeatureWeights
 from kernelnb.kernels.rkhs import Anchors, RKHSFunction
 from kernelnb.kernels.validity import report_negative_curvature
+from kernelnb.kernels.views import plain
 from kernelnb.linalg.curvature import CLEAR
 from kernelnb.progress import progress
 from kernelnb.solvers.eigen import full
@@ -188,7 +190,7 @@ class KernelPCA(FeatureTransformer):
         training = self._start_fit(X, by_blocks=bool(parameters["rank"]))
         source, data, kernel = training.source, training.data, self.kernel_
         if parameters["fit_inverse_transform"]:
-            _check_invertible(kernel, data)
+            _check_invertible(kernel, _numbers(data))
         self.gamma_: Any = self.gamma
         if isinstance(self.kernel, str):
             settings = self.gamma, self.kernel_params
@@ -219,7 +221,7 @@ class KernelPCA(FeatureTransformer):
             )
         self._is_single = self._output_type(data) is np.float32
         if parameters["fit_inverse_transform"]:
-            self._fit_inverse(kernel, data, parameters)
+            self._fit_inverse(kernel, _numbers(data), parameters)
         return self
 
     def _on_all_rows(
@@ -383,7 +385,7 @@ class KernelPCA(FeatureTransformer):
     @property
     def X_fit_(self) -> Data:
         """The training rows or, with `rank`, the landmarks."""
-        return self._anchors.points
+        return as_given(self._anchors.points)
 
     @property
     def X_transformed_fit_(self) -> np.ndarray:
@@ -399,6 +401,10 @@ class KernelPCA(FeatureTransformer):
     @property
     def _n_features_out(self) -> int:
         return len(self.eigenvalues_)
+
+
+def _numbers(data: Data) -> Data:
+    return plain(data) if isinstance(data, Given) and len(data.shape) == 2 else data
 
 
 def _check_invertible(kernel: Kernel, data: Data) -> None:

@@ -6,12 +6,12 @@ import copy
 import itertools
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Protocol, Self
+from typing import Any, Protocol, Self, TypeGuard
 
 import numpy as np
 import sklearn
 from scipy.stats import rankdata
-from sklearn.base import ClassifierMixin, clone
+from sklearn.base import ClassifierMixin
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import ParameterGrid, check_cv
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
@@ -19,16 +19,18 @@ from sklearn.utils.validation import _check_method_params, check_is_fitted
 
 from kernelnb import checks
 from kernelnb.aliases import ClassWeight, KernelLike, Rows, Targets, Weights
+from kernelnb.data.given import Given
 from kernelnb.data.partitioned import row_wise
 from kernelnb.docstrings import documented, entries
 from kernelnb.engine import threads
 from kernelnb.estimators.common.base import KernelEstimator, atomic, available_if
 from kernelnb.estimators.common.targets import read_labels
 from kernelnb.estimators.svc import SVC
-from kernelnb.estimators.svm.base import penalty
+from kernelnb.estimators.svm.base import memo_limit, penalty
 from kernelnb.estimators.svm.c_path import FoldSVC, SharedTrainer, scored_rows
 from kernelnb.estimators.svm.scoring import Scorers, is_routing, needs_probabilities
 from kernelnb.kernels.base import Kernel
+from kernelnb.kernels.exchange.translate import is_sklearn_kernel
 from kernelnb.progress import progress
 from kernelnb.state import fields
 
@@ -158,15 +160,18 @@ class SVCCV(ClassifierMixin, KernelEstimator):
         return {"probability": False} | super()._migrate(state, version)
 
     def _template(self) -> SVC:
-        shared = {name: copy.deepcopy(getattr(self, name)) for name in _PASSED_ON}
+        shared = {name: _own_copy(getattr(self, name)) for name in _PASSED_ON}
         return SVC(probability=_is_calibrated(self), **shared)
+
+    def _memo_limit(self) -> float:
+        return memo_limit(checks.positive("cache_size", self.cache_size))
 
     def _kernel_settings(self) -> list[dict[str, Any]]:
         grid = dict(self.kernel_grid or {})
         if self.gammas is not None:
             grid["gamma"] = self.gammas
         allowed = ["gamma", "degree", "coef0"]
-        if isinstance(self.kernel, Kernel):
+        if _has_parameters(self.kernel):
             known = self.kernel.get_params()
             grid = {f"kernel__{n}" if n in known else n: values for n, values in grid.items()}
             allowed = [f"kernel__{name}" for name in known]
@@ -291,7 +296,7 @@ class SVCCV(ClassifierMixin, KernelEstimator):
 
         self.n_splits_ = len(splits)
         self._tabulate([{"C": C, **setting} for C in self.Cs for setting in settings], results)
-        self._choose(X, y, sample_weight)
+        self._choose(data if isinstance(data, Given) else X, y, sample_weight)
         return self
 
     def _tabulate(self, candidates: list[dict[str, Any]], results: list[Any]) -> None:
@@ -325,7 +330,7 @@ class SVCCV(ClassifierMixin, KernelEstimator):
             return
         self.best_params_ = self.cv_results_["params"][self.best_index_]
         if self.refit:
-            best = clone(self._template().set_params(**self.best_params_))
+            best = self._template().set_params(**copy.deepcopy(self.best_params_))
             self.best_estimator_ = best.fit(X, y, sample_weight)
             self.kernel_, self.classes_, self.n_iter_ = best.kernel_, best.classes_, best.n_iter_
 
@@ -426,6 +431,15 @@ class SVCCV(ClassifierMixin, KernelEstimator):
         metadata = self._route("score", sample_weight=sample_weight, **params)["score"]
         scores = Scorers(best, self.scoring, metadata)(best, X, y, metadata)
         return scores["score" if "score" in scores else str(self.refit)]
+
+
+def _has_parameters(kernel: Any) -> TypeGuard[Kernel]:
+    return isinstance(kernel, Kernel) or is_sklearn_kernel(kernel)
+
+
+def _own_copy(value: Any) -> Any:
+    """A plain callable stays itself, so that all fits share the values that it gave."""
+    return value if callable(value) and not _has_parameters(value) else copy.deepcopy(value)
 
 
 def _first_folds_early(count: int, folds: int) -> list[int]:

@@ -9,7 +9,7 @@ from typing import Any
 import sympy
 
 from kernelnb import checks
-from kernelnb.aliases import Numbers
+from kernelnb.aliases import Numbers, Rule
 from kernelnb.data.forms import Reads
 from kernelnb.engine.extrema import Max
 from kernelnb.engine.symbols import (
@@ -22,7 +22,7 @@ from kernelnb.engine.symbols import (
 )
 from kernelnb.kernels.base import Kernel, check_kernel
 from kernelnb.kernels.distances import Rules, cosine, squared_distance
-from kernelnb.kernels.parameters import show
+from kernelnb.kernels.parameters import or_rule, require_numbers, show
 from kernelnb.kernels.trace import Node, Trace
 from kernelnb.kernels.views import Mapped, Select, View, Weight, check_columns
 
@@ -184,13 +184,14 @@ class Normalized(Unary):
 
 
 class Gaussian(Unary):
-    checks = {**Unary.checks, "gamma": keeps_validity}
+    checks = {**Unary.checks, "gamma": or_rule(keeps_validity)}
     method = "gaussian"
 
-    def __init__(self, kernel: Kernel, gamma: float = 1.0) -> None:
+    def __init__(self, kernel: Kernel, gamma: float | Rule = 1.0) -> None:
         self._store(kernel=kernel, gamma=gamma)
 
     def _arguments(self, trace: Trace, view: View, **parameters: Any) -> Sequence[Any]:
+        require_numbers(self, parameters, view)
         trace.needs_float64 = True
         return super()._arguments(trace, view, **parameters)
 

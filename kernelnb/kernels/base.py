@@ -12,16 +12,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kernelnb import checks
-from kernelnb.aliases import Columns, DomainName, Numbers, Rows
+from kernelnb.aliases import Columns, DomainName, Numbers, Rows, Rule
 from kernelnb.data.forms import Data, Reads, align, column_names, read, take
-from kernelnb.data.partitioned import is_dask, lazy_gram
+from kernelnb.data.partitioned import is_dask, lazy_gram, lazy_noise
 from kernelnb.data.sources import RowSource
 from kernelnb.docstrings import documented, entries
 from kernelnb.engine.compiler.bound import Bound
 from kernelnb.engine.operators.gram import Gram, RoundedGram
 from kernelnb.engine.operators.tiled import gram_of
 from kernelnb.engine.simd.mirror import mirror
-from kernelnb.kernels.parameters import Parameterised
+from kernelnb.kernels.parameters import Parameterised, UnresolvedError
 from kernelnb.kernels.trace import Node, Trace, needs_nonnegative
 from kernelnb.kernels.views import Mapped, Select, View
 
@@ -171,7 +171,7 @@ class Kernel(Parameterised, abc.ABC):
         [[2.0], [6.0]]
         """
         data = read(X, self.reads)
-        if Z is None or Z is X:
+        if Z is None or (Z is X and not self.trace().has_noise):
             return self._gram_of(data)
         bind = self._binder()
         return self._gram(bind(data), bind(self._read_like(Z, column_names(X), "Z")))
@@ -179,7 +179,8 @@ class Kernel(Parameterised, abc.ABC):
     def _operator(self, X: Any, Z: Any, trace: Trace | None = None) -> Gram:
         trace = trace or self.trace()
         x = trace.bind(read(X, self.reads))
-        z = x if Z is None or Z is X else trace.bind(self._read_like(Z, column_names(X), "Z"))
+        is_one_set = Z is None or (Z is X and not trace.has_noise)
+        z = x if is_one_set else trace.bind(self._read_like(Z, column_names(X), "Z"))
         if trace.needs_float64 and x.dtype == z.dtype == np.float32:
             return RoundedGram(gram_of(x.in_float64(), z.in_float64()))
         return gram_of(x, z)
@@ -195,7 +196,7 @@ class Kernel(Parameterised, abc.ABC):
     def _columns_read(self, names: list[Any]) -> list[list[Any]]:
         """The names of the columns that each part reads, from a frame that has these."""
         if self.reads is not Reads.MIXED:
-            return [names] if self.reads is Reads.VECTORS else []
+            return [names] if Reads.VECTORS in self.reads else []
         trace = self.trace()
         views = (trace.views[int(leaf.args[0])] for leaf in trace.leaves)
         return [
@@ -226,10 +227,11 @@ class Kernel(Parameterised, abc.ABC):
                [11.]])
         """
         if is_dask(X) or is_dask(Z):
-            return lazy_gram(self, X, X if Z is None else Z)
+            matrix = lazy_gram(self, X, X if Z is None else Z)
+            return matrix + lazy_noise(self, X) if Z is None and self.trace().has_noise else matrix
         trace = self.trace()
         gram = self._operator(X, Z, trace)
-        if Z is not None and Z is not X:
+        if Z is not None and (Z is not X or trace.has_noise):
             return gram.block()
         if trace.symmetric:
             matrix = gram.square()
@@ -529,13 +531,14 @@ class Kernel(Parameterised, abc.ABC):
 
         return Normalized(self)
 
-    def gaussian(self, gamma: float = 1.0) -> Kernel:
+    def gaussian(self, gamma: float | Rule = 1.0) -> Kernel:
         """exp(-γ (k(x, x) + k(z, z) - 2 k(x, z))): the Gaussian in this kernel's feature space.
 
         Parameters
         ----------
-        gamma : float, default=1.0
-            How fast the result falls with the squared distance in feature space.
+        gamma : float, "scale" or "median", default=1.0
+            How fast the result falls with the squared distance in feature space. A fit turns a
+            word into a number, as for `RBF`, from the distances there.
 
         Returns
         -------
@@ -576,10 +579,33 @@ class Kernel(Parameterised, abc.ABC):
 
         return Named(self, name)
 
+    def to_sklearn(self) -> Any:
+        """A copy of this kernel for scikit-learn's estimators and `pairwise_kernels`.
+
+        Returns
+        -------
+        sklearn.gaussian_process.kernels.Kernel
+            It is called on whole matrices. Its one parameter, `kernel`, is the copy, which a search
+            reaches as in `kernel__kernel__gamma`. A Gaussian process treats it as fixed.
+
+        Examples
+        --------
+        >>> import kernelnb as kn
+        >>> from sklearn.metrics.pairwise import pairwise_kernels
+        >>> pairwise_kernels([[1, 5]], [[3, 2]], kn.HistogramIntersection().to_sklearn())
+        array([[3.]])
+        """
+        from kernelnb.kernels.exchange.adapter import SklearnAdapter
+
+        return SklearnAdapter(self._copy_for_fit())
+
     def _repr_latex_(self) -> str | None:
         from kernelnb.kernels.text.latex import to_latex
 
-        return to_latex(self.trace())
+        try:
+            return to_latex(self.trace())
+        except UnresolvedError:
+            return None
 
 
 def refuse_class(name: str, value: Any) -> None:

@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from kernelnb.data.forms import Data, Reads
+from kernelnb.data.forms import Data, Reads, column_names, read
+from kernelnb.data.given import Given, named_rows
 from kernelnb.data.sources import RowSource
 from kernelnb.engine import threads
 from kernelnb.engine.operators.gram import Gram
 from kernelnb.engine.operators.in_memory import MatrixGram
+from kernelnb.engine.simd.mirror import mirror
 from kernelnb.engine.symbols import Discrete
 from kernelnb.kernels.base import Kernel, is_symmetric
 from kernelnb.kernels.trace import Node, Trace
 from kernelnb.kernels.views import Encoding, View, plain
+
+# A function of two tables gives the diagonal in squares of this side.
+DIAGONAL_STEP = 64
 
 
 def _is_constant(values: np.ndarray) -> bool:
@@ -62,7 +68,7 @@ class Precomputed(_External):
         return Node(Discrete, (trace.view((*view, _NoFormula(None))),))
 
     def _binder(self) -> Callable[[Data], Any]:
-        return _dense
+        return dense
 
     def _keep(self, data: Data, rows: np.ndarray, numbers: np.ndarray) -> Data:
         return np.array(numbers, np.int64)
@@ -97,19 +103,41 @@ class Precomputed(_External):
         return MatrixGram(x, symmetric=True)
 
 
-class CallableKernel(_External):
-    """`function(A, B)` gives a matrix or, if it `takes_rows`, one pair's value."""
+def dense(values: Any) -> Any:
+    return values.toarray() if sparse.issparse(values) else values
 
-    reads = Reads.MIXED
+
+class CallableKernel(_External):
+    """`function(A, B)` gives a matrix or, if it `takes_rows`, one pair's value.
+
+    The first release gave it floats for any numbers, and so the models of that release `convert`.
+    """
+
     function: Callable[..., Any]
+    takes_rows: bool
+    arguments: dict[str, Any] | None
+    convert: bool
 
     def __init__(
         self,
         function: Callable[..., Any],
         takes_rows: bool = False,
         arguments: dict[str, Any] | None = None,
+        convert: bool = False,
     ) -> None:
-        self._store(function=function, takes_rows=takes_rows, arguments=arguments)
+        self._store(function=function, takes_rows=takes_rows, arguments=arguments, convert=convert)
+
+    @classmethod
+    def _migrate(cls, state: dict[str, Any], version: int) -> dict[str, Any]:
+        return {"convert": True} | state
+
+    def _copy_for_fit(self) -> CallableKernel:
+        """The function may keep state, or belong to an estimator, so it is not copied."""
+        return self.__copy__()
+
+    @property
+    def reads(self) -> Reads:
+        return Reads.MIXED if self.convert else Reads.GIVEN
 
     def _node(self, trace: Trace, view: View) -> Node:
         return Node(Discrete, (trace.view((*view, _ForCallable(self))),))
@@ -119,55 +147,102 @@ class CallableKernel(_External):
         is_normalised = training is not None and _are_ones(training)
         return np.where(own == 0, 1.0, own) if is_normalised else own
 
+    def _rows(self, data: Data) -> CallableRows:
+        return CallableRows(self, data if isinstance(data, Given) else Given(plain(data)))
+
+    def _block(self, x: Given, z: Given) -> np.ndarray:
+        """What a function of two tables gives."""
+        return self.function(x.for_blocks(), z.for_blocks(), **(self.arguments or {}))
+
 
 class _ForCallable(Encoding):
     @property
     def key(self) -> Hashable:
         return id(self.value)
 
-    def apply(self, data: Data) -> _CallableRows:
-        return _CallableRows(self.value, plain(data))
+    def apply(self, data: Data) -> CallableRows:
+        return self.value._rows(data)
 
 
-class _CallableRows:
-    def __init__(self, kernel: Any, data: Data) -> None:
-        # Callables written for scikit-learn expect the matrix interface, where * is a product.
-        self.kernel, self.data = kernel, sparse.csr_matrix(data) if sparse.issparse(data) else data
+class CallableRows:
+    def __init__(self, kernel: CallableKernel, data: Given) -> None:
+        self.kernel, self.data = kernel, data
 
-    def gram(self, other: _CallableRows) -> Gram:
-        return _CallableGram(self.kernel, self.data, other.data)
+    @functools.cached_property
+    def each(self) -> list[Any]:
+        """The single rows."""
+        rows = self.data.for_blocks()
+        if column_names(rows) is not None:
+            frame = read(rows, Reads.MIXED)
+            return list(named_rows(frame.columns, frame.names))
+        return list(
+            rows
+            if isinstance(rows, np.ndarray) or sparse.issparse(rows)
+            else read(rows, Reads.ITEMS)
+        )
+
+    def gram(self, other: CallableRows) -> Gram:
+        return CallableGram(self, other)
 
     def diagonal(self) -> np.ndarray:
-        gram, step = self.gram(self), 1 if self.kernel.takes_rows else 64
+        gram, step = self.gram(self), 1 if self.kernel.takes_rows else DIAGONAL_STEP
         parts = threads.spans(gram.shape[0], step)
         return np.concatenate([gram.block(part, part).diagonal() for part in parts])
 
 
-class _CallableGram(Gram):
+class CallableGram(Gram):
     cost = 1000.0
 
-    def __init__(self, kernel: Any, x: Data, z: Data) -> None:
-        self.kernel, self.x, self.z, self.shape = kernel, x, z, (x.shape[0], z.shape[0])
+    def __init__(self, x: CallableRows, z: CallableRows) -> None:
+        self.kernel, self.x, self.z = x.kernel, x, z
+        self.shape = x.data.shape[0], z.data.shape[0]
 
     def diag(self) -> np.ndarray:
-        return _CallableRows(self.kernel, self.x).diagonal()
+        return self.x.diagonal()
 
     def _fill(self, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
-        function, arguments = self.kernel.function, self.kernel.arguments or {}
-        x, z = self.x[rows], self.z[columns]
-        if self.kernel.takes_rows:
-            for i, row in enumerate(x):
-                out[i] = [np.asarray(_dense(function(row, b, **arguments))).item() for b in z]
-        else:
-            values = np.asarray(_dense(function(x, z, **arguments)))
-            if values.shape != out.shape:
-                raise ValueError(f"The kernel callable gave shape {values.shape}, not {out.shape}.")
-            out[:] = values
-        if not np.isfinite(out).all():
-            raise ValueError(
-                "The kernel callable gave NaN or infinity: X holds some, or it overflows."
+        x, z, kernel = self.x.data, self.z.data, self.kernel
+        # Within one fit the arguments stay the same, and they may be arrays, which == cannot tell.
+        is_training = x.memo is not None and x.memo is z.memo
+        if known := is_training and x.memo.of((kernel.function, kernel.takes_rows)):
+            known.fill(
+                x.numbers[rows],
+                z.numbers[columns],
+                out,
+                lambda i, j: self._compute(rows[i], columns[j]),
+                singly=kernel.takes_rows,
             )
+        else:
+            out[:] = self._compute(rows, columns)
+
+    def _fill_square(self, rows: np.ndarray, out: np.ndarray) -> None:
+        if not self.kernel.takes_rows:
+            super()._fill_square(rows, out)
+            return
+        for stop in range(1, len(rows) + 1):
+            self._fill(rows[stop - 1 : stop], rows[:stop], out[stop - 1 : stop, :stop])
+        mirror(out)
+
+    def _compute(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        kernel, shape = self.kernel, (len(rows), len(columns))
+        if kernel.takes_rows:
+            function = functools.partial(kernel.function, **(kernel.arguments or {}))
+            x, z = self.x.each, self.z.each
+            pairs = (function(x[i], z[j]) for i in rows.tolist() for j in columns.tolist())
+            values = np.fromiter(map(_number, pairs), np.float64).reshape(shape)
+        else:
+            values = np.asarray(dense(kernel._block(self.x.data[rows], self.z.data[columns])))
+        return checked_values(values, shape)
 
 
-def _dense(values: Any) -> Any:
-    return values.toarray() if sparse.issparse(values) else values
+def _number(value: Any) -> Any:
+    return value if isinstance(value, float) else np.asarray(dense(value)).item()
+
+
+def checked_values(values: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    if values.shape != shape:
+        raise ValueError(f"The kernel callable gave shape {values.shape}, not {shape}.")
+    values = values.astype(np.float64, copy=False)
+    if not np.isfinite(values).all():
+        raise ValueError("The kernel callable gave NaN or infinity: X holds some, or it overflows.")
+    return values

@@ -10,10 +10,41 @@ from typing import Any, Self
 
 import numpy as np
 
-from kernelnb.checks import Check
+from kernelnb.checks import Check, optional
 from kernelnb.state import Stateful
 
 MAX_DEPTH, MAX_PARTS = 100, 2000
+# What may stand for a gamma or a length scale until a fit has data.
+RULES = ("scale", "median")
+
+
+def is_rule(name: str, value: Any) -> bool:
+    return name in ("gamma", "length_scale") and isinstance(value, str) and value in RULES
+
+
+def or_rule(check: Check) -> Check:
+    """A check that also lets the rules through."""
+    either = optional(check, *RULES)
+    return lambda name, value: (either if isinstance(value, str) else check)(name, value)
+
+
+class UnresolvedError(ValueError):
+    """Tracing met a rule: in the parameter `name` of `part`, which reads this `view`."""
+
+    part: Any
+    name: str
+    view: Any
+
+
+def require_numbers(part: Any, parameters: dict[str, Any], view: Any) -> None:
+    for name, value in parameters.items():
+        if is_rule(name, value):
+            error = UnresolvedError(
+                f"{name}={value!r} in {part!r} gets its number from the data, when an estimator "
+                "is fitted. Use the fitted model's kernel_, or give a number."
+            )
+            error.part, error.name, error.view = part, name, view
+            raise error
 
 
 @functools.cache

@@ -6,45 +6,16 @@ import copy
 from typing import Any
 
 import numpy as np
-import sympy
 
 from kernelnb import checks
 from kernelnb.data.forms import Reads
 from kernelnb.data.sources import RowSource, open_source
-from kernelnb.engine.symbols import ChiSquared
-from kernelnb.kernels import vector
+from kernelnb.kernels import bandwidth
 from kernelnb.kernels.base import Kernel, refuse_class
-from kernelnb.kernels.external import CallableKernel, Precomputed
-from kernelnb.kernels.formula import Formula
+from kernelnb.kernels.exchange.translate import is_sklearn_kernel, translate
+from kernelnb.kernels.external import CallableKernel
+from kernelnb.kernels.named import NAMED
 
-
-class AdditiveChi2(vector.VectorKernel):
-    """scikit-learn's "additive_chi2": -Σ (xᵢ - zᵢ)² / (xᵢ + zᵢ). It is not a valid kernel."""
-
-    @staticmethod
-    def formula(view: int) -> sympy.Expr:
-        return -ChiSquared(view)
-
-
-def _polynomial(gamma: float, degree: float, coef0: float) -> Kernel:
-    if checks.nonnegative("degree", degree) % 1:
-        text = "(gamma * dot(x, z) + coef0) ** degree"
-        return Formula(text, gamma=gamma, coef0=coef0, degree=degree)
-    return vector.Polynomial(int(degree), gamma, coef0)
-
-
-_NAMED: dict[str, Any] = {
-    "linear": lambda gamma, degree, coef0: vector.Linear(),
-    "poly": _polynomial,
-    "polynomial": _polynomial,
-    "rbf": lambda gamma, degree, coef0: vector.RBF(gamma),
-    "laplacian": lambda gamma, degree, coef0: vector.Laplacian(gamma, "l1"),
-    "sigmoid": lambda gamma, degree, coef0: vector.Sigmoid(gamma, coef0),
-    "cosine": lambda gamma, degree, coef0: vector.Cosine(),
-    "chi2": lambda gamma, degree, coef0: vector.Chi2(gamma),
-    "additive_chi2": lambda gamma, degree, coef0: AdditiveChi2(),
-    "precomputed": lambda gamma, degree, coef0: Precomputed(),
-}
 _IGNORES_GAMMA = ("linear", "cosine", "additive_chi2", "precomputed")
 _check_gamma = checks.optional(checks.nonnegative, "scale", "auto", None)
 
@@ -54,10 +25,12 @@ def reads_of(kernel: Any) -> Reads:
     if isinstance(kernel, Kernel):
         return kernel.reads
     refuse_class("kernel", kernel)
+    if is_sklearn_kernel(kernel):
+        return translate(kernel, noise=False).reads
     if callable(kernel):
-        return CallableKernel.reads
-    if not isinstance(kernel, str) or kernel not in _NAMED:
-        names = ", ".join(map(repr, _NAMED))
+        return Reads.GIVEN
+    if not isinstance(kernel, str) or kernel not in NAMED:
+        names = ", ".join(map(repr, NAMED))
         raise checks.refuse("kernel", kernel, f"a kernel object, a callable or one of {names}")
     return Reads.VECTORS
 
@@ -80,10 +53,7 @@ def resolve_gamma(
         return 1.0
     if gamma == "scale" and name not in _IGNORES_GAMMA:
         with np.errstate(over="ignore"):
-            spread = source.variance(weights)
-        if not np.isfinite(spread):
-            raise ValueError("The variance of X overflows, so gamma='scale' has no value. Scale X.")
-        return float(1 / (source.shape[1] * spread)) if spread else 1.0
+            return bandwidth.scale_gamma(source.shape[1], source.variance(weights))
     return gamma if isinstance(gamma, float) else 1 / source.shape[1]
 
 
@@ -100,20 +70,23 @@ def resolve_kernel(
 ) -> Kernel:
     """The kernel object for a `kernel=` argument. Later changes to `spec` leave it alone.
 
-    `data` is the training rows or their `RowSource`. Only a named kernel uses them, their checked
-    `weights`, and `gamma`, `degree` and `coef0`. A callable gets `kernel_params`, and two rows at
-    a time if it `takes_rows`.
+    `data` is the training rows or their `RowSource`, and `weights` are checked. Only a named kernel
+    uses `gamma`, `degree` and `coef0`. A callable gets `kernel_params`, and two rows at a time if
+    it `takes_rows`.
     """
+    if is_sklearn_kernel(spec):
+        # scikit-learn's estimators call k(X, X), to which a WhiteKernel adds nothing.
+        spec = translate(spec, noise=False)
     reads = reads_of(spec)
-    if isinstance(spec, Kernel):
-        return spec._copy_for_fit()
-    if callable(spec):
+    if callable(spec) and not isinstance(spec, Kernel):
         return CallableKernel(spec, takes_rows, copy.copy(kernel_params))
     if not isinstance(data, RowSource):
         data = open_source(data, reads, by_blocks=True, on_dask=True)
+    if isinstance(spec, Kernel):
+        return bandwidth.with_numbers(spec._copy_for_fit(), data, weights)
     degree = _setting("degree", degree, kernel_params)
     coef0 = _setting("coef0", coef0, kernel_params)
-    return _NAMED[spec](
+    return NAMED[spec](
         resolve_gamma(spec, data, weights, gamma, kernel_params),
         3 if degree is None else checks.nonnegative("degree", degree),
         1.0 if coef0 is None else checks.finite("coef0", coef0),

@@ -14,6 +14,7 @@ from scipy import sparse
 
 from kernelnb.aliases import Rows
 from kernelnb.data.forms import Data, Frame, align, column_names, read, take
+from kernelnb.data.given import as_given
 from kernelnb.data.sources import RowSource
 from kernelnb.docstrings import documented
 from kernelnb.engine.operators.gram import Gram
@@ -84,6 +85,10 @@ def stack(a: Data, b: Data) -> Data:
         parts = (each.toarray() if sparse.issparse(each) else each for each in (a, b))
         columns = (each.columns if isinstance(each, Frame) else each.T for each in parts)
         return Frame(list(map(np.concatenate, zip(*columns, strict=True))), column_names(a))
+    if column_names(a) is not None:  # a callable's frames
+        import narwhals.stable.v2 as nw
+
+        return nw.concat([nw.from_native(a), nw.from_native(b)]).to_native()
     if sparse.issparse(a) or sparse.issparse(b):
         return sparse.vstack([sparse.csr_array(a), sparse.csr_array(b)], "csr")
     return np.concatenate([a, b])
@@ -143,7 +148,7 @@ class RKHSFunction(Stateful):
 
     @property
     def points(self) -> Data:
-        return self._anchors.points
+        return as_given(self._anchors.points)
 
     def __call__(self, X: Rows) -> np.ndarray:
         """Evaluate the function.
@@ -175,7 +180,7 @@ class RKHSFunction(Stateful):
             )
         if self.names and other.names and set(self.names) != set(other.names):
             raise ValueError(f"One function has the columns {self.names}, the other {other.names}.")
-        if self.names and other.names and not isinstance(other.points, Frame):
+        if self.names and other.names and column_names(other.points) is None:
             return other.points[:, [other.names.index(name) for name in self.names]]
         return align(other.points, self.names)
 

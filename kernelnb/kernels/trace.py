@@ -57,6 +57,7 @@ class Trace:
     `leaves` are the expression's; the `program` may reach the same values through others.
     If `symmetric` is false, some user's formula in the kernel is not symmetric on its face.
     `needs_float64` is set by a distance in feature space, whose rows float32 would round together.
+    If it `has_noise`, k(X) may differ from k(X, X) on the diagonal.
     """
 
     def __init__(self, kernel: Any) -> None:
@@ -64,7 +65,7 @@ class Trace:
         self._names: list[str] = []
         self.views: list[views.View] = []
         self._view_numbers: dict[Hashable, int] = {}
-        self.symmetric, self.needs_float64 = True, False
+        self.symmetric, self.needs_float64, self.has_noise = True, False, False
         self.expression, self.leaves, self.program = _lower(kernel._node(self, ()))
         for leaf in self.leaves:
             _check_weights(leaf, self.view_of(int(leaf.args[0])))

@@ -13,7 +13,7 @@ import sympy
 from numpy.typing import ArrayLike
 
 from kernelnb import checks
-from kernelnb.aliases import Numbers
+from kernelnb.aliases import Numbers, Rule
 from kernelnb.data.forms import Reads
 from kernelnb.docstrings import documented, entries
 from kernelnb.engine.symbols import (
@@ -34,10 +34,11 @@ from kernelnb.kernels.base import Kernel, is_symmetric
 from kernelnb.kernels.distances import cosine
 from kernelnb.kernels.feature_maps.forms import form
 from kernelnb.kernels.matrices import at_unit_diagonal, least_eigenvalue, real_array
+from kernelnb.kernels.parameters import or_rule, require_numbers
 from kernelnb.kernels.trace import Node, Trace, express
 from kernelnb.kernels.views import Circle, ColumnWeights, MatrixRoot, View
 
-_scale = checks.one_or_each(checks.positive)
+_scale = or_rule(checks.one_or_each(checks.positive))
 
 
 def _call_by_name(
@@ -124,6 +125,7 @@ class VectorKernel(Kernel):
 
     def _node(self, trace: Trace, view: View) -> Node:
         parameters = self._arguments_of(self.formula)
+        require_numbers(self, parameters, view)
         number = trace.view(self._view(view, parameters))
         arguments = (
             trace.parameter(name, value) if isinstance(value, float) else _hashable(value)
@@ -161,8 +163,8 @@ class Polynomial(VectorKernel):
     ----------
     degree : int, default=3
         The power.
-    gamma : float, default=1
-        The factor on the dot product.
+    gamma : float, "scale" or "median", default=1
+        The factor on the dot product. A fit turns a word into the number that `RBF` would get.
     coef0 : float, default=1
         The constant, which weighs the lower powers. With 0, only the highest is left.
 
@@ -175,14 +177,14 @@ class Polynomial(VectorKernel):
 
     checks = {
         "degree": checks.whole(0, MAX_DEGREE, "A fractional or negative power is not a kernel."),
-        "gamma": checks.nonnegative,
+        "gamma": or_rule(checks.nonnegative),
         "coef0": checks.finite,
     }
     degree: int
-    gamma: float
+    gamma: float | Rule
     coef0: float
 
-    def __init__(self, degree: int = 3, gamma: float = 1, coef0: float = 1) -> None:
+    def __init__(self, degree: int = 3, gamma: float | Rule = 1, coef0: float = 1) -> None:
         self._store(degree=degree, gamma=gamma, coef0=coef0)
 
     @staticmethod
@@ -207,11 +209,11 @@ class RBF(VectorKernel):
     array([[1.   , 0.368]])
     """
 
-    checks = {"gamma": checks.one_or_each(checks.nonnegative)}
+    checks = {"gamma": or_rule(checks.one_or_each(checks.nonnegative))}
     per_column = ("gamma", 1)
-    gamma: float | Numbers
+    gamma: float | Numbers | Rule
 
-    def __init__(self, gamma: float | Numbers = 1) -> None:
+    def __init__(self, gamma: float | Numbers | Rule = 1) -> None:
         self._store(gamma=gamma)
 
     @staticmethod
@@ -243,10 +245,10 @@ class Laplacian(VectorKernel):
     """
 
     checks = {"gamma": RBF.checks["gamma"], "norm": checks.one_of("l2", "l1")}
-    gamma: float | Numbers
+    gamma: float | Numbers | Rule
     norm: Literal["l2", "l1"]
 
-    def __init__(self, gamma: float | Numbers = 1, norm: Literal["l2", "l1"] = "l2") -> None:
+    def __init__(self, gamma: float | Numbers | Rule = 1, norm: Literal["l2", "l1"] = "l2") -> None:
         self._store(gamma=gamma, norm=norm)
 
     @property
@@ -264,8 +266,8 @@ class Sigmoid(VectorKernel):
 
     Parameters
     ----------
-    gamma : float, default=1
-        The factor on the dot product.
+    gamma : float, "scale" or "median", default=1
+        The factor on the dot product. A fit turns a word into the number that `RBF` would get.
     coef0 : float, default=0
         The constant that is added to it.
 
@@ -276,11 +278,11 @@ class Sigmoid(VectorKernel):
     array([[0.762]])
     """
 
-    checks = {"gamma": checks.nonnegative, "coef0": checks.finite}
-    gamma: float
+    checks = {"gamma": or_rule(checks.nonnegative), "coef0": checks.finite}
+    gamma: float | Rule
     coef0: float
 
-    def __init__(self, gamma: float = 1, coef0: float = 0) -> None:
+    def __init__(self, gamma: float | Rule = 1, coef0: float = 0) -> None:
         self._store(gamma=gamma, coef0=coef0)
 
     @staticmethod
@@ -313,10 +315,10 @@ class Matern(VectorKernel):
         "nu": lambda name, value: str(checks.one_of(0.5, 1.5, 2.5, math.inf)(name, value)),
     }
     per_column = ("length_scale", -2)
-    length_scale: float | Numbers
+    length_scale: float | Numbers | Rule
     nu: float
 
-    def __init__(self, length_scale: float | Numbers = 1, nu: float = 1.5) -> None:
+    def __init__(self, length_scale: float | Numbers | Rule = 1, nu: float = 1.5) -> None:
         self._store(length_scale=length_scale, nu=nu)
 
     @staticmethod
@@ -352,10 +354,10 @@ class RationalQuadratic(VectorKernel):
 
     checks = {"length_scale": _scale, "alpha": checks.positive}
     per_column = ("length_scale", -2)
-    length_scale: float | Numbers
+    length_scale: float | Numbers | Rule
     alpha: float
 
-    def __init__(self, length_scale: float | Numbers = 1, alpha: float = 1) -> None:
+    def __init__(self, length_scale: float | Numbers | Rule = 1, alpha: float = 1) -> None:
         self._store(length_scale=length_scale, alpha=alpha)
 
     @staticmethod
@@ -384,12 +386,14 @@ class Periodic(VectorKernel):
     array([[0.135, 1.   ]])
     """
 
-    checks = {"length_scale": _scale, "period": _scale}
+    checks = {"length_scale": _scale, "period": checks.one_or_each(checks.positive)}
     per_column = ("length_scale", -2)
-    length_scale: float | Numbers
+    length_scale: float | Numbers | Rule
     period: float | Numbers
 
-    def __init__(self, length_scale: float | Numbers = 1, period: float | Numbers = 1) -> None:
+    def __init__(
+        self, length_scale: float | Numbers | Rule = 1, period: float | Numbers = 1
+    ) -> None:
         self._store(length_scale=length_scale, period=period)
 
     def _view(self, view: View, parameters: dict[str, Any]) -> View:
@@ -441,9 +445,9 @@ class Chi2(VectorKernel):
     """
 
     checks, per_column = RBF.checks, RBF.per_column
-    gamma: float | Numbers
+    gamma: float | Numbers | Rule
 
-    def __init__(self, gamma: float | Numbers = 1) -> None:
+    def __init__(self, gamma: float | Numbers | Rule = 1) -> None:
         self._store(gamma=gamma)
 
     @staticmethod

@@ -13,6 +13,7 @@ from scipy import sparse
 
 from kernelnb import checks
 from kernelnb.data.forms import Data, Frame, Reads, as_items, as_matrix, read
+from kernelnb.data.given import Given
 from kernelnb.engine.compiler.bound import DiscreteRows
 from kernelnb.engine.operators.gram import require_finite
 from kernelnb.engine.tiles.vectors import Vectors
@@ -101,6 +102,7 @@ class Select(Step):
         return np.flatnonzero(chosen).tolist()
 
     def apply(self, data: Data) -> Data:
+        data = read(data, Reads.MIXED) if isinstance(data, Given) else data
         data = Frame([data]) if len(data.shape) == 1 else data
         positions = self.positions(data.shape[1], getattr(data, "names", None))
         if not positions:
@@ -164,6 +166,7 @@ class Weight(Mapped):
 
 def plain(data: Data) -> Data:
     """What a user's function gets: floats if all columns are numbers, and objects otherwise."""
+    data = read(data, Reads.MIXED) if isinstance(data, Given) else data
     if not isinstance(data, Frame):
         return data
     if all(isinstance(column[0], int | float | np.number | np.bool_) for column in data.columns):

@@ -11,7 +11,8 @@ _OTHERS = {
     "kernelnb.kernels.algebra": "Sum Product Scaled Power Exponential PolynomialOf Weighted "
     "Normalized Gaussian Composed OnColumns Named",
     "kernelnb.kernels.external": "Precomputed",
-    "kernelnb.kernels.resolve": "AdditiveChi2",
+    "kernelnb.kernels.named": "AdditiveChi2",
+    "kernelnb.kernels.white": "White",
     "kernelnb.kernels.surrogates": "ShiftedLinear Shifted Completed Separation Exponent "
     "ByDifferences AboutRow",
     "sklearn.model_selection": "KFold StratifiedKFold GroupKFold StratifiedGroupKFold ShuffleSplit "
@@ -22,9 +23,11 @@ _OTHERS = {
 _ONLY_IN_PICKLES = {
     "Anchors": "kernelnb.kernels.rkhs",
     "CallableKernel": "kernelnb.kernels.external",
+    "CalledKernel": "kernelnb.kernels.exchange.called",
     "FeatureDistance": "kernelnb.kernels.algebra",
     "FeatureWeights": "kernelnb.kernels.feature_maps.finite",
     "Frame": "kernelnb.data.forms",
+    "Given": "kernelnb.data.given",
 }
 _HOMES = {name: module for module, names in _OTHERS.items() for name in names.split()}
 _HOMES |= _ONLY_IN_PICKLES | dict.fromkeys(kernelnb.__all__, "kernelnb")

@@ -12,6 +12,7 @@ from scipy import sparse
 from kernelnb.data.forms import Frame
 from kernelnb.estimators.common.base import KernelEstimator
 from kernelnb.kernels.base import Kernel
+from kernelnb.kernels.exchange.translate import is_sklearn_kernel
 from kernelnb.kernels.external import CallableKernel
 from kernelnb.kernels.feature_maps.finite import FeatureWeights
 from kernelnb.kernels.parameters import Parameterised, defaults, show
@@ -98,6 +99,11 @@ class Encoder:
                 f"Cannot save {place}: its class {name} is not registered, or a changed class has "
                 "taken its name. Pass the class to kernelnb.extend.register, or use pickle or "
                 "joblib."
+            )
+        if is_sklearn_kernel(value):
+            raise ValueError(
+                f"Cannot save {place}: {value!r} is scikit-learn's. If from_sklearn compiles it, "
+                "fit with that result. Otherwise use pickle or joblib."
             )
         is_function = callable(value) and not isinstance(value, SAVEABLE)
         what = f"the Python function {show(value)}" if is_function else f"an object of type {name}"

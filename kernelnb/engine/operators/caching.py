@@ -3,6 +3,7 @@
 from kernelnb.engine.memory import memory_limit
 from kernelnb.engine.operators.gram import Gram
 from kernelnb.engine.operators.in_memory import CachedGram, MatrixGram
+from kernelnb.engine.operators.memo import Memo
 from kernelnb.engine.operators.row_cache import RowCache
 
 # To store a value and stream it back, and to pick one out of its row.
@@ -63,3 +64,8 @@ def for_landmark_reuse(gram: Gram) -> Gram:
     """All rows against landmarks, held in memory if the kernel is costly and they fit."""
     fits = cached_landmark_rows(gram, gram.shape[0]) == gram.shape[0]
     return MatrixGram(gram.block()) if gram.is_costly and fits else gram
+
+
+def memo(size: int, by_blocks: bool, limit: float) -> Memo:
+    """For a callable's values on the training rows. A fit `by_blocks` promises bounded memory."""
+    return Memo(size, min(limit, _LANDMARK_BYTES if by_blocks else memory_limit() / 4))

@@ -14,9 +14,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from kernelnb.aliases import KernelLike
 from kernelnb.checks import Check
-from kernelnb.data.forms import Data, Frame, Reads, align, column_names, read
+from kernelnb.data.forms import Data, Frame, Reads, align, column_names, read, read_given
+from kernelnb.data.given import Given, as_given
 from kernelnb.data.partitioned import gathered
 from kernelnb.data.sources import RowSource, needs_converting, open_source
+from kernelnb.engine.operators import caching
 from kernelnb.engine.operators.gram import Gram
 from kernelnb.estimators.common import diagnosis
 from kernelnb.estimators.common.targets import read_weights
@@ -34,14 +36,21 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 def atomic(fit: Method) -> Method:
     """Fit a shallow copy and adopt its state, so that a failed refit changes nothing.
 
-    The method must assign its fitted attributes afresh, and never change them in place.
+    The method must assign its fitted attributes afresh, and never change them in place. What
+    is stored on the original meanwhile, say by a kernel that is one of its methods, is kept too.
     """
 
     @functools.wraps(fit)
     def all_or_nothing(self: Any, *arguments: Any, **keywords: Any) -> Any:
         draft = object.__new__(type(self))
-        vars(draft).update(vars(self))
+        own = vars(self)
+        vars(draft).update(before := own.copy())
         result = fit(draft, *arguments, **keywords)
+        for name, value in own.copy().items():
+            if name not in before or before[name] is not value:
+                vars(draft)[name] = value
+        for name in before.keys() - own.keys():
+            vars(draft).pop(name, None)
         self.__dict__ = vars(draft)
         return self if result is draft else result
 
@@ -123,7 +132,9 @@ class KernelEstimator(Stateful, BaseEstimator):
             source = open_source(X, resolve.reads_of(self.kernel), by_blocks, self._fits_on_dask)
         weights = read_weights(gathered(sample_weight), source.size)
         self._forget_last_fit()
-        if column_names(X) is not None:
+        if isinstance(source.data, Given) and source.data.memo is None:
+            source.data.remember_in(caching.memo(source.size, by_blocks, self._memo_limit()))
+        if column_names(X := as_given(X)) is not None:
             validate_data(self, X, skip_check_array=True)
         elif len(source.shape) == 2:
             self.n_features_in_ = source.shape[1]
@@ -135,6 +146,10 @@ class KernelEstimator(Stateful, BaseEstimator):
             **self._kernel_arguments(),
         )
         return Training(source, weights)
+
+    def _memo_limit(self) -> float:
+        """The bytes that the user allows for the values of a callable."""
+        return np.inf
 
     def _forget_last_fit(self) -> None:
         """So that no attribute outlives a refit that does not set it."""
@@ -180,17 +195,22 @@ class KernelEstimator(Stateful, BaseEstimator):
         if "kernel_" not in vars(self):
             check_is_fitted(self, "kernel_")
         reads, names = self.kernel_.reads, vars(self).get("feature_names_in_")
-        if reads is Reads.MIXED and names is not None:
+        if isinstance(X, Given) and reads is Reads.GIVEN:  # training rows, within a fit
+            return X
+        if Reads.MIXED in reads and names is not None:
             X = align(X, names.tolist())
         if column_names(X) is not None:
             validate_data(self, X, reset=False, skip_check_array=True)
             return read(X, reads)
-        data = read(X, reads)
-        if len(data.shape) == 1 and reads is Reads.MIXED and getattr(self, "n_features_in_", 1) > 1:
+        data, width = read(X, reads), getattr(self, "n_features_in_", None)
+        if reads is Reads.GIVEN and isinstance(X, list | tuple) and data.shape[1:] != (width,):
+            # Lists of tokens may have any lengths, which are only by chance all the same.
+            items = read_given(X, "X", lists_as_table=False)
+            if width is None or (data.dtype.kind != "f" and items.dtype == object):
+                return items
+        if len(data.shape) == 1 and Reads.MIXED in reads and (width or 1) > 1:
             raise ValueError("Expected 2D data, got 1D. Reshape your data into rows and columns.")
-        if len(data.shape) == 2 and (
-            names is not None or data.shape[1] != getattr(self, "n_features_in_", None)
-        ):
+        if len(data.shape) == 2 and (names is not None or data.shape[1] != width):
             validate_data(self, np.empty((0, data.shape[1])), reset=False, skip_check_array=True)
         if reads is Reads.MIXED and names is not None and isinstance(data, np.ndarray | Frame):
             columns = data.columns if isinstance(data, Frame) else list(np.atleast_2d(data.T))

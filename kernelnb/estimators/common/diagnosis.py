@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from kernelnb.data.forms import Data, Frame
+from kernelnb.data.given import Given, as_given
 from kernelnb.data.sources import RowSource
 from kernelnb.engine import threads
 from kernelnb.estimators.common.targets import counted
@@ -55,6 +56,10 @@ def large_column(
     rows, _ = counted(weights, source.size)
     if kernel._is_pairwise or len(source.shape) != 2:
         return ""
+    if isinstance(source.data, Given):
+        if source.data.dtype.kind != "f":  # only the callable knows what such rows mean
+            return ""
+        source = RowSource(as_given(source.data))
     sizes = np.abs(_squared_norms(kernel, source, rows))
     if isinstance(kernel, VectorKernel) and np.ptp(sizes) == 0:
         # Under a stationary kernel, a large column swamps the distances.

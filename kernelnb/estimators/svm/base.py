@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from kernelnb import checks
 from kernelnb.caller import warn
 from kernelnb.data.forms import Data, Frame
+from kernelnb.data.given import as_given
 from kernelnb.data.sources import RowSource
 from kernelnb.estimators.common import expansions
 from kernelnb.estimators.common.base import KernelEstimator
@@ -30,6 +31,11 @@ from kernelnb.solvers.svm.training import Trainer
 from kernelnb.state import fields
 
 penalty = checks.number("a number above 0, or inf", lambda value: value > 0)
+
+
+def memo_limit(cache_size: float) -> float:
+    """scikit-learn holds all of a callable's values. A cache below its default asks for less."""
+    return cache_size * 2**20 if cache_size < 200 else math.inf
 
 
 @contextlib.contextmanager
@@ -68,6 +74,9 @@ class SupportVectorMachine(KernelEstimator):
     verbose: bool | int
     warm_start: bool
     max_iter: int
+
+    def _memo_limit(self) -> float:
+        return memo_limit(self._checked()["cache_size"])
 
     @contextlib.contextmanager
     def _gap_progress(self) -> Iterator[Callable[[float], None]]:
@@ -187,13 +196,15 @@ class SupportVectorMachine(KernelEstimator):
 
     def _like_input(self, matrix: Any) -> Any:
         """scikit-learn gives sparse matrices after a fit on sparse data."""
-        return sparse.csr_matrix(matrix) if sparse.issparse(self._anchors.points) else matrix
+        return (
+            sparse.csr_matrix(matrix) if sparse.issparse(as_given(self._anchors.points)) else matrix
+        )
 
     @property
     def support_vectors_(self) -> Any:
         """The training rows that the model keeps. Empty for a precomputed kernel."""
         check_is_fitted(self, "support_")
-        points = self._anchors.points
+        points = as_given(self._anchors.points)
         if self.kernel_._is_pairwise:
             return np.empty((0, 0))
         return np.asarray(points) if isinstance(points, Frame) else self._like_input(points)

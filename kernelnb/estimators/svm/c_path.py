@@ -13,6 +13,7 @@ import numpy as np
 from sklearn.utils import _safe_indexing
 
 from kernelnb.data.forms import Data, are_same_rows, column_names
+from kernelnb.data.given import as_given
 from kernelnb.data.sources import RowSource
 from kernelnb.engine.operators.gram import Gram
 from kernelnb.estimators.common.labels import Labelled
@@ -45,7 +46,7 @@ class SharedTrainer:
 
 def scored_rows(X: Any, data: Data, rows: np.ndarray) -> Any:
     """A copy of some rows for a scorer: of the user's frame, or else of the clean data."""
-    return data[rows] if column_names(X) is None else _safe_indexing(X, rows)
+    return as_given(data[rows]) if column_names(X) is None else _safe_indexing(X, rows)
 
 
 class _HeldOut(NamedTuple):

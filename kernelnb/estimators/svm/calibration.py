@@ -11,15 +11,32 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit, log_expit, logit, softmax
 
-from kernelnb.data.forms import Data, Frame
+from kernelnb.data.forms import Data, Frame, Reads, read
+from kernelnb.data.given import Given
 from kernelnb.estimators.common.targets import or_ones
 from kernelnb.solvers.svm.one_vs_one import pairs_of
 
 _FOLDS, _HEAVY_SHARE = 5, 0.02
 
 
+def _comparable(data: Given) -> Data:
+    """A callable's rows as floats if those hold them exactly, and otherwise as objects."""
+    table = data.rows
+    if sparse.issparse(table):  # the remainder tells large integers apart
+        values = np.fmod(table.data, 2**53) if table.dtype in (np.int64, np.uint64) else table.data
+        return sparse.csr_array(
+            (values.real.astype(float), table.indices, table.indptr), table.shape
+        )
+    if not isinstance(table, np.ndarray) or table.dtype == object:
+        return read(data, Reads.MIXED if len(data.shape) == 2 else Reads.ITEMS)
+    table = table.reshape(data.shape[0], -1)
+    is_exact = table.dtype.kind in "biuf" and np.abs(table.astype(np.float64)).max() < 2**53
+    return table.astype(np.float64 if is_exact else object)
+
+
 def _fingerprints(data: Data) -> np.ndarray:
     """A number for each row that depends on its content alone."""
+    data = _comparable(data) if isinstance(data, Given) else data
     if isinstance(data, Frame) or data.dtype == object:
         rows = np.asarray(data).reshape(data.shape[0], -1)
         texts = (repr([sorted(map(repr, v)) if isinstance(v, Set) else v for v in r]) for r in rows)

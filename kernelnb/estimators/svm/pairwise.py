@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, clone
+from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
@@ -105,7 +105,8 @@ class PairwiseClassifier(ClassifierMixin, SupportVectorMachine):
         return self
 
     def _calibrate(self, data: Data, y: Targets, weights: np.ndarray | None) -> np.ndarray:
-        fold = clone(self).set_params(probability=False, warm_start=False, verbose=False)
+        fold = type(self)(**self.get_params(deep=False))  # a clone would copy a callable
+        fold.set_params(probability=False, warm_start=False, verbose=False)
 
         def fold_scores(fold_weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
             # The classes are not checked again: ν need suit only the whole data.

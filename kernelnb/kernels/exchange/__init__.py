@@ -1,0 +1,1 @@
+"""Kernels from and for `sklearn.gaussian_process`."""

@@ -1,0 +1,62 @@
+"""Independent noise on each row."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+import numpy as np
+
+from kernelnb.data.forms import Data, Reads
+from kernelnb.engine.operators.gram import Gram
+from kernelnb.engine.symbols import Discrete, multiply
+from kernelnb.kernels.algebra import keeps_validity
+from kernelnb.kernels.base import Kernel
+from kernelnb.kernels.trace import Node, Trace
+from kernelnb.kernels.views import Encoding, View
+
+
+class White(Kernel):
+    """`noise` on the diagonal of k(X), and 0 elsewhere. k(X, Z) is 0 even where rows are equal."""
+
+    checks = {"noise": keeps_validity}
+    reads = Reads.ANYTHING
+    noise: float
+
+    def __init__(self, noise: float = 1) -> None:
+        self._store(noise=noise)
+
+    def _node(self, trace: Trace, view: View) -> Node:
+        trace.has_noise = True
+        identity = Node(Discrete, (trace.view((_ByPosition(None),)),))
+        return Node(multiply, (trace.parameter("noise", self.checked()["noise"]), identity))
+
+
+class _ByPosition(Encoding):
+    @property
+    def key(self) -> Hashable:
+        return None
+
+    def apply(self, data: Data) -> _Positions:
+        return _Positions(data.shape[0])
+
+
+class _Positions:
+    def __init__(self, size: int) -> None:
+        self.size = size
+
+    def diagonal(self) -> np.ndarray:
+        return np.ones(self.size)
+
+    def gram(self, other: _Positions) -> Gram:
+        return _SameRow((self.size, other.size), other is self)
+
+
+class _SameRow(Gram):
+    def __init__(self, shape: tuple[int, int], is_one_set: bool) -> None:
+        self.shape, self.is_one_set = shape, is_one_set
+
+    def diag(self) -> np.ndarray:
+        return np.ones(self.shape[0])
+
+    def _fill(self, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
+        out[:] = self.is_one_set and rows[:, None] == columns
