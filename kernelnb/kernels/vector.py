@@ -48,7 +48,10 @@ def _call_by_name(
     *values: Any,
 ) -> sympy.Expr:
     formula = formula.formula if isinstance(formula, VectorKernel) else formula
-    return formula(view, **dict(zip(names, values, strict=True)))
+    result = formula(view, **dict(zip(names, values, strict=True)))
+    if not isinstance(result, sympy.Expr | int | float):
+        raise checks.refuse("The result of formula()", result, "a SymPy expression")
+    return sympy.sympify(result)
 
 
 def _hashable(value: Any) -> Any:

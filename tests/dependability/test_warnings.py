@@ -21,6 +21,8 @@ INVALID = kn.Formula("norm(x - z)")
 WIDE = np.random.default_rng(0).normal(size=(600, 20))
 CASES = {
     "max_iter": (kn.SVC(max_iter=1), X, Y),
+    "column-vector": (kn.SVC(), X, Y[:, None]),
+    "column-vector|targets": (kn.SVR(), X, Y[:, None]),
     "max_iter|fold": (kn.SVCCV(max_iter=1, cv=2), X, Y),
     "max_iter|pipeline": (make_pipeline(kn.SVR(max_iter=1)), X, Y),
     "infeasible for": (kn.NuSVC(nu=0.5), X, np.minimum(np.arange(36) // 17, 2)),

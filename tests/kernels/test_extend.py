@@ -225,6 +225,14 @@ def test_a_longdouble_parameter_is_saved(tmp_path):
     assert kn.load(tmp_path / "m") == kn.RBF(2)
 
 
+def test_slips_in_a_formula_are_explained():
+    with pytest.raises(ValueError, match=r"formula\(\) must be a SymPy expression"):
+        with_formula(lambda view: None)(X)
+    with pytest.raises(ValueError, match="inside AtX or AtZ"):
+        with_formula(lambda view: extend.Coordinate(view, 0))(X)
+    assert_array_equal(with_formula(lambda view: 2)(X), 2)
+
+
 BROKEN = {
     "not positive semidefinite": with_formula(lambda view: 1 + extend.L1Distance(view)),
     r"differs from k\(z, x\)": with_lopsided_formula(),

@@ -86,6 +86,9 @@ class _Lowering:
         if expression.is_Atom:
             return self.number(float(expression))
         if isinstance(expression, symbols.Leaf):
+            if rows == PAIR and isinstance(expression, symbols.Coordinate | symbols.L1Norm):
+                name = type(expression).__name__
+                raise ValueError(f"{name} reads one row, so it must stand inside AtX or AtZ.")
             is_distance = hasattr(expression, "statistic") and expression.statistic.is_distance
             if is_distance and rows != PAIR:
                 return self.number(0.0)

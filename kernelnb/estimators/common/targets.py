@@ -3,9 +3,11 @@
 from typing import Any
 
 import numpy as np
+from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import assert_all_finite, check_array, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
+from kernelnb.caller import warn
 from kernelnb.data.forms import refuse_masked
 
 MAX_CLASSES = 1000
@@ -29,6 +31,18 @@ def _require(y: Any) -> Any:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     refuse_masked(y, "y")
     return y
+
+
+def _flattened(y: Any) -> np.ndarray:
+    """With scikit-learn's warning, whose own would point at this line."""
+    flat = column_or_1d(y)
+    if np.asarray(y).ndim == 2:
+        warn(
+            "A column-vector y was passed when a 1d array was expected. Please change the shape "
+            "of y to (n_samples, ), for example using ravel().",
+            DataConversionWarning,
+        )
+    return flat
 
 
 def read_weights(sample_weight: Any, size: int) -> np.ndarray | None:
@@ -71,7 +85,7 @@ def read_targets(y: Any, size: int, multi_output: bool = False) -> np.ndarray:
     if _is_plain(y, "biuf") and y.dtype.itemsize <= 8 and len(y) == size and np.isfinite(y).all():
         return y.astype(np.float64, copy=False)
     y = check_array(_require(y), ensure_2d=False, dtype="f8", input_name="y")
-    return _check_length("y", y if multi_output else column_or_1d(y, warn=True), size)
+    return _check_length("y", y if multi_output else _flattened(y), size)
 
 
 def read_labels(
@@ -79,7 +93,7 @@ def read_labels(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The sorted classes, and each row's class number; -1 for a row of weight 0."""
     if not _is_plain(y, "biuU"):
-        y = column_or_1d(_require(y), warn=True)
+        y = _flattened(_require(y))
         if y.dtype == object and any(label is None for label in y):
             raise ValueError("Input y contains None.")
         assert_all_finite(y, input_name="y")
