@@ -114,7 +114,11 @@ class PairwiseClassifier(ClassifierMixin, SupportVectorMachine):
             fold._fit_pairs(source.data, Labelled(y, source.size, own, fold.class_weight))
             return fold._scores(data[rows], per_class=True)
 
-        return calibration.fit(fold_scores, self.classes_, data, y, weights)
+        # Folds go by the rows' content, to which a precomputed column of weight 0 does not belong.
+        content = data
+        if self.kernel_._is_pairwise and weights is not None:
+            content = data[:, weights > 0]
+        return calibration.fit(fold_scores, self.classes_, content, y, weights)
 
     def _fit_pairs(self, data: Data, labelled: Labelled) -> None:
         previous = self._previous_by_row(data.shape[0])

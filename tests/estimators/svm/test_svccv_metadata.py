@@ -150,6 +150,15 @@ def test_a_scorer_of_probabilities_gets_them(scoring, y):
     np.testing.assert_allclose(ours.predict_log_proba(X), theirs.predict_log_proba(X), atol=1e-5)
 
 
+def test_probabilities_from_a_precomputed_matrix():
+    matrix, options = kn.RBF(0.3)(X), {"cv": 3, "scoring": "neg_log_loss"}
+    ours = kn.SVCCV(CS, kernel="precomputed", tol=1e-9, **options).fit(matrix, Y)
+    model = kn.SVC(kernel="precomputed", probability=True, tol=1e-9)
+    theirs = GridSearchCV(model, {"C": CS}, **options).fit(matrix, Y)
+    scores = (each.cv_results_["mean_test_score"] for each in (ours, theirs))
+    np.testing.assert_allclose(*scores, atol=1e-5)
+
+
 def test_probabilities_on_request():
     scoring = lambda model, X, y: model.predict_proba(X)[np.arange(len(y)), y].mean()
     assert_agree(*(each.fit(X, Y) for each in searches(probability=True, scoring=scoring, cv=3)))
