@@ -15,7 +15,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import ParameterGrid, check_cv
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
-from sklearn.utils.validation import _check_method_params, check_is_fitted
+from sklearn.utils.validation import check_is_fitted
 
 from kernelnb import checks
 from kernelnb.aliases import ClassWeight, KernelLike, Rows, Targets, Weights
@@ -27,7 +27,7 @@ from kernelnb.estimators.common.base import KernelEstimator, atomic, available_i
 from kernelnb.estimators.common.targets import read_labels
 from kernelnb.estimators.svc import SVC
 from kernelnb.estimators.svm.base import memo_limit, penalty
-from kernelnb.estimators.svm.c_path import FoldSVC, SharedTrainer, scored_rows
+from kernelnb.estimators.svm.c_path import FoldSVC, SharedTrainer, held_out_metadata, scored_rows
 from kernelnb.estimators.svm.scoring import Scorers, is_routing, needs_probabilities
 from kernelnb.kernels.base import Kernel
 from kernelnb.kernels.exchange.translate import is_sklearn_kernel
@@ -274,7 +274,7 @@ class SVCCV(ClassifierMixin, KernelEstimator):
                 fold = FoldSVC(**model.get_params(deep=False))
                 fold_weights = share if weights is None else share * weights
                 X_test = scored_rows(X, data, test)
-                rows, metadata = [], _check_method_params(y, routed["score"], test)
+                rows, metadata = [], held_out_metadata(routed["score"], len(y), test)
                 models = fold.fit_path(X, source, y, fold_weights, test, Cs, trainer)
                 fit_time = (time.perf_counter() - started) / len(Cs)
                 for fitted in models:

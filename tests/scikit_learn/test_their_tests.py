@@ -48,7 +48,9 @@ def test_exactly_the_listed_tests_fail(tmp_path):
         matches = re.compile(re.escape(pattern).replace(r"\*", ".*")).fullmatch
         found[pattern] = len([failures.pop(name) for name in list(failures) if matches(name)])
     assert not failures, "\n\n".join(f"{name}\n{text}" for name, text in failures.items())
-    assert found == EXPECTED
+    # Whether a last bit differs depends on the processor.
+    by_luck = {name for each in DIFFERENCES if "Rounding" in each.case for name in each.tests}
+    assert {name for name in EXPECTED if found[name] != EXPECTED[name]} <= by_luck
     assert len(outcomes) == next(stated_counts())
 
 

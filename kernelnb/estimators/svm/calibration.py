@@ -1,4 +1,4 @@
-"""Probabilities for SVMs: scikit-learn's sigmoid calibration of out-of-fold decisions.
+"""Probabilities for SVMs: Platt's sigmoid calibration of out-of-fold decisions.
 
 Only the sigmoids' two numbers are kept, so that a model stays a set of arrays.
 """
@@ -16,7 +16,7 @@ from kernelnb.data.given import Given
 from kernelnb.estimators.common.targets import or_ones
 from kernelnb.solvers.svm.one_vs_one import pairs_of
 
-_FOLDS, _HEAVY_SHARE = 5, 0.02
+_FOLDS, _HEAVY_SHARE, _MOST_STEPS = 5, 0.02, 100
 
 
 def _comparable(data: Given) -> Data:
@@ -97,17 +97,35 @@ def fit(
     return _sigmoids(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _sigmoids(scores: np.ndarray, codes: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    # CalibratedClassifierCV resets the warning filters as it runs, which is not safe on threads.
-    from sklearn.calibration import _sigmoid_calibration
+def _platt(scores: np.ndarray, is_own: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The (a, b) of 1 / (1 + exp(a s + b)), by Newton's method on Platt's softened labels."""
+    own, others = counts[is_own].sum(), counts[~is_own].sum()
+    targets = np.where(is_own, (own + 1) / (own + 2), 1 / (others + 2))
+    centre = np.median(scores)
+    scale = np.abs(scores - centre).mean() or 1.0
+    rows = np.column_stack([(scores - centre) / scale, np.ones(len(scores))])
 
+    def loss(x: np.ndarray) -> float:
+        return -counts @ (targets * log_expit(-rows @ x) + (1 - targets) * log_expit(rows @ x))
+
+    x = np.array([0.0, np.log((others + 1) / (own + 1))])
+    for _ in range(_MOST_STEPS):
+        p = expit(-rows @ x)
+        gradient = (counts * (targets - p)) @ rows
+        step = -np.linalg.lstsq((rows.T * (counts * p * (1 - p))) @ rows, gradient)[0]
+        if -gradient @ step <= 1e-13 * (value := loss(x)):
+            x += step
+            break
+        while loss(x + step) > value:
+            step /= 2
+        x += step
+    return np.array([x[0] / scale, x[1] - x[0] / scale * centre])
+
+
+def _sigmoids(scores: np.ndarray, codes: np.ndarray, counts: np.ndarray) -> np.ndarray:
     classes = [1] if scores.shape[1] == 1 else range(scores.shape[1])
-    sigmoids = np.array(
-        [
-            _sigmoid_calibration(column, (codes == code).astype(int), counts)
-            for code, column in zip(classes, scores.T, strict=True)
-        ]
-    )
+    columns = zip(classes, scores.T, strict=True)
+    sigmoids = np.array([_platt(column, codes == code, counts) for code, column in columns])
     # Decisions that did worse than chance say nothing; they must not be read backwards.
     priors = (np.bincount(codes, counts) / counts.sum())[-len(sigmoids) :]
     flat = np.column_stack([np.zeros(len(priors)), -logit(priors)])
