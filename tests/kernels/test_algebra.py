@@ -39,7 +39,7 @@ k = kn.RBF()
         (lambda: kn.Bilinear([[1, 1], [0]]), "square"),
         (lambda: kn.Bilinear([[1j]]), "square"),
         (lambda: kn.RBF(-1), "gamma"),
-        (lambda: kn.RBF("scale"), "gamma"),
+        (lambda: kn.RBF("auto"), "gamma"),
         (lambda: kn.RBF([1, np.inf]), "Each of RBF's gamma"),
         (lambda: kn.Matern(nu=2), "0.5, 1.5, 2.5, inf"),
         (lambda: kn.Matern(0), "above 0"),

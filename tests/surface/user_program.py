@@ -58,7 +58,7 @@ def submodules() -> None:
 def mistakes() -> None:
     kn.SCV()  # error: attr-defined
     kn.RBF(gama=1)  # error: call-arg
-    kn.RBF(gamma="scale")  # error: arg-type
+    kn.RBF(gamma="auto")  # error: arg-type
     kn.RBF().nonsense()  # error: attr-defined
     kn.RBF()(3)  # error: arg-type
     kn.RBF() + "linear"  # error: operator
