@@ -48,7 +48,7 @@ from kernelnb.engine.symbols import (
 )
 from kernelnb.kernels.base import Kernel
 from kernelnb.kernels.explicit import FeatureKernel
-from kernelnb.kernels.vector import VectorKernel
+from kernelnb.kernels.vector_base import VectorKernel
 from kernelnb.state import names
 
 __all__ = [

@@ -18,7 +18,7 @@ from kernelnb.data.forms import Data, Frame, Reads, read
 from kernelnb.kernels import base
 from kernelnb.kernels.base import Kernel
 from kernelnb.kernels.explicit import FeatureKernel
-from kernelnb.kernels.vector import VectorKernel
+from kernelnb.kernels.vector_base import VectorKernel
 from kernelnb.state.names import name_in_files
 from kernelnb.storage.archive import load, save
 

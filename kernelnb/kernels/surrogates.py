@@ -22,7 +22,8 @@ from kernelnb.kernels.algebra import Unary
 from kernelnb.kernels.base import Kernel
 from kernelnb.kernels.distances import Rules, is_distance, summands
 from kernelnb.kernels.trace import Trace, program_of
-from kernelnb.kernels.vector import Linear, VectorKernel
+from kernelnb.kernels.vector import Linear
+from kernelnb.kernels.vector_base import VectorKernel
 from kernelnb.kernels.views import MatrixRoot, Step, View, evaluate
 
 # Centring a kernel loses this ratio of k(x, x) before to k(x, x) after.

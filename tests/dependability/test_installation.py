@@ -43,7 +43,7 @@ def install(tmp_path):
 def test_an_upgrade_that_changes_only_a_callee(install):
     code = "import kernelnb as kn; print(kn.Laplacian()([[0.0]], [[4.0]])[0, 0])"
     assert float(run_code(code, cwd=install)) == pytest.approx(np.exp(-2.0 * 2))
-    callee = install / "kernelnb" / "engine" / "elementary.py"
+    callee = install / "kernelnb" / "engine" / "simd" / "elementary.py"
     callee.write_text(callee.read_text().replace('x.call("sqrt")', 'x.call("sqrt") / 2'))
     assert float(run_code(code, cwd=install)) == pytest.approx(np.exp(-2.0))
 
@@ -83,7 +83,7 @@ def test_warmup_compiles_everything(tmp_path):
         import importlib, pkgutil, kernelnb
         from kernelnb.engine.jit import _DiskCache
         for found in pkgutil.walk_packages(kernelnb.__path__, "kernelnb."):
-            if found.name.startswith(("kernelnb.engine", "kernelnb.solvers")):
+            if found.name.startswith(("kernelnb.engine", "kernelnb.linalg", "kernelnb.solvers")):
                 for name, value in vars(importlib.import_module(found.name)).items():
                     if isinstance(getattr(value, "_cache", None), _DiskCache):
                         print(value.__name__)

@@ -14,7 +14,8 @@ from kernelnb.data.sources import RowSource
 from kernelnb.engine import threads
 from kernelnb.estimators.common.targets import counted
 from kernelnb.kernels.base import Kernel
-from kernelnb.kernels.vector import Linear, VectorKernel
+from kernelnb.kernels.vector import Linear
+from kernelnb.kernels.vector_base import VectorKernel
 
 _ORDINARY_SIZE, _MOST_SUSPECTS = 100, 64
 _ROWS_AT_ONCE = 1 << 15

@@ -182,6 +182,8 @@ def leave_one_out(
             found = _by_cholesky(gram, b, weights, alphas, report)
         elif is_resolved and len(y) > tuning.most_rows_for_eigh(len(alphas)):
             found = _by_reduction(gram, b, weights, alphas, report)
+        elif is_resolved:  # on one thread, so that the bits do not depend on their number
+            found = _by_spectrum(gram, b, weights, alphas, drops_noise=False)
     diagonals, solutions = found or _by_spectrum(gram, b, weights, alphas, not is_resolved)
     x, of_ones = solutions[:, :, :-1], solutions[:, :, -1:]
     diagonals, shifts = diagonals[:, :, None], np.zeros((len(alphas), 1, y.shape[1]))
