@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from kernelnb.data.forms import read
 from kernelnb.estimators.svccv import SVCCV
@@ -13,6 +14,10 @@ from kernelnb.kernels.base import Kernel
 from kernelnb.kernels.feature_maps.finite import FeatureWeights, finite_map
 from kernelnb.kernels.rkhs import Anchors
 from kernelnb.state.fields import Field, floats, integers
+
+# A file states the width of sparse rows at no cost, and binding may spend memory on each column.
+# Wider rows are bound, and so checked, by the first prediction, which must bring such rows itself.
+_WIDEST_SPARSE_BOUND = 2**16
 
 
 def require(condition: Any, fault: str) -> None:
@@ -70,7 +75,8 @@ def _check_anchors(anchors: Any, width: Any) -> int:
         require(points.shape[1:] in ((), (width,)), "the stored rows have the wrong width")
         clean = read(points, anchors.kernel.reads, "the stored rows")
         require(getattr(clean, "dtype", 0) == getattr(points, "dtype", 0), "rows are not floats")
-        anchors.kernel._bind(clean)
+        if not sparse.issparse(clean) or width <= _WIDEST_SPARSE_BOUND:
+            anchors.kernel._bind(clean)
     return len(anchors)
 
 
