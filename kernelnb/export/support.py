@@ -13,6 +13,7 @@ from kernelnb.engine.symbols import Discrete
 from kernelnb.estimators.svccv import SVCCV
 from kernelnb.kernels.base import COMPUTING_METHODS, Kernel
 from kernelnb.kernels.external import CallableKernel, Precomputed
+from kernelnb.kernels.white import is_noise
 
 # No exported model reads norms in feature space, which the stand-ins take in their own way.
 _KERNEL_METHODS = [name for name in COMPUTING_METHODS if not name.endswith("_norms")]
@@ -66,5 +67,6 @@ def require_formula(kernel: Kernel) -> None:
             raise ValueError("its kernel is a Python callable. Write it as a Formula.")
         if isinstance(part, Kernel):
             _require_inherited(part, Kernel, _KERNEL_METHODS)
-    if any(isinstance(leaf, Discrete) for leaf in kernel.trace().program.leaves):
+    trace = kernel.trace()
+    if any(isinstance(x, Discrete) and not is_noise(x, trace) for x in trace.program.leaves):
         raise ValueError(f"its kernel, {kernel!r}, reads strings or sets.")

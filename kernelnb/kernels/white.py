@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
 
@@ -29,6 +30,11 @@ class White(Kernel):
         trace.has_noise = True
         identity = Node(Discrete, (trace.view((_ByPosition(None),)),))
         return Node(multiply, (trace.parameter("noise", self.checked()["noise"]), identity))
+
+
+def is_noise(leaf: Any, trace: Trace) -> bool:
+    """Whether a leaf is a `White` kernel's: 1 at a row itself, and 0 between two sets of rows."""
+    return any(isinstance(step, _ByPosition) for step in trace.view_of(int(leaf.args[0])))
 
 
 class _ByPosition(Encoding):

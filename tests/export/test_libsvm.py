@@ -237,6 +237,7 @@ def test_files_as_editors_save_them(resave, path):
         (2, "kernel_type matern"),
         (3, "gamma 0,25"),
         (3, "gamma -1"),
+        (3, "degree 2000000000"),
         (4, "gamma 1"),
         (6, "rho 1 2"),
         (7, "label 1 1"),

@@ -6,6 +6,7 @@ import pytest
 from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import NotFittedError
+from sklearn.gaussian_process import kernels as gp
 
 import kernelnb as kn
 from kernelnb.export.onnx import graph
@@ -41,6 +42,8 @@ KERNELS = [
     kn.Tanimoto(),
     kn.Bilinear(np.eye(3) + 0.3),
     kn.Constant(2),
+    kn.from_sklearn(gp.RBF() + gp.WhiteKernel(0.3)),
+    kn.from_sklearn(gp.DotProduct() + gp.WhiteKernel(0.3)).normalized(),
     (1 + 3e-8) * kn.RBF(),
     kn.RBF().on([0, 2]) * kn.Linear().on(1) + 0.1 * kn.Matern().on(slice(1, 3)) + 1,
     (kn.Linear().on([0]) + 1) ** 2 * (kn.Linear().on([1, 2]) + 0.3) + kn.Linear().on(2) ** 3,

@@ -12,6 +12,7 @@ from scipy import sparse
 
 from kernelnb.exceptions import ModelFileError
 from kernelnb.export.libsvm.record import CLASSIFIERS, KERNEL_PARAMETERS, SVM_TYPES, Record
+from kernelnb.kernels.algebra import MAX_DEGREE
 
 _LARGEST_INT = 2**31 - 1
 
@@ -53,10 +54,10 @@ def _number(word: str) -> float:
     raise ValueError(f"{word[:40]!r} is not a finite number.")
 
 
-def _whole(least: int) -> Callable[[str], int]:
+def _whole(least: int, most: int = _LARGEST_INT) -> Callable[[str], int]:
     def read(word: str) -> int:
-        if (value := _number(word)) % 1 or not least <= value <= _LARGEST_INT:
-            raise ValueError(f"{word!r} is not a whole number from {least} to {_LARGEST_INT}.")
+        if (value := _number(word)) % 1 or not least <= value <= most:
+            raise ValueError(f"{word!r} is not a whole number from {least} to {most}.")
         return int(value)
 
     return read
@@ -80,7 +81,7 @@ def _one_of(choices: Collection[str]) -> Callable[[str], str]:
 _KEYWORDS: dict[str, Callable[[str], Any]] = {
     "svm_type": _one_of(SVM_TYPES),
     "kernel_type": _one_of(KERNEL_PARAMETERS),
-    "degree": _whole(0),
+    "degree": _whole(0, MAX_DEGREE),
     "gamma": _nonnegative,
     "nr_class": _whole(2),
     "label": _whole(-_LARGEST_INT - 1),

@@ -20,6 +20,7 @@ from kernelnb.kernels.basis_functions import GaussianBasis, MonomialBasis, Sigmo
 from kernelnb.kernels.matrices import times_root
 from kernelnb.kernels.trace import needs_nonnegative
 from kernelnb.kernels.vector import Matern
+from kernelnb.kernels.white import is_noise
 
 _TINY = np.finfo(np.float64).tiny
 # One column's share of each pair statistic.
@@ -42,7 +43,7 @@ class BoundTensor:
         leaves = [*self.trace.leaves, *self.trace.program.leaves]
         self.views = {
             number: self._view(self.trace.view_of(number))[0]
-            for number in (int(leaf.args[0]) for leaf in leaves)
+            for number in (int(leaf.args[0]) for leaf in leaves if not is_noise(leaf, self.trace))
         }
 
     def _view(self, view: views.View) -> tuple[Tensor, Data]:
@@ -60,6 +61,8 @@ class BoundTensor:
         self.rows.graph.reserve(size)
 
         def leaf_value(leaf: Any, needs: int) -> Any:
+            if is_noise(leaf, self.trace):
+                return float(needs != PAIR)
             if needs == X:
                 return self._of_row(leaf)
             if needs == PAIR:
