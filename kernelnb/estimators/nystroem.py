@@ -231,7 +231,14 @@ class Nystroem(FeatureTransformer):
         # Noise is in the training matrix, and not in what `transform` computes.
         keeps = not (kernel._is_pairwise or kernel.trace().has_noise)
         return LandmarkFeatures(
-            kernel, training, count, random, strict=True, keeps_table=keeps, verbose=self.verbose
+            kernel,
+            training,
+            count,
+            random,
+            strict=True,
+            keeps_table=keeps,
+            allows_noise=True,
+            verbose=self.verbose,
         )
 
     def _explicit_basis(

@@ -79,8 +79,26 @@ def test_every_estimator_takes_them(model):
     expected = fitted(2 * kn.RBF(0.125))
     assert np.allclose(fitted(2 * gp.RBF(2)), expected)
     assert np.allclose(fitted(2 * gp.RBF(2**0.5) ** 0.5), expected, atol=0.01)
-    noisy = fitted(kn.from_sklearn(2 * gp.RBF(2) + gp.WhiteKernel(1)))
-    assert np.allclose(fitted(kn.from_sklearn(Doubled(2))), noisy, atol=0.01)
+    if not getattr(model, "rank", None):
+        noisy = fitted(kn.from_sklearn(2 * gp.RBF(2) + gp.WhiteKernel(1)))
+        assert np.allclose(fitted(kn.from_sklearn(Doubled(2))), noisy, atol=0.01)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [kn.KernelRidge(), kn.KernelLogisticRegression(), kn.KernelPCA(2), kn.KernelKMeans(2)],
+    ids=repr,
+)
+def test_landmarks_refuse_noise(model):
+    def fitted(kernel, rank):
+        return clone(model).set_params(kernel=kernel, rank=rank, random_state=0).fit(X, y)
+
+    for kernel in gp.RBF(2) + gp.WhiteKernel(0.5), Doubled(2):
+        with pytest.raises(ValueError, match="white noise"):
+            fitted(kn.from_sklearn(kernel), len(X))
+    for kernel in gp.Matern(nu=0.7), gp.RBF() + gp.WhiteKernel(0):
+        found = output(fitted(kn.from_sklearn(kernel), len(X)), Z)
+        assert np.allclose(found, output(fitted(kernel, len(X)), Z), atol=1e-4)
 
 
 @pytest.mark.parametrize("kernel", [gp.RBF(2) + gp.WhiteKernel(0.5), Doubled(2)])

@@ -14,6 +14,9 @@ from kernelnb.linalg.curvature import CLEAR, DOUBLE_ROUNDING, SINGLE_ROUNDING, c
 from kernelnb.linalg.pivoted_cholesky import PivotedCholesky
 from kernelnb.linalg.sampling import Sample
 
+# A share of k(x, x) below which noise may be the rounding of a called kernel.
+_LEAST_NOISE = 1e-9
+
 
 class Landmarks(NamedTuple):
     """`lower` is the lower Cholesky factor L of their matrix, so x has the features L⁻¹ k(x).
@@ -61,4 +64,17 @@ def check_curvature(kernel: Kernel, cholesky: PivotedCholesky, strict: bool) -> 
         raise IndefiniteKernelError(
             f"{kernel!r} is not positive semidefinite on this data, so it has no features "
             "for landmarks to approximate. Use a valid kernel, or set rank=None."
+        )
+
+
+def refuse_noise(anchors: Anchors) -> None:
+    """White noise gives each row a direction of its own, for which no landmark can stand."""
+    kernel, points = anchors.kernel, anchors.points
+    if not kernel.trace().has_noise:
+        return
+    noisy, plain = kernel._gram_of(points).diag(), anchors.gram(points).block().diagonal()
+    if (np.abs(noisy - plain) > _LEAST_NOISE * np.abs(noisy)).any():
+        raise ValueError(
+            "The kernel has white noise, which landmarks cannot approximate. Set rank=None, or "
+            "drop the WhiteKernel. In ridge regression, adding its level to alpha does the same."
         )

@@ -6,6 +6,7 @@ import numpy as np
 
 from kernelnb.engine.operators.gram import Gram
 from kernelnb.estimators.common.base import Training
+from kernelnb.estimators.common.landmarks.factors import refuse_noise
 from kernelnb.estimators.common.landmarks.passes import Passes, whole_gram
 from kernelnb.estimators.common.landmarks.selection import Selection
 from kernelnb.estimators.common.targets import or_ones
@@ -23,7 +24,8 @@ class LandmarkFeatures:
 
     `y`, a vector of class codes or a column for each output, guides the choice. `strict` refuses a
     kernel that is only mildly indefinite too. With `keeps_table`, `table` holds the features of
-    all rows of positive weight, if the choice has computed them anyway.
+    all rows of positive weight, if the choice has computed them anyway. Only if it `allows_noise`
+    may the kernel have white noise, which is in the landmarks' matrix and not in k(x).
     """
 
     def __init__(
@@ -36,6 +38,7 @@ class LandmarkFeatures:
         y: np.ndarray | None = None,
         strict: bool = False,
         keeps_table: bool = False,
+        allows_noise: bool = False,
         verbose: bool | int = False,
     ) -> None:
         selection = Selection(kernel, training, rank, random, y, strict, verbose)
@@ -44,6 +47,8 @@ class LandmarkFeatures:
         else:
             chosen, table = selection.on_samples(), None
         self.rows, self.anchors, self.lower, self.trace_error, self._probabilities = chosen
+        if not allows_noise:
+            refuse_noise(self.anchors)
         self.source, self.weights = training.source, or_ones(training.weights, training.size)
         self.table = table if keeps_table else None
 
