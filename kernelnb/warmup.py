@@ -29,7 +29,8 @@ def warmup() -> Path:
                 (model.predict if hasattr(model, "predict") else model.transform)(data)
         kn.SVC().fit(X, labels > 0)
         # Far rows, whose kernel values underflow and so tie.
-        kn.KernelNeighborsRegressor(kernel=kn.RBF() + kn.Matern()).fit(X, labels).predict(X + 1e4)
+        parts = kn.RBF().on([0]) + kn.RBF().on([1])
+        kn.KernelNeighborsRegressor(kernel=parts).fit(X, labels).predict(X + 1e4)
         many = np.tile(X, (100, 1))  # enough for the float32 passes
         kn.KernelLogisticRegression(rank=256, gamma=30).fit(many, many[:, 0] > 0.5)
         kn.KernelLogisticRegression(rank=100).fit(X, labels)

@@ -25,6 +25,8 @@ def scratch_folder(tmp_path, monkeypatch):
 def test_page(page):
     text, names = page.read_text(encoding="utf-8"), {"__name__": "__main__"}
     for code in re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
+        if "import skl2onnx" in code:  # its releases can lag behind scikit-learn's
+            pytest.importorskip("skl2onnx", exc_type=ImportError)
         exec(compile(code, page.name, "exec"), names)
     for link in re.findall(r"\]\(([\w./-]+)(?:#[\w-]+)?\)", re.sub(r"`[^`]*`", "", text)):
         assert (page.parent / link).exists(), link

@@ -1,9 +1,10 @@
 """skl2onnx converts pipelines that hold our estimators."""
 
+import importlib
+
 import numpy as np
 import pandas as pd
 import pytest
-import skl2onnx
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
@@ -11,9 +12,12 @@ from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import kernelnb as kn
-import kernelnb.export.skl2onnx
 from tests.awkward.data import awkward
 from tests.export.serving import assert_serves, serve
+
+# Its releases can lag behind scikit-learn's, and then do not import.
+skl2onnx = pytest.importorskip("skl2onnx", exc_type=ImportError)
+importlib.import_module("kernelnb.export.skl2onnx")
 
 TABLE = awkward("timestamps", 60)
 NAMES = np.array(["low", "mid", "high"])[TABLE.labels]

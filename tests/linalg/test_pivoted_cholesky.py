@@ -54,6 +54,8 @@ def test_symmetric_product(rng, monkeypatch, values, outputs):
     monkeypatch.setattr(
         "kernelnb.engine.operators.caching._ALWAYS_CACHED", 1e9 * (values == "cached")
     )
+    # With narrow SIMD, even this kernel is costly enough to cache.
+    monkeypatch.setattr("kernelnb.engine.operators.caching._pays", lambda *_: False)
     for size in (3, 2403):
         X, v, kernel = rng.normal(size=(size, 3)), rng.normal(size=(size, outputs)), kn.RBF(0.5)
         matrix = kernel(X)
