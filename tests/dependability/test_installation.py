@@ -91,7 +91,7 @@ def test_warmup_compiles_everything(tmp_path):
     assert set(run_code(code).split()) == {p.name.split("-")[0] for p in tmp_path.rglob("*.bin")}
     before = set(tmp_path.rglob("*.bin"))
     suites = ["tests/dependability/test_messy_data.py", "-k", "clean_result or booleans"]
-    finish(start("-m", "pytest", "-qx", *suites, "tests/svm", NUMBA_CACHE_DIR=tmp_path))
+    finish(start("-m", "pytest", "-qx", *suites, "tests/estimators/svm", NUMBA_CACHE_DIR=tmp_path))
     assert set(tmp_path.rglob("*.bin")) == before
 
 
