@@ -18,6 +18,7 @@ from kernelnb.linalg.scales import column_sizes, typical_sizes
 
 # Columns that a relative change of this size would make dependent count as dependent.
 _RANK_TOLERANCE = 32 * np.finfo(np.float64).eps
+# Scaled rows are independent if their products' least eigenvalue is this fraction of the largest.
 _CLEARLY_INDEPENDENT = 1e-11
 # Rows of one band differ in size by at most so many bits, which is what the smallest may lose.
 _BITS_PER_BAND = 12
@@ -25,9 +26,22 @@ _BITS_PER_BAND = 12
 
 def row_space(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """G, of full column rank, and orthonormal columns Q with G Qᵀ equal to a wide matrix."""
-    qr = GradedQR(matrix.T)
-    rank = max(len(Reduction.of(matrix, typical_sizes(matrix)).triangle().upper), 1)
-    return qr.factor[:rank].T, qr.basis(rank)
+    # Sparse rows leave many columns empty, and those stay out of the factorisations.
+    used = np.flatnonzero(matrix.any(axis=0)) if matrix.any() else np.arange(1)
+    qr, rank = GradedQR(matrix[:, used].T), max(_row_rank(matrix[:, used]), 1)
+    basis = np.zeros((matrix.shape[1], rank))
+    basis[used] = qr.basis(rank)
+    return qr.factor[:rank].T, basis
+
+
+def _row_rank(matrix: np.ndarray) -> int:
+    """Clearly independent rows show it in their products, at a tenth of a pivoted QR's cost."""
+    scaled = matrix / column_sizes(matrix)
+    scaled /= column_sizes(scaled.T)[:, None]
+    values = dense.factorise(lambda rows: np.linalg.eigvalsh(rows @ rows.T), scaled)
+    if values[0] > _CLEARLY_INDEPENDENT * values[-1]:
+        return len(matrix)
+    return len(Reduction.of(matrix, typical_sizes(matrix)).triangle().upper)
 
 
 class Triangle(NamedTuple):
