@@ -57,8 +57,6 @@ def check_primal(primal: Any, anchors: Anchors) -> None:
         features = finite_map(primal.kernel, anchors.points)
         sizes["features"] = features.width if features else -1
     _check_array("the feature weights", np.asarray(primal.weights), floats("features", ...), sizes)
-    if primal.origin is not None:
-        _check_array("the features' origin", np.asarray(primal.origin), floats("features"), sizes)
     if primal.tail is not None:
         _check_array("the weights' tail", np.asarray(primal.tail), floats("features", ...), sizes)
         require(primal.tail.shape == primal.weights.shape, "the weights' tail has the wrong shape")

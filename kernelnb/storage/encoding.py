@@ -72,7 +72,7 @@ class Encoder:
                 parts = [value._anchors, value.coefficients, value.names]
                 return {"function": each(parts + [value._primal] * bool(value._primal))}
             case FeatureWeights():
-                return {"primal": each([value.kernel, value.weights, value.origin, value.tail])}
+                return {"primal": each([value.kernel, value.weights, value.tail])}
             case np.random.RandomState():
                 return {"random_state": each(value.get_state())}
             case CallableKernel():

@@ -46,8 +46,6 @@ def evaluate(primal: FeatureWeights, rows: Tensor, sample: Data) -> Tensor:
     """`primal.evaluate` for a tensor of rows like the sample, with a column for each function."""
     builder = _TensorFeatures(BoundTensor(primal.kernel, rows, sample))
     features = rows.beside(builder.build(builder.trace.expression).values())
-    if primal.origin is not None:
-        features = features - primal.origin
     weights = primal.weights.reshape(len(primal.weights), -1)
     rows.graph.reserve(max(weights.shape))
     if primal.tail is None:

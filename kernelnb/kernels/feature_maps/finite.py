@@ -78,45 +78,37 @@ def finite_map(kernel: Kernel, data: Data) -> FiniteMap | None:
 
 
 class FeatureWeights(Stateful):
-    """The functions (φ(x) - origin) · w, for each column w of `weights`.
+    """The functions φ(x) · w, for each column w of `weights`.
 
     `tail` holds further digits of the weights, for rows so large that float64's would not do.
     """
 
-    _saved_state = fields.values("kernel", "weights", "origin", "tail")
+    _saved_state = fields.values("kernel", "weights", "tail")
     _unsaved_caches = ("features",)
 
-    def __init__(
-        self,
-        kernel: Kernel,
-        weights: np.ndarray,
-        origin: np.ndarray | None = None,
-        tail: np.ndarray | None = None,
-    ) -> None:
-        self.kernel, self.weights, self.origin, self.tail = kernel, weights, origin, tail
+    def __init__(self, kernel: Kernel, weights: np.ndarray, tail: np.ndarray | None = None) -> None:
+        self.kernel, self.weights, self.tail = kernel, weights, tail
 
     @functools.cached_property
     def features(self) -> FiniteMap:
         return _restored_map(self.kernel, len(self.weights))
 
     def column(self, index: int) -> FeatureWeights:
-        """One of the functions, without the constant that `origin` adds to it."""
+        """One of the functions."""
         tail = None if self.tail is None else self.tail[:, index]
         return FeatureWeights(self.kernel, self.weights[:, index], tail=tail)
 
     def combined(self, matrix: np.ndarray) -> FeatureWeights:
         """A combination of the functions for each column of a matrix."""
         weights, tail = extended.combined(self.weights, self.tail, matrix)
-        return FeatureWeights(self.kernel, weights, self.origin, tail)
+        return FeatureWeights(self.kernel, weights, tail)
 
     def evaluate(self, data: Data) -> np.ndarray:
         """The functions' values on clean data."""
         parts = threads.spans(data.shape[0], 1 + _VALUES_AT_ONCE // len(self.weights))
-        return np.concatenate([self.of_features(self.features(data[part])) for part in parts])
+        return np.concatenate([self._of_features(self.features(data[part])) for part in parts])
 
-    def of_features(self, features: np.ndarray) -> np.ndarray:
+    def _of_features(self, features: np.ndarray) -> np.ndarray:
         if features.shape[1] != len(self.weights):
             raise ValueError("X has another number of columns than the rows that were fitted.")
-        if self.origin is not None:
-            features = features - self.origin
         return extended.product(features, self.weights, self.tail)
