@@ -279,8 +279,7 @@ class KernelDiscriminantAnalysis(
     def functions_(self) -> list[RKHSFunction]:
         """The discriminants. A column of `transform` is one of them less its training mean."""
         coefficients = self.dual_coef_[:, : self._n_features_out]
-        names = vars(self).get("feature_names_in_")
-        return expansions.functions(self._anchors, coefficients, primal=self._primal, names=names)
+        return self._functions(self._anchors, coefficients)
 
 
 def _on_matrix(

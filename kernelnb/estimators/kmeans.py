@@ -351,11 +351,7 @@ class KernelKMeans(
     @property
     def functions_(self) -> list[RKHSFunction]:
         """The centres, as members of the kernel's Hilbert space."""
-        anchors, names = (
-            Anchors(self.kernel_, self._anchors.points),
-            vars(self).get("feature_names_in_"),
-        )
-        return expansions.functions(anchors, self.dual_coef_, primal=self._primal, names=names)
+        return self._functions(Anchors(self.kernel_, self._anchors.points), self.dual_coef_)
 
     @property
     def _n_features_out(self) -> int:

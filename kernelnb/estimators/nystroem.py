@@ -340,10 +340,7 @@ class Nystroem(FeatureTransformer):
     @property
     def functions_(self) -> list[RKHSFunction]:
         """One function per feature. Those that are not 0 are orthonormal."""
-        names = getattr(self, "feature_names_in_", None)
-        return expansions.functions(
-            self._anchors, self.normalization_.T, primal=self._primal, names=names
-        )
+        return self._functions(self._anchors, self.normalization_.T)
 
     @property
     def landmark_indices_(self) -> np.ndarray:

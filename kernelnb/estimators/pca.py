@@ -395,8 +395,7 @@ class KernelPCA(FeatureTransformer):
     @property
     def functions_(self) -> list[RKHSFunction]:
         """The principal axes, orthonormal. A component is one of them less its training mean."""
-        coefficients, names = self._coefficients, vars(self).get("feature_names_in_")
-        return expansions.functions(self._anchors, coefficients, primal=self._primal, names=names)
+        return self._functions(self._anchors, self._coefficients)
 
     @property
     def _n_features_out(self) -> int:

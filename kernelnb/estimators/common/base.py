@@ -26,6 +26,7 @@ from kernelnb.kernels import resolve
 from kernelnb.kernels.base import Kernel
 from kernelnb.kernels.feature_maps.finite import FeatureWeights
 from kernelnb.kernels.parameters import defaults
+from kernelnb.kernels.rkhs import Anchors, RKHSFunction
 from kernelnb.kernels.validity import checked_gram
 from kernelnb.solvers.results import PrecisionError
 from kernelnb.state import Stateful, fields
@@ -168,6 +169,23 @@ class KernelEstimator(Stateful, BaseEstimator):
                         f"parameter search reaches as kernel__{name}."
                     )
         return settings | {"kernel_params": getattr(self, "kernel_params", None)}
+
+    def _functions(
+        self, anchors: Anchors, coefficients: np.ndarray, without_zeros: bool = False
+    ) -> list[RKHSFunction]:
+        """One function for each column of coefficients, with its weights and the column names."""
+        if anchors.kernel._is_pairwise:
+            raise AttributeError(
+                "A model on a precomputed matrix has no kernel, and so no functions_."
+            )
+        names, functions = vars(self).get("feature_names_in_"), []
+        for index, column in enumerate(coefficients.T):
+            rows = column != 0 if without_zeros else slice(None)
+            function = RKHSFunction(anchors.kernel, anchors.points[rows], column[rows])
+            function.names = function.names if names is None else names.tolist()
+            function._primal = self._primal and self._primal.column(index)
+            functions.append(function)
+        return functions
 
     def _training_gram(self, data: Data) -> Gram:
         return checked_gram(self.kernel_, data)

@@ -51,8 +51,7 @@ class PenalisedModel(KernelEstimator):
         """One function for each output. The intercept is not part of it."""
         check_is_fitted(self, "dual_coef_")
         coefficients = self.dual_coef_.reshape(len(self._anchors), -1)
-        names = vars(self).get("feature_names_in_")
-        return expansions.functions(self._anchors, coefficients, primal=self._primal, names=names)
+        return self._functions(self._anchors, coefficients)
 
     def _start(self, X: Any, sample_weight: Any, rank: int | None) -> Training:
         training = self._start_fit(X, sample_weight, by_blocks=rank is not None)

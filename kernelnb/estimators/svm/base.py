@@ -17,7 +17,6 @@ from kernelnb.caller import warn
 from kernelnb.data.forms import Data, Frame
 from kernelnb.data.given import as_given
 from kernelnb.data.sources import RowSource
-from kernelnb.estimators.common import expansions
 from kernelnb.estimators.common.base import KernelEstimator
 from kernelnb.estimators.common.diagnosis import large_column
 from kernelnb.kernels.feature_maps.finite import FeatureWeights, finite_map
@@ -237,7 +236,4 @@ class SupportVectorMachine(KernelEstimator):
     def functions_(self) -> list[RKHSFunction]:
         """Each decision function without its intercept; for classes, one per pair."""
         check_is_fitted(self, "support_")
-        names = vars(self).get("feature_names_in_")
-        return expansions.functions(
-            self._anchors, self._columns(), without_zeros=True, primal=self._primal, names=names
-        )
+        return self._functions(self._anchors, self._columns(), without_zeros=True)
