@@ -1,4 +1,4 @@
-"""The objects in each version's `fitted.zip`: 3bba4ab made version 1's, and 49bf93d version 2's.
+"""The objects in each version's `fitted.zip`, made by 3bba4ab, 49bf93d and cd3065c in that order.
 
 Never regenerate those archives. Each holds NAME.pickle, NAME.npy (what the object then gave)
 and, where the format could hold the object, NAME.knb.
@@ -20,6 +20,9 @@ DATA = {
     "precomputed": np.exp(-0.1 * np.square(X[:, None] - X).sum(axis=2)),
     "frame": FRAME,
     "texts": TEXTS,
+    "dna": ["".join("ACGT"[int(v) % 4] for v in row) for row in np.c_[X, X[::-1], X / 2]],
+    "series": [row[: 2 + n % 3] for n, row in enumerate(X)],
+    "graphs": [(np.eye(4, k=1 + n % 3), list(row % 3)) for n, row in enumerate(X.astype(int))],
 }
 
 

@@ -13,7 +13,7 @@ import kernelnb as kn
 from tests.dependability.released import results
 
 FILES = {}
-for folder in "version1", "version2":
+for folder in "version1", "version2", "version3":
     with zipfile.ZipFile(Path(__file__).parent / folder / "fitted.zip") as archive:
         FILES |= {f"{folder}/{name}": archive.read(name) for name in archive.namelist()}
 
