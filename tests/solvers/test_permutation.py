@@ -50,10 +50,10 @@ def test_relabellings_are_uniform_within_and_across_blocks(rng):
 def test_every_order_gives_its_own_hsic(rng, size, room, monkeypatch):
     monkeypatch.setattr(hsic, "_MOST_VALUES_HELD", room)
     monkeypatch.setattr(hsic, "_SIDE", 40)
-    X, Y, gammas = *rng.normal(size=(2, size, 2)), (0.3, 2)
+    sides = [(rng.normal(size=(size, 2)), np.linspace(0.3, 2, count)) for count in (4, 5)]
     orders = np.array([rng.permutation(size) for _ in range(3)])
-    xs, ys = ([hsic.Centred(kn.RBF(g).bind(side), True) for g in gammas] for side in (X, Y))
-    matrices = ([reference.gaussian(side, g) for g in gammas] for side in (X, Y))
+    xs, ys = ([hsic.Centred(kn.RBF(g).bind(X), True) for g in gammas] for X, gammas in sides)
+    matrices = ([reference.gaussian(X, g) for g in gammas] for X, gammas in sides)
     pairs = itertools.product(*matrices)
     for found, (a, b) in zip(hsic.from_kernels(xs, ys, orders), pairs, strict=True):
         expected = [float(reference.hsic(a, b[np.ix_(order, order)])) for order in orders]
