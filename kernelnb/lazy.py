@@ -6,6 +6,8 @@ from collections.abc import Callable
 from types import CodeType
 from typing import Any
 
+from kernelnb import collector
+
 
 def _homes(code: CodeType) -> dict[str, str]:
     """The module of each name in the code's `from module import name` statements."""
@@ -34,9 +36,10 @@ def exports() -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
         home = _homes(code).get(name)
         if home is None:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        if home == package:
-            return importlib.import_module(f"{package}.{name}")
-        namespace[name] = getattr(importlib.import_module(home), name)
+        with collector.paused():
+            if home == package:
+                return importlib.import_module(f"{package}.{name}")
+            namespace[name] = getattr(importlib.import_module(home), name)
         return namespace[name]
 
     return find, lambda: sorted({*namespace, *_homes(code)})

@@ -11,6 +11,8 @@ from collections.abc import Iterator
 _ROOT = __name__.partition(".")[0]
 # Parsing the files would take many times longer. A false match only adds a file to the digest.
 _IMPORT = re.compile(r"\n[ \t]*(?:from +([\w.]+) +)?import +(\([^)]*\)|.*)")
+# Such imports never run. The package's own list would put every module in every digest.
+_FOR_TYPE_CHECKERS = re.compile(r"\nif TYPE_CHECKING:(\s*\n[ \t]+\S.*)+")
 
 
 @functools.cache
@@ -31,7 +33,7 @@ def _read(module: str) -> tuple[bytes, str] | None:
 def _imported_names(source: bytes, package: str) -> Iterator[str]:
     """The full name of all that the source imports, at its top or within functions."""
     text = re.sub(r"#.*|\\\r?\n", "", f"\n{source.decode()}")
-    for origin, names in _IMPORT.findall(text):
+    for origin, names in _IMPORT.findall(_FOR_TYPE_CHECKERS.sub("", text)):
         parent = importlib.util.resolve_name(origin, package)
         if parent:
             yield parent
@@ -42,7 +44,7 @@ def _imported_names(source: bytes, package: str) -> Iterator[str]:
 @functools.cache
 def _imports(module: str) -> list[str]:
     found = _read(module)
-    return [name for name in _imported_names(*found) if _read(name)] if found else []
+    return list(filter(_read, dict.fromkeys(_imported_names(*found)))) if found else []
 
 
 def dependencies(module: str) -> list[str]:

@@ -19,6 +19,7 @@ from numba.core import caching, compiler, config, serialize
 from numba.core.runtime import rtsys
 
 import kernelnb
+from kernelnb import collector
 from kernelnb.engine.fingerprint import source_digest
 from kernelnb.engine.host import BOUNDS_CHECKED
 
@@ -84,6 +85,7 @@ def compiled(function: Callable[..., Any]) -> Any:
     """
     dispatcher = numba.njit(**_OPTIONS, _nrt=False)(function)
     dispatcher._cache = _DiskCache(function)
+    dispatcher.compile = collector.paused()(dispatcher.compile)
     return dispatcher
 
 

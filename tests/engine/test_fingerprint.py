@@ -62,7 +62,9 @@ def test_no_import_that_the_parser_finds_is_missed():
     }
     for module, path in files.items():
         package, names = ".".join(path.parent.relative_to(root.parent).parts), set()
-        for node in ast.walk(ast.parse(path.read_bytes())):
+        tree = ast.parse(path.read_bytes())
+        tree.body = [n for n in tree.body if not ast.unparse(n).startswith("if TYPE_CHECKING:")]
+        for node in ast.walk(tree):
             if isinstance(node, ast.Import):
                 names |= {alias.name for alias in node.names}
             elif isinstance(node, ast.ImportFrom):
@@ -71,3 +73,8 @@ def test_no_import_that_the_parser_finds_is_missed():
                 )
                 names |= {parent, *(f"{parent}.{alias.name}" for alias in node.names)}
         assert names & files.keys() <= set(fingerprint.dependencies(module)), module
+
+
+def test_compiled_code_does_not_depend_on_the_exports():
+    reached = fingerprint.dependencies("kernelnb.solvers.svm.smo")
+    assert "kernelnb" in reached and "kernelnb.estimators.svc" not in reached
