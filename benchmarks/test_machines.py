@@ -264,7 +264,8 @@ def test_dask(race):
 
 @pytest.mark.parametrize("name", [name for name in kn.__all__ if hasattr(getattr(kn, name), "fit")])
 def test_ten_times_the_rows(race, name):
-    size = 4000 if name in ("KernelRidgeCV", "KernelCCA") else 20_000
+    is_cubic = name in ("KernelRidgeCV", "KernelCCA") or name.startswith("GaussianProcess")
+    size = 4000 if is_cubic else 20_000
     X, y, X_test, _ = datasets.synthetic(size, 8)
     model = getattr(kn, name)(kernel="rbf", **{"n_components": 10} if name == "KernelPCA" else {})
     y = y > 0 if is_classifier(model) else y

@@ -12,6 +12,7 @@ from kernelnb.engine.operators.in_memory import MatrixGram
 from kernelnb.engine.strings.warmup import warmup as warm_strings
 from kernelnb.engine.tiles import quantised
 from kernelnb.engine.tiles.vectors import Vectors
+from kernelnb.linalg import panels
 from kernelnb.solvers.svm import one_vs_one
 
 
@@ -33,6 +34,7 @@ def warmup() -> Path:
     two = np.arange(2)
     one_vs_one.deciding_votes(fused, np.ones((2, 1)), np.ones(2, int), two, two, np.zeros(1))
     extended.product(X, X[0], tail=X[0])
+    panels.add_product(X @ X.T, X @ X.T, X @ X.T)
     kn.Subsequence().gradient(["abc"])
     warm_strings()
     for kernel in (kn.WeisfeilerLehman(), kn.ShortestPath(), kn.GlobalAlignment()):

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from kernelnb.engine import abandoned, blas_threads, threads
-from kernelnb.linalg import blas, skinny, triangular, tuning
+from kernelnb.linalg import blas, panels, skinny, triangular, tuning
 
 
 def bands_of(size: int) -> list[slice]:
@@ -54,7 +54,7 @@ class Cholesky:
         if step:
             columns, done = self.bands[step - 1]
             before = slice(columns.start)
-            blas.add_product(band[:, columns], band[:, before], done[:, before].T, -1.0)
+            panels.add_product(band[:, columns], band[:, before], done[:, before].T, -1.0)
             triangular.solve_lower(done[:, columns], band[:, columns].T)
         if row == step:
             blas.add_square(band[:, part], band[:, : part.start], -1.0)
@@ -101,8 +101,9 @@ def add_gram(out: np.ndarray, rows: np.ndarray, weights: np.ndarray | None = Non
             block = rows[part] if weights is None else rows[part] * np.sqrt(weights[part, None])
 
             def add(band: slice, block: np.ndarray = block) -> None:
-                blas.add_product(out[band, : band.start], block[:, band].T, block[:, : band.start])
-                blas.add_square(out[band, band], block[:, band].T)
+                own = block[:, band].T
+                panels.add_product(out[band, : band.start], own, block[:, : band.start])
+                blas.add_square(out[band, band], own)
 
             threads.run(add, bands_of(len(out))[::-1])
     return out

@@ -9,7 +9,7 @@ import numpy as np
 from kernelnb.engine import threads
 from kernelnb.engine.jit import compiled
 from kernelnb.engine.simd.mirror import mirror_flat
-from kernelnb.linalg import blas, triangular, tuning
+from kernelnb.linalg import blas, panels, triangular, tuning
 from kernelnb.linalg.dense import bands_of
 
 
@@ -34,8 +34,9 @@ def invert_in_place(matrix: np.ndarray) -> None:
     def advance(part: slice, b: np.ndarray, rows: slice) -> np.ndarray:
         out = matrix[part.stop :, part][rows]
         out[:] = 0
-        blas.add_product(out, matrix[part.stop :, part.stop :][rows], b, -1.0)
-        return b[rows].T @ out
+        panels.add_product(out, matrix[part.stop :, part.stop :][rows], b, -1.0)
+        panels.add_product(term := np.zeros((b.shape[1],) * 2), b[rows].T, out)
+        return term
 
     with threads.serial_blas():
         threads.run(prepare, bands := bands_of(size))
@@ -58,7 +59,7 @@ def whiten(lower: np.ndarray, rows: np.ndarray) -> np.ndarray:
     for part in threads.spans(len(lower), tuning.SOLVE_WIDTH):
         threads.checkpoint()
         before = slice(part.start)
-        blas.add_product(rows[:, part], rows[:, before], lower[part, before].T, -1.0)
+        panels.add_product(rows[:, part], rows[:, before], lower[part, before].T, -1.0)
         triangular.solve_lower(lower[part, part], rows[:, part].T)
     return rows
 

@@ -11,7 +11,7 @@ import numpy as np
 from kernelnb.engine import threads
 from kernelnb.engine.memory import memory_limit, require_memory
 from kernelnb.engine.operators.gram import Gram
-from kernelnb.linalg import blas, triangular, tuning
+from kernelnb.linalg import panels, triangular, tuning
 from kernelnb.linalg.pivots import draw, gains, most_novel
 from kernelnb.linalg.sampling import largest
 
@@ -199,7 +199,7 @@ class PivotedCholesky:
         known = old.take(pivots, 1).T
 
         def update(part: slice) -> None:
-            blas.add_product(new[:, part], known, old[:, part], -1.0)
+            panels.add_product(new[:, part], known, old[:, part], -1.0)
             triangular.solve_lower(lower, new[:, part])
             self.residual[part] -= np.einsum("ij,ij->j", new[:, part], new[:, part])
 

@@ -24,6 +24,12 @@ def band_height(size: int) -> int:
     return 128 if size < 1500 else 256 if size < 8000 else 512
 
 
+# ---- Products with a band ----
+
+# The piece of the band that is packed at a time, and the least work and rows that repay it.
+PACKED_DEPTH, PACKED_WIDTH = 256, 256
+FEWEST_PACKED_TERMS, FEWEST_ROWS_TO_PACK = 1 << 21, 48
+
 # ---- Products with few columns ----
 
 # Outside these sizes, BLAS is quicker.

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kernelnb.engine import threads
-from kernelnb.linalg import blas, dense, triangular
+from kernelnb.linalg import dense, panels, triangular
 from kernelnb.solvers.eigen import full
 
 _ROUNDING = 16 * float(np.finfo(np.float64).eps)
@@ -63,7 +63,7 @@ def _scatters(blocks: Iterable[Sequence[np.ndarray]]) -> tuple[list[Scatter], np
             dense.add_gram(square, rows)
 
         def add(band: slice, x: np.ndarray = x, y: np.ndarray = y, out: np.ndarray = cross) -> None:
-            blas.add_product(out[band], x[:, band].T, y)
+            panels.add_product(out[band], x[:, band].T, y)
 
         threads.run(add, dense.bands_of(len(cross)))
         size += len(x)

@@ -10,7 +10,7 @@ from scipy.sparse import linalg
 from kernelnb.engine import threads
 from kernelnb.engine.memory import require_memory
 from kernelnb.engine.operators.gram import Gram
-from kernelnb.linalg import blas, dense
+from kernelnb.linalg import dense, panels
 from kernelnb.solvers.eigen import tuning
 
 # The angle between a returned vector and the true one, as its residual and gap estimate it.
@@ -117,7 +117,7 @@ def lanczos_eigenpairs(gram: Gram, count: int, random: np.random.Generator) -> E
     values *= scale
     if not np.diff(values, prepend=0).min() > _LEAST_GAP * values[-1] > 0:
         return None
-    blas.add_product(matrix, vectors * values, vectors.T, -1.0)
+    panels.add_product(matrix, vectors * values, vectors.T, -1.0)
     if not _is_below(matrix, values[0] - _LEAST_GAP * values[-1]):
         return None
     return _pairs(values[::-1], vectors[:, ::-1], means)

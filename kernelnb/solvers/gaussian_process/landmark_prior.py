@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from kernelnb.linalg import blas
+from kernelnb.linalg import blas, panels
 from kernelnb.solvers.gaussian_process import inducing, laplace
 from kernelnb.solvers.gaussian_process.inducing import Block, Family, Rows, sandwiched, solved
 
@@ -82,7 +82,7 @@ class LandmarkPrior:
             slopes = values @ covariance
             slopes *= -damped[rows, None]
             slopes -= 2 * diagonal[rows, None] * values
-            blas.add_product(slopes, np.column_stack([a[rows], u[rows]]), outer)
+            panels.add_product(slopes, np.column_stack([a[rows], u[rows]]), outer)
             moments = values.T @ slopes
             blas.solve_lower(self.lower, slopes.T, transposed=True)
             return np.append(moments, block.gradient(slopes, diagonal[rows], diagonal[rows]))

@@ -16,7 +16,7 @@ from scipy.linalg import lapack
 
 from kernelnb.engine import threads
 from kernelnb.exceptions import KernelOverflowError
-from kernelnb.linalg import blas, dense
+from kernelnb.linalg import dense, panels
 from kernelnb.linalg.inverse import invert_in_place
 from kernelnb.solvers.gaussian_process import tuning
 from kernelnb.solvers.gaussian_process.objective import Objective
@@ -82,7 +82,7 @@ def invert_and_subtract(matrix: np.ndarray, a: np.ndarray) -> None:
         return
 
     def subtract(part: slice) -> None:
-        blas.add_product(matrix[part], a[part], a.T, -1.0)
+        panels.add_product(matrix[part], a[part], a.T, -1.0)
 
     invert_in_place(matrix)
     with threads.serial_blas():

@@ -9,7 +9,7 @@ import numpy as np
 
 from kernelnb.engine import threads
 from kernelnb.exceptions import KernelOverflowError
-from kernelnb.linalg import blas, dense
+from kernelnb.linalg import dense, panels
 from kernelnb.linalg.inverse import invert_in_place
 from kernelnb.solvers.gaussian_process import laplace, posterior, tuning
 from kernelnb.solvers.gaussian_process.inducing import EPSILON
@@ -94,7 +94,7 @@ class MatrixEvidence(laplace.Evidence):
         sides = self._sides = np.array([a, a / 2 + dense.product(inverse, pull / curvature)])
 
         def subtract(part: slice) -> None:
-            blas.add_product(inverse[part], sides.T[part], sides[[1, 0]], -1.0)
+            panels.add_product(inverse[part], sides.T[part], sides[[1, 0]], -1.0)
 
         threads.run(subtract, dense.bands_of(len(a)))
         return -self._covariance.contract(inverse) / 2

@@ -15,7 +15,7 @@ import numpy as np
 
 from kernelnb.engine import threads
 from kernelnb.exceptions import KernelOverflowError
-from kernelnb.linalg import blas
+from kernelnb.linalg import blas, panels
 from kernelnb.linalg.inverse import whiten
 from kernelnb.solvers.gaussian_process import inducing
 from kernelnb.solvers.gaussian_process.inducing import (
@@ -148,7 +148,7 @@ def _block_gradient(block: Block, slopes: _Slopes) -> np.ndarray:
         blas.solve_lower(slopes.lower, weights.T, transposed=True)
     precisions = y.shape[1] / noise
     weights *= precisions[:, None]
-    blas.add_product(weights, errors, slopes.coefficients.T)
+    panels.add_product(weights, errors, slopes.coefficients.T)
     by_noise = np.square(errors).sum(axis=1) + precisions * ((signal - explained) / noise - 1)
     return block.gradient(weights, -precisions / 2, by_noise / 2)
 
@@ -192,7 +192,7 @@ class LowerBound(Objective):
         learned = identity - sandwiched(posterior.inner, identity, transposed=True)
         by_landmarks = sandwiched(lower, posterior.moments - learned, transposed=True)
         by_landmarks *= -coefficients.shape[1] / 2
-        blas.add_product(by_landmarks, coefficients, coefficients.T, -0.5)
+        panels.add_product(by_landmarks, coefficients, coefficients.T, -0.5)
         np.einsum("ii->i", by_landmarks)[:] *= 1 + inducing.jitter(len(lower))
         if self._whitens:
             slopes = _Slopes(lower, learned, coefficients)

@@ -13,7 +13,7 @@ from scipy.linalg import lapack
 
 from kernelnb.engine import threads
 from kernelnb.engine.operators.gram import Gram
-from kernelnb.linalg import blas, dense, triangular
+from kernelnb.linalg import blas, dense, panels, triangular
 from kernelnb.progress import Report
 from kernelnb.solvers.ridge import tuning
 from kernelnb.solvers.ridge.singular import spectrum, weighted_matrix
@@ -28,16 +28,16 @@ def _reflect_both_sides(matrix: np.ndarray, v: np.ndarray, t: np.ndarray) -> Non
     image = np.zeros(v.shape)
 
     def multiply(band: slice) -> None:
-        blas.add_product(image[band], matrix[band, : band.start], vt[: band.start])
+        panels.add_product(image[band], matrix[band, : band.start], vt[: band.start])
         own = np.tril(matrix[band, band])
-        blas.add_product(image[band], own + np.tril(own, -1).T, vt[band])
-        blas.add_product(image[band], matrix[band.stop :, band].T, vt[band.stop :])
+        panels.add_product(image[band], own + np.tril(own, -1).T, vt[band])
+        panels.add_product(image[band], matrix[band.stop :, band].T, vt[band.stop :])
 
     threads.run(multiply, bands)
     image -= v @ (0.5 * (vt.T @ image))
     left, right = np.hstack([v, image]), np.hstack([image, v])
     threads.run(
-        lambda band: blas.add_product(
+        lambda band: panels.add_product(
             matrix[band, : band.stop], left[band], right[: band.stop].T, -1
         ),
         bands[::-1],
@@ -80,7 +80,7 @@ class _BlockTridiagonal:
                 threads.checkpoint()
                 if (start := self.size - len(v)) < band.stop:
                     rows = out[max(start, band.start) : band.stop, start:]
-                    blas.add_product(rows, rows @ v @ t.T, v.T, -1.0)
+                    panels.add_product(rows, rows @ v @ t.T, v.T, -1.0)
 
         threads.run(form, threads.spans(self.size, tuning.COLUMNS_PER_TASK)[::-1])
         return out
