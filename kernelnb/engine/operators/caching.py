@@ -10,7 +10,7 @@ from kernelnb.engine.operators.row_cache import RowCache
 _CYCLES_TO_CACHE, _CYCLES_TO_GATHER = 15, 10
 # A solver makes many products, but beyond this many bytes it spends memory only on a large gain.
 _ALWAYS_CACHED, _USES_COUNTED = 4e8, 2.7
-_LANDMARK_BYTES, _ROWS_PER_LANDMARK = 2**28, 32
+_LANDMARK_BYTES, _ROWS_PER_LANDMARK = 2**28, 64
 # The rest of an SVM's `cache_size` is for the blocks of its working sets.
 _ROW_CACHE_FRACTION = 0.9
 
