@@ -7,9 +7,11 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from kernelnb.engine.symbols import Discrete
+from kernelnb.estimators.gaussian_process.base import GaussianProcess
 from kernelnb.estimators.svccv import SVCCV
 from kernelnb.kernels.base import COMPUTING_METHODS, Kernel
 from kernelnb.kernels.external import CallableKernel, Precomputed
@@ -41,6 +43,12 @@ def final_model(model: Any) -> Any:
     return model.best_estimator_
 
 
+def end_step(model: Any, end: int) -> Any:
+    """The first (0) or last (-1) estimator, within any pipelines and searches."""
+    model = getattr(model, "best_estimator_", model)
+    return end_step(model.steps[end][1], end) if isinstance(model, Pipeline) else model
+
+
 def exported_class(model: Any, known: Collection[type]) -> type:
     """The one of the known classes that a fitted model predicts as."""
     found = next((kind for kind in type(model).__mro__ if kind in known), None)
@@ -49,6 +57,14 @@ def exported_class(model: Any, known: Collection[type]) -> type:
     _require_inherited(model, found, _PREDICTING_METHODS)
     check_is_fitted(model, "kernel_")
     return found
+
+
+def kernels_of(model: Any) -> list[Kernel]:
+    """A Gaussian process's `kernel_` may be scikit-learn's, or one for each class."""
+    if not isinstance(model, GaussianProcess):
+        return [model.kernel_]
+    model._require_fit()
+    return [each._anchors.kernel for each in getattr(model, "estimators_", [model])]
 
 
 def _require_inherited(value: Any, base: type, methods: Collection[str]) -> None:

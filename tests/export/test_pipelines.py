@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.compose import make_column_transformer
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline, make_union
@@ -69,6 +71,45 @@ def test_skl2onnx_converts_frames(has_text):
     proto = skl2onnx.to_onnx(pipeline, frame[:1])
     found = serve(proto, {each.name: frame[[each.name]].to_numpy() for each in proto.graph.input})
     np.testing.assert_allclose(found["prediction"], pipeline.predict(frame), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "last",
+    [
+        kn.SVC(probability=True),
+        kn.GaussianProcessRegressor(kn.Matern() + kn.White(), optimizer=None),
+    ],
+    ids=repr,
+)
+def test_a_raw_frame(last):
+    rng, is_process = np.random.default_rng(0), hasattr(last, "sample_y")
+    frame = pd.DataFrame(
+        {
+            "id": [f"row {n}" for n in range(60)],
+            "age": rng.integers(18, 80, 60),
+            "paid": np.where(rng.random(60) < 0.2, np.nan, 1.7e9 + rng.random(60)),
+            "code": rng.integers(-1, 3, 60),
+            "level": np.where(rng.random(60) < 0.2, np.nan, NAMES.astype(object)),
+            "city": rng.choice(["Oslo", "Rome"], 60),
+            "note": rng.choice(["very late", "very good"], 60),
+        }
+    )
+    columns = make_column_transformer(
+        (make_pipeline(SimpleImputer(), StandardScaler()), ["age", "paid"]),
+        (SimpleImputer(missing_values=-1), ["code"]),
+        (make_pipeline(SimpleImputer(strategy="most_frequent"), OneHotEncoder()), ["level"]),
+        (OneHotEncoder(), ["city", "code"]),
+        (CountVectorizer(lowercase=False), "note"),
+    )
+    pipeline = make_pipeline(columns, last).fit(frame, TABLE.y if is_process else NAMES)
+    inputs = {name: frame[[name]].to_numpy(float) for name in ["age", "paid", "code"]}
+    inputs |= {name: frame[[name]].fillna("").to_numpy() for name in ["level", "city", "note"]}
+    first, second, *_ = serve(kn.to_onnx(pipeline, return_std=is_process), inputs).values()
+    if is_process:
+        np.testing.assert_allclose([first, second], pipeline.predict(frame, return_std=True), 1e-9)
+    else:
+        assert first.tolist() == pipeline.predict(frame).tolist()
+        np.testing.assert_allclose(second, pipeline.predict_proba(frame), 1e-9)
 
 
 def test_a_step_is_refused_by_name():

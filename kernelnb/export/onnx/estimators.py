@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from kernelnb.data.forms import Data, Frame, Reads
 from kernelnb.estimators.discriminant import KernelDiscriminantAnalysis
+from kernelnb.estimators.gaussian_process.classifier import GaussianProcessClassifier
+from kernelnb.estimators.gaussian_process.regressor import GaussianProcessRegressor
 from kernelnb.estimators.logistic import KernelLogisticRegression
 from kernelnb.estimators.nystroem import Nystroem
 from kernelnb.estimators.one_class import OneClassSVM
@@ -16,58 +17,33 @@ from kernelnb.estimators.pca import KernelPCA
 from kernelnb.estimators.ridge import KernelRidge, KernelRidgeCV
 from kernelnb.estimators.svc import SVC, NuSVC
 from kernelnb.estimators.svr import SVR, NuSVR
-from kernelnb.export.onnx import features
+from kernelnb.export.onnx import features, gaussian_processes
 from kernelnb.export.onnx.graph import Tensor
 from kernelnb.export.onnx.kernels import BoundTensor
+from kernelnb.export.onnx.outputs import (
+    Output,
+    Outputs,
+    as_output,
+    label_of,
+    per_class,
+    sample_row,
+    votes,
+)
 from kernelnb.solvers.svm.one_vs_one import pairs_of
 
 
-class Output(NamedTuple):
-    """`shape` is that of one row's values."""
-
-    tensor: Tensor
-    shape: tuple[int, ...] = ()
-    dtype: Any = np.float64
-
-
-Outputs = dict[str, Output]
-
-
-def _sample(model: Any) -> Data:
-    """One row in the form that the model's kernel gets."""
-    row, names = np.ones((1, model.n_features_in_)), getattr(model, "feature_names_in_", None)
-    has_names = names is not None and model.kernel_.reads is Reads.MIXED
-    return Frame(list(row.T), list(model.feature_names_in_)) if has_names else row
-
-
 def _gram(model: Any, rows: Tensor) -> Tensor:
-    return BoundTensor(model._anchors.kernel, rows, _sample(model)).gram(model._anchors.points)
+    return BoundTensor(model._anchors.kernel, rows, sample_row(model)).gram(model._anchors.points)
 
 
 def _expansion(model: Any, rows: Tensor, coefficients: np.ndarray) -> Any:
     """A column for each of the model's functions, without their intercepts."""
     if model._primal is not None:
-        return features.evaluate(model._primal, rows, _sample(model))
+        return features.evaluate(model._primal, rows, sample_row(model))
     columns = coefficients[:, None] if coefficients.ndim == 1 else coefficients
     if not len(columns):
         return rows.beside(np.zeros((1, columns.shape[1])))
     return _gram(model, rows) @ columns
-
-
-def _label(classes: np.ndarray, scores: Tensor) -> Output:
-    """The first class with the highest score."""
-    classes = np.array(classes.tolist()) if classes.dtype == object else classes
-    dtype = {"b": bool, "i": np.int64, "u": np.int64, "f": np.float64, "U": object}.get(
-        classes.dtype.kind
-    )
-    if dtype is None or classes.astype(dtype).tolist() != classes.tolist():
-        raise ValueError(f"ONNX has no labels of type {classes.dtype}. Use integers or strings.")
-    return Output(scores.graph.apply("Gather", classes.astype(dtype), scores.argmax(1)), (), dtype)
-
-
-def _columns(values: Any, width: int) -> Output:
-    """A single column becomes a vector."""
-    return Output(values.take(0, axis=1)) if width == 1 else Output(values, (width,))
 
 
 def _with_reference(log_odds: Any) -> Any:
@@ -91,31 +67,20 @@ def _pair_decisions(model: Any, rows: Tensor) -> Any:
     return sums.take(of_first, axis=1) + sums.take(of_second, axis=1) + model.intercept_
 
 
-def _per_class(for_first: Any, for_second: Any, count: int) -> Any:
-    """Sum [row][pair] values into [row][class]."""
-    places = np.concatenate(pairs_of(count)).argsort(kind="stable").reshape(count, -1)
-    return np.hstack([for_first, for_second]).take(places, axis=1).sum(axis=2)
-
-
-def _votes(first_wins: Tensor, count: int) -> Any:
-    wins = first_wins.astype(np.float64)
-    return _per_class(wins, 1 - wins, count)
-
-
 def _pairwise_classifier(model: Any, rows: Tensor) -> Outputs:
     count, decisions = len(model.classes_), _pair_decisions(model, rows)
     rows.graph.reserve(count * count)
     if count == 2:
-        scores, tally = decisions, _votes(decisions < 0, count)
-        shown = _columns(scores, 1)
+        scores, tally = decisions, votes(decisions < 0, count)
+        shown = as_output(scores, 1)
     else:
-        confidence = _per_class(decisions, -decisions, count)
-        scores = _votes(decisions >= 0, count) + confidence / (3 * (np.abs(confidence) + 1))
-        tally = scores if model.break_ties else _votes(decisions > 0, count)
+        confidence = per_class(decisions, -decisions, count)
+        scores = votes(decisions >= 0, count) + confidence / (3 * (np.abs(confidence) + 1))
+        tally = scores if model.break_ties else votes(decisions > 0, count)
         is_ovr = model.decision_function_shape == "ovr"
-        shown = _columns(scores, count) if is_ovr else _columns(decisions, len(model.intercept_))
+        shown = as_output(scores, count) if is_ovr else as_output(decisions, len(model.intercept_))
     order = np.arange(count) if model._tie_order is None else model._tie_order
-    outputs = {"label": _label(model.classes_[order], tally.take(order, axis=1))}
+    outputs = {"label": label_of(model.classes_[order], tally.take(order, axis=1))}
     if hasattr(model, "predict_proba") and model._pair_sigmoids is not None:
         raise ValueError("LIBSVM's coupling of probabilities iterates. Set probability=False.")
     if hasattr(model, "predict_proba") and model._calibration is not None:
@@ -131,29 +96,29 @@ def _svm_values(model: Any, rows: Tensor) -> Any:
 
 
 def _svr(model: Any, rows: Tensor) -> Outputs:
-    return {"prediction": _columns(_svm_values(model, rows), 1)}
+    return {"prediction": as_output(_svm_values(model, rows), 1)}
 
 
 def _one_class(model: Any, rows: Tensor) -> Outputs:
     values, width = _svm_values(model, rows), model._boundary_width
     values = np.where(np.abs(values) <= width * abs(model.intercept_[0]), 0.0, values)
-    label = _label(np.array([-1, 1]), _with_reference((values >= 0).astype(np.float64)))
-    return {"label": label, "scores": _columns(values, 1)}
+    label = label_of(np.array([-1, 1]), _with_reference((values >= 0).astype(np.float64)))
+    return {"label": label, "scores": as_output(values, 1)}
 
 
 def _ridge(model: Any, rows: Tensor) -> Outputs:
     values = _expansion(model, rows, model.dual_coef_) + model.intercept_
     shape = model.dual_coef_.shape[1:]
-    return {"prediction": Output(values, shape) if shape else _columns(values, 1)}
+    return {"prediction": Output(values, shape) if shape else as_output(values, 1)}
 
 
 def _softmax_classifier(classes: np.ndarray, scores: Any) -> Outputs:
     count = len(classes)
     decisions = scores.take([1], axis=1) - scores.take([0], axis=1) if count == 2 else scores
     return {
-        "label": _label(classes, scores),
+        "label": label_of(classes, scores),
         "probabilities": Output(scores.apply("Softmax", axis=1), (count,)),
-        "scores": _columns(decisions, 1 if count == 2 else count),
+        "scores": as_output(decisions, 1 if count == 2 else count),
     }
 
 
@@ -196,6 +161,8 @@ LOWERINGS: dict[type, Callable[[Any, Tensor], Outputs]] = {
     KernelRidgeCV: _ridge,
     KernelLogisticRegression: _logistic,
     KernelDiscriminantAnalysis: _discriminant,
+    GaussianProcessRegressor: gaussian_processes.regressor,
+    GaussianProcessClassifier: gaussian_processes.classifier,
     KernelPCA: _pca,
     Nystroem: _nystroem,
 }

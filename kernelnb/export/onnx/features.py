@@ -11,6 +11,7 @@ from kernelnb.data.forms import Data
 from kernelnb.engine import extended
 from kernelnb.export.onnx.graph import Tensor
 from kernelnb.export.onnx.kernels import BoundTensor, monomials
+from kernelnb.kernels.base import Kernel
 from kernelnb.kernels.feature_maps import forms
 from kernelnb.kernels.feature_maps.blocks import Block
 from kernelnb.kernels.feature_maps.finite import FeatureWeights, _ByClosureRules
@@ -42,10 +43,15 @@ class _TensorFeatures(_ByClosureRules):
         return block
 
 
+def features_of(kernel: Kernel, rows: Tensor, sample: Data) -> Tensor:
+    """What the kernel's `FiniteMap` gives, for a tensor of rows like the sample."""
+    builder = _TensorFeatures(BoundTensor(kernel, rows, sample))
+    return rows.beside(builder.build(builder.trace.expression).values())
+
+
 def evaluate(primal: FeatureWeights, rows: Tensor, sample: Data) -> Tensor:
     """`primal.evaluate` for a tensor of rows like the sample, with a column for each function."""
-    builder = _TensorFeatures(BoundTensor(primal.kernel, rows, sample))
-    features = rows.beside(builder.build(builder.trace.expression).values())
+    features = features_of(primal.kernel, rows, sample)
     weights = primal.weights.reshape(len(primal.weights), -1)
     rows.graph.reserve(max(weights.shape))
     if primal.tail is None:

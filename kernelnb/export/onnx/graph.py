@@ -15,6 +15,9 @@ import numpy as np
 import onnx
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from onnx import helper, numpy_helper
+from scipy import special
+
+from kernelnb.engine.compiler import tables
 
 OPSET = 15
 # Protocol buffers end at 2 GiB.
@@ -157,6 +160,17 @@ def _cosh(x: Tensor) -> Tensor:
     return half / 2 * half + np.exp(-np.abs(x)) / 2
 
 
+def _erfc(x: Any) -> Any:
+    """For x ≥ 0, to its own precision. Past the table, Laplace's continued fraction takes over."""
+    table, gather = tables.error_function(), functools.partial(x.graph.apply, "Gather")
+    smooth, end = table.at(x * table.density, gather), len(table.coefficients) / table.density
+    fraction = far = np.maximum(x, end)
+    for depth in range(12, 0, -1):
+        fraction = far + depth / 2 / fraction
+    scaled = np.where(x < end, smooth, 1 / np.sqrt(np.pi) / fraction)
+    return np.where(x < 1, 1 - x * smooth, np.exp(-x * x) * scaled)
+
+
 _OPERATORS: dict[np.ufunc, str] = {
     np.add: "Add",
     np.subtract: "Sub",
@@ -187,9 +201,11 @@ _COMPOSITES: dict[np.ufunc, Callable[..., Any]] = {
     np.square: lambda x: x * x,
     np.exp2: functools.partial(np.power, 2.0),
     np.cosh: _cosh,
+    special.erfc: _erfc,
     np.sinh: lambda x: np.tanh(x) * _cosh(x),
 }
 _FUNCTIONS: dict[Any, Callable[..., Tensor]] = {
     np.where: lambda some, test, *choices: some.graph.apply("Where", test, *map(_operand, choices)),
+    np.clip: lambda some, values, low, high: np.minimum(np.maximum(values, low), high),
     np.hstack: lambda some, parts: some.graph.apply("Concat", *map(some.beside, parts), axis=1),
 }

@@ -80,8 +80,11 @@ class BoundTensor:
 
     def diagonal(self, program: Program) -> Tensor:
         """A program's value at (x, x) for each row, as a column."""
-        values = self._run(program, program.diagonal, lambda leaf, _: self._of_row(leaf))
-        return self.rows.beside(values)
+
+        def leaf_value(leaf: Any, _: int) -> Any:
+            return 1.0 if is_noise(leaf, self.trace) else self._of_row(leaf)
+
+        return self.rows.beside(self._run(program, program.diagonal, leaf_value))
 
     def _run(self, program: Program, result: int, leaf_value: Callable[[Any, int], Any]) -> Any:
         values: dict[int, Any] = {}

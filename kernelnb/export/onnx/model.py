@@ -9,22 +9,33 @@ import onnx
 from onnx import helper
 
 import kernelnb
-from kernelnb.export.onnx.estimators import LOWERINGS, Output, Outputs
+from kernelnb.export.onnx.estimators import LOWERINGS
+from kernelnb.export.onnx.gaussian_processes import regressor
 from kernelnb.export.onnx.graph import OPSET, Graph, Tensor, element_type
-from kernelnb.export.support import exported_class, final_model, refusing, require_formula
+from kernelnb.export.onnx.outputs import Output, Outputs
+from kernelnb.export.support import (
+    exported_class,
+    final_model,
+    kernels_of,
+    refusing,
+    require_formula,
+)
 
 # A block's largest tensor has about this many values, or one row's.
 _VALUES_AT_ONCE = 1 << 16
 
 
-def lower(model: Any, rows: Tensor, dtype: Any, only_transforms: bool = False) -> Outputs:
+def lower(
+    model: Any, rows: Tensor, dtype: Any, only_transforms: bool = False, return_std: bool = False
+) -> Outputs:
     """Add a model to the graph of some float64 rows. Transformers answer in `dtype`."""
     with refusing(model, "ONNX"):
         model = final_model(model)
         lowering = LOWERINGS[exported_class(model, LOWERINGS)]
-        require_formula(model.kernel_)
+        for kernel in kernels_of(model):
+            require_formula(kernel)
         block = Graph(f"{rows.graph.tensor().name}_").tensor()
-        outputs = lowering(model, block)
+        outputs = regressor(model, block, return_std) if return_std else lowering(model, block)
     outputs = {"transformed": outputs["transformed"]} if only_transforms else outputs
     results = _scan(rows, model.n_features_in_, block, outputs)
     if list(results) == ["transformed"]:
@@ -66,12 +77,12 @@ def _graph_proto(name: str, given: Output, outputs: Outputs, height: str | None)
     return helper.make_graph(nodes, name, [described(given)], [*map(described, outputs.values())])
 
 
-def model_proto(model: Any, dtype: Any) -> onnx.ModelProto:
+def model_proto(model: Any, dtype: Any, return_std: bool) -> onnx.ModelProto:
     """The ONNX model of one estimator, whose input `X` has this type."""
     graph = Graph("kn")
     rows = Tensor(graph, "X")
     outputs = {}
-    for name, output in lower(model, rows.astype(np.float64), dtype).items():
+    for name, output in lower(model, rows.astype(np.float64), dtype, False, return_std).items():
         outputs[name] = output._replace(tensor=Tensor(graph, name))
         graph.add("Identity", [output.tensor], [outputs[name].tensor])
     given = Output(rows, (model.n_features_in_,), dtype)

@@ -218,5 +218,6 @@ def probabilities(means: np.ndarray, variances: np.ndarray) -> np.ndarray:
     """The mean of the logistic function, for normal arguments. Small ones do not round to 0."""
     slopes = _SLOPES / np.sqrt(1 + 2 * _SLOPES**2 * variances[:, None])
     tails = special.erfc(slopes * np.abs(means[:, None]))
-    smaller = np.clip((tails * _SHARES).sum(axis=1) / 2, np.finfo(float).tiny, np.nextafter(0.5, 0))
-    return np.where(means > 0, 1 - smaller, smaller)
+    halved = (tails * _SHARES).sum(axis=1, keepdims=True) / 2  # columns suit ONNX's tensors too
+    smaller = np.clip(halved, np.finfo(float).tiny, np.nextafter(0.5, 0))
+    return np.where(means[:, None] > 0, 1 - smaller, smaller).take(0, axis=1)
