@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -21,7 +20,7 @@ from kernelnb.estimators.nystroem import Nystroem
 from kernelnb.estimators.pca import KernelPCA
 from kernelnb.kernels import views
 from kernelnb.kernels.rkhs import RKHSFunction
-from kernelnb.kernels.word_terms import Expansion, WordTerm, word_terms
+from kernelnb.kernels.word_terms import Expansion, Term, word_terms
 
 
 def open_model(model: Any, rows: Rows) -> tuple[list[RKHSFunction], Data]:
@@ -63,7 +62,8 @@ class Explainer:
         # Each process of a Gaussian process classifier has a kernel of its own.
         runs = [list(run) for _, run in itertools.groupby(functions, lambda f: f.kernel)]
         found = [list(word_terms(run[0].kernel)) for run in runs]
-        columns = {views.view_key(view): view for terms in found for _, view in terms}
+        leaves = [[leaf for term in terms for leaf in term.leaves] for terms in found]
+        columns = {views.view_key(leaf.view): leaf.view for own in leaves for leaf in own}
         if len(columns) != 1:
             raise ValueError(
                 f"explain needs a kernel on one column of sequences; got {functions[0].kernel!r}."
@@ -71,10 +71,9 @@ class Explainer:
         (self._column,) = columns.values()
         self.items, self._is_single = self._items_of(data), len(functions) == 1
         self._groups = [
-            ([term for term, _ in terms], list(map(self._expansion, run)))
-            for terms, run in zip(found, runs, strict=True)
+            (terms, list(map(self._expansion, run))) for terms, run in zip(found, runs, strict=True)
         ]
-        self.terms = self._groups[0][0]
+        self.terms = leaves[0]
 
     def _items_of(self, data: Data) -> np.ndarray:
         return as_items(views.evaluate(self._column, data, {}), "sequences")
@@ -94,11 +93,11 @@ class Explainer:
         return sorted(symbols, key=lambda symbol: (type(symbol).__name__, symbol))
 
     def contributions(self) -> list[np.ndarray]:
-        return self._by_row(WordTerm.contributions)
+        return self._by_row(lambda term, of: term.contributions(of, self.items))
 
     def changes(self, letters: Sequence[Any] | None = None) -> list[np.ndarray]:
-        letters = self.letters() if letters is None else self._checked(letters)
-        return self._by_row(functools.partial(WordTerm.changes, letters=letters))
+        symbols = self.letters() if letters is None else self._checked(letters)
+        return self._by_row(lambda term, of: term.variants(of, self.items, symbols).changes)
 
     def _checked(self, letters: Sequence[Any]) -> list[Any]:
         symbols = list(letters) if np.iterable(letters) else []
@@ -112,9 +111,9 @@ class Explainer:
                 raise checks.refuse("letters", letters, "symbols that the kernel reads") from error
         return symbols
 
-    def _by_row(self, of_term: Callable[..., np.ndarray]) -> list[np.ndarray]:
+    def _by_row(self, of_term: Callable[[Term, list[Expansion]], np.ndarray]) -> list[np.ndarray]:
         sums = [
-            np.sum([of_term(term, expansions, self.items) for term in terms], axis=0)
+            np.sum([of_term(term, expansions) for term in terms], axis=0)
             for terms, expansions in self._groups
         ]
         total, ends = np.concatenate(sums, axis=-1), np.cumsum([len(item) for item in self.items])
@@ -132,10 +131,10 @@ def explain(
     Parameters
     ----------
     model : fitted estimator, pipeline or search, or RKHSFunction
-        Its kernel is `WeightedDegree`, `GappedKmer`, `Mismatch` or `Spectrum`, or a sum of
-        multiples of them on one column. What is explained is its `functions_`: for an SVM with more
-        than two classes, the decision between each pair. An added `Constant` counts as part of the
-        intercept, and `White` adds nothing.
+        Its kernel is `WeightedDegree`, `GappedKmer`, `Mismatch` or `Spectrum`, or any sums,
+        multiples and `normalized()` of them on one column. What is explained is its `functions_`:
+        for an SVM with more than two classes, the decision between each pair. An added `Constant`,
+        or kernel on numeric columns, counts as part of the intercept, and `White` adds nothing.
     sequences : list, array or data frame
         Rows in the form that the model predicts from. If a pipeline changes them, positions are
         those of the sequences that reach the kernel.

@@ -27,6 +27,8 @@ KERNELS = [
     kn.Spectrum([1, 3, 40]),
     kn.Spectrum(4, reverse_complement=True),
     3 * (kn.Spectrum(2, normalize=False).normalized() + 0.5 * kn.WeightedDegree().named("site")),
+    (kn.Spectrum(3, normalize=False) + 0.3 * kn.GappedKmer(4, 2)).normalized(),
+    (2 * (kn.WeightedDegree(2) + kn.Spectrum(5)).normalized() + kn.Spectrum(1)).normalized(),
 ]
 
 
@@ -154,6 +156,20 @@ def test_a_pipeline_is_explained_on_the_sequences_that_reach_its_kernel(steps, r
     (changes,) = kn.explain(search, X[:1], mutations=True)
     assert changes.shape == (10, 4)
     assert_allclose(changes[3, 0], changed - values[0], atol=1e-12)
+
+
+def test_a_term_on_numeric_columns_belongs_to_no_position(rng):
+    table = np.array([random_strings(rng, "ACGT", [9] * 8), rng.random(8).tolist()], object).T
+    a, of_words = rng.normal(size=8), kn.Spectrum(2).on(0)
+    f = kn.RKHSFunction(of_words + 2 * kn.RBF().on(1), table, a)
+    assert_allclose(np.sum(kn.explain(f, table), axis=1), of_words(table) @ a)
+    for kernel in f.kernel.normalized(), of_words + kn.RBF().compose(_lengths).on(0):
+        with pytest.raises(ValueError, match="no sum over the positions"):
+            kn.explain(kn.RKHSFunction(kernel, table, a), table)
+
+
+def _lengths(rows):
+    return np.array([[len(row)] for row in np.ravel(rows)], float)
 
 
 def test_refusals():

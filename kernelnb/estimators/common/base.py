@@ -239,7 +239,10 @@ class KernelEstimator(Stateful, BaseEstimator):
             if width is None or (data.dtype.kind != "f" and items.dtype == object):
                 return items
         if len(data.shape) == 1 and Reads.MIXED in reads and (width or 1) > 1:
-            raise ValueError("Expected 2D data, got 1D. Reshape your data into rows and columns.")
+            raise ValueError(
+                f"Expected 2D data, got 1D. Reshape your data into rows with the {width} columns "
+                "that the model was fitted on."
+            )
         if len(data.shape) == 2 and (names is not None or data.shape[1] != width):
             validate_data(self, np.empty((0, data.shape[1])), reset=False, skip_check_array=True)
         if reads is Reads.MIXED and names is not None and isinstance(data, np.ndarray | Frame):
