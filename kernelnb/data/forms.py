@@ -7,8 +7,11 @@ and take an index array or a slice for their rows.
 
 from __future__ import annotations
 
+import datetime
 import enum
 import math
+import re
+import reprlib
 from collections.abc import Iterable, Mapping, Sequence, Set
 from numbers import Real
 from typing import Any
@@ -89,8 +92,9 @@ def read(X: Any, reads: Reads, name: str = "X") -> Data:
     if is_dask(X):
         raise TypeError(
             f"{name} is a Dask collection, and this operation needs all rows in one place. Call "
-            ".compute() if they fit, or use an estimator that fits on Dask with rank=, such as "
-            "KernelRidge."
+            ".compute() if they fit. With rank=, these fit on a Dask array: SVC, SVCCV, SVR, "
+            "OneClassSVM, KernelRidge, KernelRidgeCV, KernelLogisticRegression and "
+            "GaussianProcessRegressor."
         )
     if reads is Reads.VECTORS:
         return as_matrix(X, name)
@@ -119,10 +123,10 @@ def read_given(X: Any, name: str, lists_as_table: bool = True) -> Given:
 
 def as_matrix(X: Any, name: str = "X", finite: bool = True) -> Data:
     is_clean = type(X) is np.ndarray and X.dtype in _FLOATS and X.ndim == 2 and X.size
-    X = X if is_clean else _converted(X, name)
+    matrix = X if is_clean else _converted(X, name)
     if finite:
-        _require_finite(X, name)
-    return X
+        _require_finite(matrix, name, X)
+    return matrix
 
 
 def refuse_masked(values: Any, name: str) -> None:
@@ -135,7 +139,7 @@ def _converted(X: Any, name: str) -> Data:
     refuse_masked(X, name)
     X = np.asarray(X) if isinstance(X, list | tuple) else X
     X = _as_table(X, name) if _is_table(X) and not hasattr(X, "dtypes") else X
-    _refuse_dates(X, name)
+    _refuse_dates(given := X, name)
     if sparse.issparse(X):
         X = _canonical(X, name)
     elif isinstance(X, np.ndarray | Frame):
@@ -145,22 +149,57 @@ def _converted(X: Any, name: str) -> Data:
     if not (is_array and X.dtype in _FLOATS and X.ndim == 2 and all(X.shape)):
         from sklearn.utils import check_array
 
-        X = check_array(X, "csr", dtype=list(_FLOATS), ensure_all_finite=False, input_name=name)
+        try:
+            X = check_array(X, "csr", dtype=list(_FLOATS), ensure_all_finite=False, input_name=name)
+        except (TypeError, ValueError) as error:
+            _blame_column(given, name, error)
+            raise
         X = _canonical(X, name) if sparse.issparse(X) else X
     return X
 
 
-def _refuse_dates(X: Any, name: str) -> None:
+def _place(X: Any, name: str, column: int) -> str:
+    names = column_names(X)
+    return f"{name}'s column {names[column]!r}" if names else name
+
+
+def _dates_error(place: str, kind: Any) -> ValueError:
     """Cast to floats, their unit would be arbitrary and a missing one a huge number."""
+    return ValueError(
+        f"{place} holds dates or times ({kind}). Convert them to numbers in the unit that the "
+        "kernel's scales and periods are in, such as years: "
+        '(dates - pd.Timestamp("2000")) / pd.Timedelta(days=365.25).'
+    )
+
+
+def _refuse_dates(X: Any, name: str) -> None:
     dtypes = [column.dtype for column in X.columns] if isinstance(X, Frame) else None
-    dtypes = dtypes or ([X.dtype] if hasattr(X, "dtype") else getattr(X, "dtypes", []))
-    for dtype in set(dtypes):
-        dtype = getattr(getattr(dtype, "categories", None), "dtype", dtype)
-        if str(dtype).lower().startswith(("date", "time", "duration")):
-            raise ValueError(f"{name} holds dates or times ({dtype}). Convert them to numbers.")
+    dtypes = dtypes or ([X.dtype] if hasattr(X, "dtype") else list(getattr(X, "dtypes", [])))
+    for dtype in dict.fromkeys(dtypes):
+        own = getattr(getattr(dtype, "categories", None), "dtype", dtype)
+        if str(own).lower().startswith(("date", "time", "duration", "period")):
+            raise _dates_error(_place(X, name, list(map(str, dtypes)).index(str(dtype))), own)
 
 
-def _require_finite(X: Data, name: str) -> None:
+def _blame_column(X: Any, name: str, error: Exception) -> None:
+    """If text or dates kept X from becoming floats, say where they are and what to do."""
+    if not re.match("could not convert string|float.. argument", str(error)):
+        return
+    table = _as_table(X, name)
+    for place, column in enumerate(table.columns if isinstance(table, Frame) else [table]):
+        for value in column.tolist() if column.dtype.kind in "OUT" else ():
+            if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
+                raise _dates_error(_place(X, name, place), type(value).__name__) from None
+            if isinstance(value, str) and str(error).endswith(repr(value)):
+                raise ValueError(
+                    f"{_place(X, name, place)} holds text, and the kernel reads numbers: could not "
+                    f"convert string to float: {reprlib.repr(value)}. Encode it, or give it a "
+                    "kernel of its own with .on(column): Categorical for labels, or Spectrum for "
+                    "text and sequences."
+                ) from None
+
+
+def _require_finite(X: Data, name: str, given: Any) -> None:
     values = X if isinstance(X, np.ndarray) else X.data
     if math.isfinite(np.einsum("ij->" if values.ndim == 2 else "i->", values)):
         return
@@ -170,7 +209,8 @@ def _require_finite(X: Data, name: str) -> None:
         else:
             row, column = X.indptr.searchsorted(position, "right") - 1, X.indices[position]
         found = "NaN" if np.isnan(X[row, column]) else "infinity"
-        raise ValueError(f"Input {name} contains {found}, first at row {row}, column {column}.")
+        label = repr(names[column]) if (names := column_names(given)) else column
+        raise ValueError(f"Input {name} contains {found}, first at row {row}, column {label}.")
 
 
 def _canonical(X: Any, name: str) -> Any:
