@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_blobs, make_moons
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import kernelnb as kn
 from kernelnb import plot
@@ -159,6 +159,23 @@ def test_the_legend_leaves_room_for_a_title():
     title = ax.set_title("A title")
     ax.figure.canvas.draw()
     assert not ax.get_legend().get_window_extent().overlaps(title.get_window_extent())
+
+
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+def test_posterior_along_dates_beside_labels(zone):
+    dates = pd.date_range("2020-01-01", periods=6, tz=zone)
+    frame = pd.DataFrame({"shop": list("abbbac"), "day": dates, "price": [1, 2, 3, 4, 5, 9]})
+    in_days = FunctionTransformer(lambda f: f.assign(day=(f["day"] - dates[0]).dt.days))
+    kernel = kn.RBF().on(["day", "price"]) + kn.Categorical().on("shop") + kn.White()
+    model = make_pipeline(in_days, kn.GaussianProcessRegressor(kernel, optimizer=None))
+    model.fit(frame, sales := pd.Series(np.arange(6.0), name="sales"))
+    options = {"column": "day", "limits": ("2020-01-01", dates[-1]), "grid_resolution": 6}
+    display = plot.PosteriorDisplay.from_estimator(model, frame, sales, **options)
+    assert list(display.grid) == list(dates) and display.ax_.get_ylabel() == "sales"
+    assert_allclose(display.mean, model.predict(frame.assign(shop="b", price=3.5)))
+    assert plot.PosteriorDisplay.from_estimator(model, frame, column="day").grid[-1] > dates[-1]
+    with pytest.raises(ValueError, match="'shop' holds neither"):
+        plot.PosteriorDisplay.from_estimator(model, frame)
 
 
 def test_posterior():

@@ -188,9 +188,10 @@ def _blame_column(X: Any, name: str, error: Exception) -> None:
     table = _as_table(X, name)
     for place, column in enumerate(table.columns if isinstance(table, Frame) else [table]):
         for value in column.tolist() if column.dtype.kind in "OUT" else ():
-            if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
+            is_period = hasattr(value, "to_timestamp")
+            if is_period or isinstance(value, datetime.date | datetime.time | datetime.timedelta):
                 raise _dates_error(_place(X, name, place), type(value).__name__) from None
-            if isinstance(value, str) and str(error).endswith(repr(value)):
+            if isinstance(value, str) and repr(value) in str(error):
                 raise ValueError(
                     f"{_place(X, name, place)} holds text, and the kernel reads numbers: could not "
                     f"convert string to float: {reprlib.repr(value)}. Encode it, or give it a "

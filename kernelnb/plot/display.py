@@ -71,7 +71,8 @@ class Display(abc.ABC):
 def like(X: Any, rows: np.ndarray) -> Any:
     """The rows as a frame with X's columns, if X is one."""
     table: Any = type(X)
-    return table(dict(zip(names, rows.T, strict=True))) if (names := column_names(X)) else rows
+    columns = rows.T.tolist() if rows.dtype == object else rows.T  # each list has its own type
+    return table(dict(zip(names, columns, strict=True))) if (names := column_names(X)) else rows
 
 
 def short(text: Any) -> str:

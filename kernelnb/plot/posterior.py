@@ -2,22 +2,83 @@
 
 from __future__ import annotations
 
+import datetime
 from dataclasses import dataclass
-from statistics import NormalDist
+from numbers import Number
+from statistics import NormalDist, mode
 from typing import Any, Self
 
 import numpy as np
 
 from kernelnb import checks
 from kernelnb.aliases import Rows, Targets
-from kernelnb.data.forms import as_matrix, column_names
+from kernelnb.data.forms import Frame, Reads, as_matrix, column_names, read
 from kernelnb.docstrings import documented, entries
 from kernelnb.estimators.common.targets import read_targets
 from kernelnb.estimators.gaussian_process.regressor import GaussianProcessRegressor
 from kernelnb.kernels.external import dense
 from kernelnb.plot.display import BLUE, RED, Display, like
 
+# Without limits, the picture reaches past the rows by this share of their range.
+_BORDER = 0.12
 _check_level = checks.number("a number between 0 and 1", lambda level: 0 < level < 1)
+
+
+def _columns_of(X: Rows) -> list[np.ndarray]:
+    """Numbers as floats, and all else as objects."""
+    if not isinstance(table := read(X, Reads.MIXED), Frame):
+        return list(dense(as_matrix(X, finite=False)).astype(np.float64).T)
+    columns = [c.astype("M8[us]") if c.dtype.kind == "M" else c for c in table.columns]
+    return [c.astype(np.float64 if _holds_amounts(c) else object) for c in columns]
+
+
+def _holds_amounts(column: np.ndarray) -> bool:
+    return column.dtype.kind in "biuf" or all(isinstance(value, Number) for value in column)
+
+
+def _known_dates(column: np.ndarray) -> list[Any]:
+    """NaT differs from itself."""
+    return [value for value in column if isinstance(value, datetime.date) and value == value]
+
+
+def _typical(column: np.ndarray) -> np.ndarray:
+    """The median or the commonest value, as an array of one."""
+    if column.dtype != object:
+        known = column[~np.isnan(column)]
+        return np.array([np.median(known) if len(known) else np.nan])
+    if dates := sorted(_known_dates(column)):
+        return np.array([dates[len(dates) // 2]])
+    texts = list(map(str, column))
+    return column[[texts.index(mode(texts))]]
+
+
+def _grid(column: np.ndarray, label: str, limits: Any, size: int) -> np.ndarray:
+    if column.dtype != object:
+        low, high = np.nanmin(column), np.nanmax(column)
+        border = _BORDER * (high - low or 1.0)
+        low, high = (low - border, high + border) if limits is None else limits
+        return np.linspace(low, high, size)
+    if not (dates := _known_dates(column)):
+        raise ValueError(f"The column {label!r} holds neither numbers nor dates. Choose another.")
+    low, high = min(dates), max(dates)
+    border = _BORDER * (high - low or datetime.timedelta(days=10))
+    if limits is None:
+        low, high = low - border, high + border
+    else:
+        low, high = (_date_like(low, each) for each in limits)
+    return np.array([low + (high - low) * share for share in np.linspace(0, 1, size).tolist()])
+
+
+def _date_like(example: Any, limit: Any) -> Any:
+    """A limit without a zone is in the column's."""
+    time = datetime.datetime.fromisoformat(str(limit))
+    if not isinstance(example, datetime.datetime):
+        return time.date()
+    return (
+        time.astimezone(example.tzinfo)
+        if time.tzinfo and example.tzinfo
+        else time.replace(tzinfo=example.tzinfo)
+    )
 
 
 @documented(entries.DISPLAY)
@@ -37,8 +98,8 @@ class PosteriorDisplay(Display):
         Functions drawn from the process.
     points : ndarray of shape (n_samples, 2) or None
         That column of the training rows, beside their targets.
-    axis_label : str
-        The name of the column.
+    axis_label, target_label : str
+        The names of the column and of the targets.
     figure_, ax_
 
     Examples
@@ -58,6 +119,7 @@ class PosteriorDisplay(Display):
     draws: np.ndarray
     points: np.ndarray | None
     axis_label: str
+    target_label: str = "y"
 
     @classmethod
     def from_estimator(
@@ -76,6 +138,8 @@ class PosteriorDisplay(Display):
     ) -> Self:
         """Predict along one column, with the others at their medians, and draw that.
 
+        Columns of labels or text stay at their commonest value.
+
         Parameters
         ----------
         estimator : estimator
@@ -85,9 +149,11 @@ class PosteriorDisplay(Display):
         y : array-like of shape (n_samples,) or None, default=None
             Their targets, to draw them as points.
         column : int or str, default=0
-            The column that moves, by position or name.
-        limits : pair of float or None, default=None
-            Its range. None reaches a little past the rows.
+            The column that moves, by position or name. It holds numbers, or dates for a pipeline
+            that converts them.
+        limits : pair or None, default=None
+            Its range, such as ("2020-01-01", "2030-01-01") for dates. None reaches a little past
+            the rows.
         level : float, default=0.95
             The probability within the band.
         noise : bool, default=True
@@ -104,16 +170,15 @@ class PosteriorDisplay(Display):
         """
         if not hasattr(estimator[-1] if hasattr(estimator, "steps") else estimator, "sample_y"):
             raise checks.refuse("estimator", estimator, "a Gaussian process regressor")
-        rows, names = dense(as_matrix(X)).astype(np.float64), column_names(X)
+        columns, names = _columns_of(X), column_names(X)
         if isinstance(column, str):
             column = (names or []).index(checks.one_of(*(names or [0]))("column", column))
-        own = rows[:, column := checks.whole(0, rows.shape[1] - 1)("column", column)]
-        border = 0.12 * (np.ptp(own) or 1.0)
-        low, high = (own.min() - border, own.max() + border) if limits is None else limits
-        grid = np.linspace(low, high, checks.whole(2)("grid_resolution", grid_resolution))
-        line = np.tile(np.median(rows, axis=0), (len(grid), 1))
-        line[:, column] = grid
-        new = like(X, line)
+        own = columns[column := checks.whole(0, len(columns) - 1)("column", column)]
+        label = str(names[column]) if names else f"x[{column}]"
+        grid = _grid(own, label, limits, checks.whole(2)("grid_resolution", grid_resolution))
+        line = [np.repeat(_typical(each), len(grid)) for each in columns]
+        line[column] = grid
+        new = like(X, np.column_stack(line))
         # scikit-learn's own regressor has no `noise`.
         mean, std = estimator.predict(new, return_std=True, **({} if noise else {"noise": False}))
         if mean.ndim != 1:
@@ -124,8 +189,8 @@ class PosteriorDisplay(Display):
                 raise checks.refuse("With n_draws, estimator", estimator, "kernelnb's regressor")
             draws = estimator.sample_y(new, n_draws, noise=False)
         points = None if y is None else np.column_stack([own, read_targets(y, len(own))])
-        label = str(names[column]) if names else f"x[{column}]"
-        return cls(grid, mean, std, _check_level("level", level), draws, points, label).plot(ax)
+        labels = label, str(getattr(y, "name", None) or "y")
+        return cls(grid, mean, std, _check_level("level", level), draws, points, *labels).plot(ax)
 
     def _draw(self, *panels: Any) -> None:
         (ax,) = panels
@@ -137,6 +202,6 @@ class PosteriorDisplay(Display):
         ax.plot(self.grid, self.mean, color=BLUE, label="mean")
         if self.points is not None:
             size = np.clip(2000 / len(self.points), 3, 20)
-            ax.scatter(*self.points.T, s=size, color=RED, zorder=3, label="training rows")
-        ax.set(xlabel=self.axis_label, ylabel="y", xlim=self.grid[[0, -1]])
+            ax.scatter(*self.points.T.tolist(), s=size, color=RED, zorder=3, label="training rows")
+        ax.set(xlabel=self.axis_label, ylabel=self.target_label, xlim=self.grid[[0, -1]])
         ax.legend()
