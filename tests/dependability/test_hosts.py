@@ -83,7 +83,7 @@ def test_frames_of_other_libraries(table):
 def test_dates_and_gaps_in_an_arrow_table_are_refused():
     with pytest.raises(ValueError, match="dates"):
         kn.RBF()(pa.table({"when": np.arange(3).astype("M8[s]"), "x": [1, 2, 3]}))
-    with pytest.raises(ValueError, match="NaN, first at row 1, column 0"):
+    with pytest.raises(ValueError, match="NaN, first at row 1, column 'x'"):
         kn.RBF()(pa.table({"x": [1, None, 3]}))
 
 
