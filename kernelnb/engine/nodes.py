@@ -46,6 +46,12 @@ class IfEqual(Choice):
     relation = "="
 
 
+class Precision(sympy.Function):
+    """The relative error that a row's type allows in a statistic. It stands in `AtX` or `AtZ`."""
+
+    nargs, is_real, is_number = 1, True, False
+
+
 class Entry(Leaf):
     """The entry of a view's row in the column that a `Fold` is at. It stands in `AtX` or `AtZ`."""
 

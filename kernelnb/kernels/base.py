@@ -181,7 +181,7 @@ class Kernel(Parameterised, abc.ABC):
         x = trace.bind(read(X, self.reads))
         is_one_set = Z is None or (Z is X and not trace.has_noise)
         z = x if is_one_set else trace.bind(self._read_like(Z, column_names(X), "Z"))
-        if trace.needs_float64 and x.dtype == z.dtype == np.float32:
+        if x.dtype == z.dtype == np.float32 and (trace.needs_float64 or x.outranges_float32(z)):
             return RoundedGram(gram_of(x.in_float64(), z.in_float64()))
         return gram_of(x, z)
 

@@ -7,6 +7,7 @@ recognised, in any order and with any common factor, are
     acos(c), asin(c)         1 - c, 1 - c², 1 - exp(t) and 1 - cos(t) under a root or a logarithm
 
 where c is the cosine k(x, z) / √(k(x, x) k(z, z)) of a dot product, which may have an offset.
+It may also have a constant added to both norms, or no norms where the rows are at unit length.
 """
 
 from __future__ import annotations
@@ -17,9 +18,9 @@ from typing import Any, NamedTuple
 
 import sympy
 
-from kernelnb.engine.compiler.program import PAIR
+from kernelnb.engine.compiler.program import PAIR, X, Z
 from kernelnb.engine.extrema import Max, Min
-from kernelnb.engine.nodes import ColumnSum, Entry, IfLess
+from kernelnb.engine.nodes import ColumnSum, Entry, IfLess, Precision
 from kernelnb.engine.symbols import AtX, AtZ, Dot, SquaredDistance, add, multiply, power
 from kernelnb.kernels.feature_maps.forms import form, rows_needed
 
@@ -48,6 +49,21 @@ class _Monomial(NamedTuple):
         return frozenset(item for item in total.items() if item[1])
 
 
+class _Cosine(NamedTuple):
+    """c to the `exponent`. The `chords` are 2 - 2c and 2 + 2c, where any `room` is above 0."""
+
+    exponent: int
+    chords: tuple[Any, Any]
+    room: Any
+
+    def fall(self) -> sympy.Expr:
+        """1 minus the power."""
+        return multiply(*(multiply(_HALF, each) for each in self.chords[: self.exponent]))
+
+    def where_it_holds(self, new: Any, old: Any) -> sympy.Expr:
+        return new if self.room is None else IfLess(0, self.room, new, old)
+
+
 def _monomial(k: Any) -> _Monomial:
     powers: dict[Any, Any] = collections.defaultdict(int)
     number, pending = sympy.S.One, [(k, sympy.S.One)]
@@ -73,7 +89,7 @@ def _terms(k: Any, *scales: Any) -> Iterator[_Monomial]:
     if k.is_Add:
         for part in k.args:
             yield from _terms(part, *scales)
-    elif k.is_Mul and len(varying) == 1 and varying[0].is_Add:
+    elif k.is_Mul and len(varying) == 1 and (varying[0].is_Add or varying[0].is_Mul):
         yield from _terms(varying[0], *scales, *(part for part in k.args if not rows_needed(part)))
     else:
         yield _monomial(multiply(*scales, k))
@@ -143,9 +159,10 @@ def _chords(k: Any, chord: Chord) -> tuple[Any, Any] | None:
     return near, ColumnSum(view, power(add(AtX(entry), AtZ(entry)), 2))
 
 
-def _with_sines(k: Any, chord: Chord) -> sympy.Expr:
+def _with_sines(k: Any, chord: Chord, is_root: bool) -> sympy.Expr:
+    """Only under a root can a c that is not an exact cosine be expected to reach 1."""
     if k.is_Mul or isinstance(k, Max):
-        parts = tuple(_with_sines(part, chord) for part in k.args)
+        parts = tuple(_with_sines(part, chord, is_root) for part in k.args)
         return k if parts == k.args else k.func(*parts, evaluate=False)
     terms = list(_terms(k)) if k.is_Add else []
     for term in terms:
@@ -157,26 +174,92 @@ def _with_sines(k: Any, chord: Chord) -> sympy.Expr:
             continue
         whole = _find(terms, -term.number, term.key(found[2]))
         if whole and (chords := _chords(found[0], chord)):
-            fall = multiply(*(multiply(_HALF, each) for each in chords[: int(found[1])]))
+            fall = _Cosine(int(found[1]), chords, None).fall()
             undefined = multiply(0, term.written)  # still NaN for a row without a direction
             return add(multiply(whole.written, fall), undefined, *_others(terms, term, whole))
+    if is_root and len(terms) == 2:
+        one, other = sorted((each.written for each in terms), key=rows_needed)
+        cosine = _cosine(_monomial(multiply(-1, other, power(one, -1))), chord)
+        if cosine is not None and cosine.room is not None and not rows_needed(one):
+            return cosine.where_it_holds(multiply(one, cosine.fall()), k)
     return k
 
 
-def _angle(cosine: Any, chord: Chord) -> Any:
-    """None unless the argument is a cosine, which may have been clipped to [-1, 1]."""
+def _constant_gap(larger: Any, smaller: Any) -> Any:
+    """Their difference, if all terms that read a row cancel in it. Otherwise None."""
+    terms, gap = list(_terms(add(larger, multiply(-1, smaller)))), []
+    for key in dict.fromkeys(each.key({}) for each in terms):
+        alike = [each for each in terms if each.key({}) == key]
+        if number := sum(each.number for each in alike):
+            gap.append(multiply(number, *(power(*each) for each in alike[0].powers.items())))
+    return None if any(map(rows_needed, gap)) else add(*gap)
+
+
+def _cosine(term: _Monomial, chord: Chord) -> _Cosine | None:
+    """The term as a cosine or the square of one, if it is."""
+    if (found := _linear_kernel(term)) is None or found[1] not in (1, 2) or term.number < 0:
+        return None
+    k, n, normalised = found
+    if (chords := _chords(k, chord)) is None:
+        return None
+    if term.number == 1 and not term.key(normalised):
+        return _Cosine(int(n), chords, None)
+    powers = {f: m / n for f, m in term.powers.items() if m}
+    if term.number == 1 and isinstance(k, Dot) and powers == {k: 1}:
+        room = add(Precision(k), multiply(-1, _abs(add(k, -1))))
+        return _Cosine(int(n), chords, Min(AtX(room), AtZ(room), evaluate=False))
+    norms = sorted(filter(_reads_one_row, powers), key=rows_needed)
+    factors = {f: m for f, m in powers.items() if f not in norms}
+    number = term.number ** (1 / n)
+    if not (number.is_Rational and all(m.is_Integer for m in factors.values())):
+        return None
+    scaled = multiply(number, *(f if m == 1 else power(f, m) for f, m in factors.items()))
+    squares = [_at(row, scaled) for row in (AtX, AtZ)]
+    if [(rows_needed(f), powers[f]) for f in norms] != [(X, -_HALF), (Z, -_HALF)]:
+        return None
+    gaps = [_constant_gap(*each) for each in zip(norms, squares, strict=True)]
+    if None in gaps:
+        return None
+    signs = zip(norms, squares, (_at(AtX, k), _at(AtZ, k)), strict=True)
+    room = Min(*(Min(*each, evaluate=False) for each in signs), evaluate=False)
+    return _Cosine(int(n), _shortened(chords, squares, norms, gaps), room)
+
+
+def _shortened(chords: Any, squares: list[Any], norms: list[Any], gaps: list[Any]) -> Any:
+    """2 - 2c and 2 + 2c, once the rows' `squares` have grown by `gaps` to these `norms`."""
+    kept = [multiply(a, power(b, -1)) for a, b in zip(squares, norms, strict=True)]
+    lost = [multiply(gap, power(norm, -1)) for gap, norm in zip(gaps, norms, strict=True)]
+    length = multiply(*(power(each, _HALF) for each in kept))
+    short = multiply(2, add(lost[0], multiply(kept[0], lost[1])), power(add(1, length), -1))
+    return tuple(add(short, multiply(length, each)) for each in chords)
+
+
+def _abs(k: Any) -> sympy.Expr:
+    return sympy.Abs(k, evaluate=False)
+
+
+def _unclipped(cosine: Any) -> Any:
     if isinstance(cosine, Min | Max) and len(cosine.args) == 2:
         edge = 1 if isinstance(cosine, Min) else -1
-        inner = [part for part in cosine.args if part != edge]
-        return _angle(inner[0], chord) if len(inner) == 1 else None
-    term = _monomial(cosine)
-    if (found := _linear_kernel(term)) is None or (term.number, found[1]) != (1, 1):
-        return None
-    if term.key(found[2]) or (chords := _chords(found[0], chord)) is None:
-        return None
-    shorter = multiply(_HALF, power(IfLess(cosine, 0, *chords[::-1]), _HALF))
-    acute = multiply(2, sympy.asin(shorter, evaluate=False))
-    return IfLess(cosine, 0, add(sympy.pi, multiply(-1, acute)), acute)
+        if len(inner := [part for part in cosine.args if part != edge]) == 1:
+            return _unclipped(inner[0])
+    return cosine
+
+
+def _with_angle(k: Any, chord: Chord) -> sympy.Expr:
+    """An arc cosine or arc sine, whose argument may have been clipped to [-1, 1]."""
+    value = _unclipped(k.args[0])
+    if (cosine := _cosine(_monomial(value), chord)) is None or cosine.exponent != 1:
+        return k
+    shorter = IfLess(value, 0, *cosine.chords[::-1])
+    if cosine.room is not None and value != k.args[0]:  # a gap may be negative
+        shorter = Max(0, shorter, evaluate=False)
+    acute = multiply(2, sympy.asin(multiply(_HALF, power(shorter, _HALF)), evaluate=False))
+    angle = IfLess(value, 0, add(sympy.pi, multiply(-1, acute)), acute)
+    if isinstance(k, sympy.asin):
+        rest = add(multiply(_HALF, sympy.pi), multiply(-1, angle))
+        angle = IfLess(_abs(k.args[0]), _HALF, k, rest)
+    return cosine.where_it_holds(angle, k)
 
 
 def restated(k: Any, chord: Chord) -> sympy.Expr:
@@ -184,11 +267,6 @@ def restated(k: Any, chord: Chord) -> sympy.Expr:
     if k.is_Add and rows_needed(k) == PAIR:
         return _with_distances(k)
     if isinstance(k, sympy.log) or (k.is_Pow and not k.exp.is_Integer):
-        inner = _with_sines(k.args[0], chord)
+        inner = _with_sines(k.args[0], chord, is_root=k.is_Pow and not k.exp.is_negative)
         return k if inner == k.args[0] else k.func(inner, *k.args[1:], evaluate=False)
-    if isinstance(k, sympy.acos | sympy.asin) and (angle := _angle(k.args[0], chord)) is not None:
-        if isinstance(k, sympy.acos):
-            return angle
-        size = sympy.Abs(k.args[0], evaluate=False)
-        return IfLess(size, _HALF, k, add(multiply(_HALF, sympy.pi), multiply(-1, angle)))
-    return k
+    return _with_angle(k, chord) if isinstance(k, sympy.acos | sympy.asin) else k

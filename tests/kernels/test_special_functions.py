@@ -17,11 +17,14 @@ OFFSET_COSINE = "((b + dot(x, z)) / sqrt((b + dot(x, x)) * (b + dot(z, z))))"
 TANGENT = (
     "sqrt((b + dot(x, x)) * (b + dot(z, z))) * (sqrt(1 - {0}**2) + 2 * (pi - acos({0})) * {0})"
 )
+WILLIAMS = "2 * (1 + b*dot(x, z)) / sqrt((1 + 2 * (1 + b*dot(x, x))) * (3 + 2*b*dot(z, z)))"
+PADDED = "(2*b * dot(x, z) / sqrt(1 + 2*b * dot(x, x)) / sqrt(1 + 2*b * norm(z)**2))"
 LOW = "min(x, z)"
 SPLINE = f"prod(1 + x*z*(1 + {LOW}) - (x + z) / 2 * {LOW}**2 + c * {LOW}**3)"
 KERNELS = {
     "arc-cosine": kn.Formula(f"1 - acos({COSINE}) / (a * pi)", a=1),
     "neural tangent": kn.Formula(TANGENT.format(OFFSET_COSINE), b=0.7),
+    "arc-sine": kn.Formula(f"asin({WILLIAMS})", b=30),
     "ANOVA": kn.Formula("sum(exp(-g * (x - z)**2))**2", g=0.8),
     "spline": kn.Formula(SPLINE, c=1 / 3),
     "Whittle": kn.Formula(
@@ -228,6 +231,8 @@ def test_gradients_through_a_view(kernel, rng):
         (f"sqrt(2 - 2*{COSINE}) + sqrt(max(0, 1 - {COSINE}**2))", 0),
         ("1 + sqrt(dot(x,x)*dot(z,z) - dot(x,z)**2)", 0),
         (TANGENT.format(OFFSET_COSINE), 0),
+        (f"asin({WILLIAMS})", 0),
+        (f"acos({PADDED}) + sqrt(1 - {PADDED}**2) + sqrt(2 - 2*{PADDED})", 1e8),
     ],
 )
 def test_near_and_parallel_rows_keep_their_digits(text, offset, dtype, rng):
@@ -235,6 +240,42 @@ def test_near_and_parallel_rows_keep_their_digits(text, offset, dtype, rng):
     near = x * (1 + 30 * np.finfo(dtype).eps * rng.normal(size=(2, 3)))
     X = np.array([x, *near, 3 * x, -x, -near[0], x + 1e-3, x[::-1]], dtype)
     assert_matches(kernel(X), kernel, X, X, 10)
+
+
+@pytest.mark.parametrize(
+    "text", [f"acos({PADDED})", "asin((b + dot(x,z)) / sqrt((2 + dot(x,x)) * (2 + dot(z,z))))"]
+)
+def test_a_padded_cosine_holds_where_a_square_is_not_positive(text):
+    kernel, X = kn.Formula(text, b=-0.2), np.array([[0, 0], [0.3, 0.1], [0.6, -0.7], [0.7, -0.6]])
+    assert_matches(kernel(X), kernel, X, X)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize(
+    "text", ["acos({})", "asin(min(1, {}))", "sqrt(1 - {}**2)", "sqrt(2 - 2*{})"]
+)
+def test_unit_rows_keep_their_angles(text, dtype, rng):
+    x = rng.normal(size=5)
+    X = np.array([x, -x, *(x + np.geomspace(1e-12, 1, 5)[:, None] * rng.normal(size=5))], dtype)
+    X /= np.linalg.norm(X, axis=1, keepdims=True)
+    kernel = kn.Formula(text.format("dot(x, z)"))
+    for rows in X, sparse.csr_array(X):
+        assert_matches(kernel(rows), kn.Formula(text.format(COSINE)), X, X, 10)
+    assert_matches(kernel(X, X * dtype(0.9)), kernel, X, X * dtype(0.9))
+
+
+def test_the_arc_sine_kernel_tells_timestamps_apart(rng):
+    kernel, X = KERNELS["arc-sine"], rng.normal(size=(5, 3)) + [1.7e9, 0, 0]
+    assert_matches(kernel(X), kernel, X, X, 10)
+
+
+@pytest.mark.parametrize("scale", [1e-25, 1e20])
+def test_float32_rows_whose_squares_it_cannot_hold(scale, rng):
+    X = (scale * rng.normal(size=(4, 3))).astype("f4")
+    for kernel in kn.Matern(scale, 1), kn.RBF(scale**-2), kn.Formula("norm(x - z)"):
+        for rows in X, sparse.csr_array(X):
+            assert kernel(rows).dtype == np.float32
+            assert_allclose(kernel(rows), kernel(X.astype(float)), rtol=1e-6)
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])

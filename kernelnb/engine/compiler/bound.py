@@ -15,6 +15,9 @@ from kernelnb.engine.nodes import Entry
 from kernelnb.engine.operators.gram import Gram, require_finite
 from kernelnb.engine.tiles.vectors import Vectors
 
+# Within this range, float32 holds a fourth power, and the square of a last digit.
+_FLOAT32_RANGE = 2.0**30
+
 
 class DiscreteRows(Protocol):
     """Strings or sets, encoded for one statistic that computes its own blocks."""
@@ -43,6 +46,15 @@ class Bound:
     def in_float64(self) -> Bound:
         return Bound(self.program, self.parameters, self.views, self.size, np.float64)
 
+    def outranges_float32(self, other: Bound) -> bool:
+        """Whether float32 may fail to hold a square on the way to a value that it can hold."""
+        sizes = list(self.parameters)
+        for view in dict.fromkeys([*self.views.values(), *other.views.values()]):
+            if isinstance(view, Vectors) and view.matrix.size:
+                sizes.append(max(view.matrix.max(), -view.matrix.min()))
+                sizes.extend(() if view.weights is None else view.weights)
+        return any(size and not 1 / _FLOAT32_RANGE < abs(size) < _FLOAT32_RANGE for size in sizes)
+
     def leaf(self, leaf: Any) -> np.ndarray:
         """Its value at (x, x), for each row."""
         view = self.views[int(leaf.args[0])]
@@ -63,7 +75,7 @@ class Bound:
 
     def rounding(self) -> float:
         """That of float32 if any rows came in it, for no wider type restores their digits."""
-        if self.program.rounding is None:
+        if not self.program.reads_rounding:
             return 0.0
         matrices = (view.matrix for view in self.views.values() if isinstance(view, Vectors))
         is_coarse = self.dtype == np.float32 or any(m.dtype == np.float32 for m in matrices)

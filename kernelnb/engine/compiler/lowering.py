@@ -58,6 +58,8 @@ class Lowering(Steps):
             return self._choice(expression, rows)
         if isinstance(expression, nodes.XLogY):
             return self._xlogy(*(self.lower(argument, rows) for argument in arguments))
+        if isinstance(expression, nodes.Precision):
+            return self.emit(ProgramStep("precision", rows))
         if type(expression) not in _NAMES:
             raise ValueError(
                 f"A kernel's formula cannot use {type(expression).__name__}. The engine has "

@@ -48,6 +48,7 @@ class Program:
         self.steps = steps
         self.leaves = list(dict.fromkeys(s.payload for s in self.steps if s.name == "leaf"))
         self.rounding = next((n for n, s in enumerate(steps) if s.name == "rounding"), None)
+        self.reads_rounding = any(s.name in ("rounding", "precision") for s in steps)
         per_pair = [n for n in needed(steps, results) if steps[n].needs == PAIR]
         terms = {n: self._term(n) for n in per_pair if steps[n].name == "fold"}
         assembled = Assembler(steps, sorted(set(per_pair).union(*terms.values())), results)
@@ -111,4 +112,4 @@ def computed(step: ProgramStep, values: dict[int, Any], parameters: Any, roundin
         return operands[0].density
     if name == "look_up":
         return operands[1].at(operands[0])
-    return rounding if name == "rounding" else payload
+    return rounding if name in ("rounding", "precision") else payload

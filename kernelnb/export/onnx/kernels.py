@@ -74,7 +74,9 @@ class BoundTensor:
                 return self._of_pair(leaf, bound.views[int(leaf.args[0])])
             return bound.leaf(leaf)[None].astype(np.float64)
 
-        values = self._run(self.trace.program, self.trace.program.result, leaf_value)
+        values = self._run(
+            self.trace.program, self.trace.program.result, leaf_value, bound.rounding()
+        )
         # A formula need not read both rows.
         return self.rows.beside(values).apply("Expand", [1, size])
 
@@ -86,13 +88,21 @@ class BoundTensor:
 
         return self.rows.beside(self._run(program, program.diagonal, leaf_value))
 
-    def _run(self, program: Program, result: int, leaf_value: Callable[[Any, int], Any]) -> Any:
+    def _run(
+        self,
+        program: Program,
+        result: int,
+        leaf_value: Callable[[Any, int], Any],
+        precision: float = 0.0,
+    ) -> Any:
         values: dict[int, Any] = {}
         with np.errstate(all="ignore"):
             for n in program.needed([result]):
                 name, needs, inputs, payload = step = program.steps[n]
                 if name == "leaf":
                     values[n] = leaf_value(payload, needs)
+                elif name == "precision":  # new rows are taken to be as exact as the model's
+                    values[n] = precision or ROUNDING[np.dtype(np.float64)]
                 elif name == "fold":
                     terms = values[inputs[0]]
                     values[n] = terms.sum(axis=1) if payload[1] == "add" else terms.prod(axis=1)
