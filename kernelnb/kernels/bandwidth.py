@@ -116,6 +116,17 @@ def _statistic(leaf: Any, view: View) -> _Measure:
     return _Measure(lambda trace: Node(leaf, (trace.view(view),)))
 
 
+def _drawn(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Rows and their weights. Draws follow the running total, so a weight equals repeats."""
+    rows = np.flatnonzero(weights)
+    if len(rows) <= _MOST_ROWS:
+        return rows, weights[rows]
+    totals = weights[rows].cumsum()
+    draws = np.random.default_rng(0).random(_MOST_ROWS) * totals[-1]
+    places, counts = np.unique(totals.searchsorted(draws), return_counts=True)
+    return rows[places], counts
+
+
 class _Rows:
     def __init__(self, source: RowSource, weights: np.ndarray | None, are_vectors: bool) -> None:
         self.source, self.given_weights, self.are_vectors = source, weights, are_vectors
@@ -133,20 +144,32 @@ class _Rows:
 
     @functools.cached_property
     def sample(self) -> tuple[Data, np.ndarray]:
-        """Rows and their weights. Draws follow the running total, so a weight equals repeats."""
-        rows = np.flatnonzero(self.weights)
-        weights = self.weights[rows]
-        if len(rows) > _MOST_ROWS:
-            totals = weights.cumsum()
-            draws = np.random.default_rng(0).random(_MOST_ROWS) * totals[-1]
-            places, weights = np.unique(totals.searchsorted(draws), return_counts=True)
-            rows = rows[places]
+        """Rows and their weights."""
+        rows, weights = _drawn(self.weights)
         return self.source.take(rows), weights / weights.max()
+
+    def _sample_beside(self, common: int, measure: _Measure) -> tuple[Data, np.ndarray]:
+        """One row for all that equal `common`, and draws from the others, which may be rare."""
+        bind = measure._binder()
+        one = bind(self.source.take(np.array([common])))
+        gaps = [measure._gram(one, bind(block)).block()[0] for _, block in self.source.blocks()]
+        differs = np.concatenate(gaps) > 0
+        rows, weights = _drawn(self.weights * differs)
+        if len(rows):
+            weights = weights * (self.weights[differs].sum() / weights.sum())
+        weights = np.append(weights, self.weights[~differs].sum())
+        return self.source.take(np.append(rows, common)), weights / weights.max()
 
     def median(self, measure: _Measure, root: bool = False, default: float = 1.0) -> float:
         """Over the pairs of rows that differ, each counted by its weights, if there are any."""
         data, weights = self.sample
         matrix = measure._gram_of(data).square()
+        if np.count_nonzero(self.weights) > _MOST_ROWS:
+            equals = np.einsum("ij,j->i", matrix == 0, weights)
+            if equals.max() > weights.sum() / 2:  # then too few of the sample's pairs may differ
+                common = _drawn(self.weights)[0][equals.argmax()]
+                data, weights = self._sample_beside(common, measure)
+                matrix = measure._gram_of(data).square()
         is_counted = np.tril(matrix > 0, -1)
         values = np.sqrt(matrix[is_counted]) if root else matrix[is_counted]
         if not len(values):

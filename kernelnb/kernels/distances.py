@@ -31,6 +31,8 @@ from kernelnb.engine.symbols import (
 )
 from kernelnb.kernels.feature_maps.forms import rows_needed
 from kernelnb.kernels.near_rows import restated
+from kernelnb.kernels.quotients import without_overflow
+from kernelnb.kernels.terms import log1p, minus
 from kernelnb.kernels.views import Encoding
 
 if TYPE_CHECKING:
@@ -41,10 +43,6 @@ _ZERO, _ONE, _HALF = sympy.S.Zero, sympy.S.One, sympy.S.Half
 _SERIES_RANGE, _SERIES_TERMS = sympy.Rational(1, 4), 14
 # Above this share of k(x, x) + k(z, z), a squared distance may be taken by its definition.
 _SOUND_SHARE = sympy.Rational(1, 1024)
-
-
-def minus(a: Any, b: Any) -> sympy.Expr:
-    return add(a, multiply(-1, b))
 
 
 def _exp(argument: Any) -> sympy.Expr:
@@ -105,7 +103,7 @@ def without_cancellation(k: Any) -> sympy.Expr:
     if (inner := _measured_kernel(k)) is not None:
         return Rules((), completes=False).distance(inner)
     chord = functools.partial(_chord, Rules((), completes=False))
-    return restated(rebuilt(k, tuple(map(without_cancellation, k.args))), chord)
+    return restated(without_overflow(rebuilt(k, tuple(map(without_cancellation, k.args)))), chord)
 
 
 def _measured_kernel(k: Any) -> Any:
@@ -157,14 +155,6 @@ def matern_distance(k: Any) -> Any:
         derivative = (-1) ** n * (1 - n + len(square) * third * n * (n - 1))
         series = multiply(small, add(series, -sympy.S(derivative) / math.factorial(n)))
     return multiply(2, add(multiply(small, series), multiply(is_large, minus(1, k))))
-
-
-def _log1p(u: Any) -> sympy.Expr:
-    """The second term restores what 1 + u rounded away."""
-    rounded = add(1, u)
-    lost = minus(u, add(rounded, -1))
-    positive = sympy.Abs(rounded, evaluate=False)  # spares the engine's guard on its sign
-    return add(sympy.log(positive, evaluate=False), multiply(lost, power(rounded, -1)))
 
 
 def _as_exponential(k: Any) -> tuple[sympy.Expr, sympy.Expr] | None:
@@ -283,7 +273,7 @@ def _distance(rules: Rules, k: Any) -> sympy.Expr:
         return multiply(2, rules.diagonal(k), minus(1, _exp(multiply(-1, exponent))))
     if isinstance(k, sympy.log) and rules.is_steady(k):
         drop = multiply(-_HALF, rules.distance(k.args[0]), power(rules.diagonal(k.args[0]), -1))
-        return multiply(-2, _log1p(drop))
+        return multiply(-2, log1p(drop))
     if k.is_Pow and k.exp == -1 and rules.is_steady(k):
         return multiply(-1, rules.diagonal(k), rules.distance(k.base), rules.value(k))
     if whole_exponent(k):

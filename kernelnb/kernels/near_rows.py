@@ -12,7 +12,6 @@ It may also have a constant added to both norms, or no norms where the rows are 
 
 from __future__ import annotations
 
-import collections
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -22,7 +21,15 @@ from kernelnb.engine.compiler.program import PAIR, X, Z
 from kernelnb.engine.extrema import Max, Min
 from kernelnb.engine.nodes import ColumnSum, Entry, IfLess, Precision
 from kernelnb.engine.symbols import AtX, AtZ, Dot, SquaredDistance, add, multiply, power
-from kernelnb.kernels.feature_maps.forms import form, rows_needed
+from kernelnb.kernels.feature_maps.forms import rows_needed
+from kernelnb.kernels.terms import (
+    Monomial,
+    absolute,
+    constant_gap,
+    monomial,
+    monomials,
+    reads_one_row,
+)
 
 _HALF = sympy.S.Half
 # The squared distance between a kernel's features at unit length, or None if that is unknown.
@@ -32,21 +39,6 @@ _FALLS: dict[type, Callable[[Any], sympy.Expr]] = {
     sympy.exp: lambda f: add(1, multiply(-1, f)),
     sympy.cos: lambda f: multiply(2, power(sympy.sin(multiply(_HALF, *f.args), evaluate=False), 2)),
 }
-
-
-class _Monomial(NamedTuple):
-    """A rational `number` times the `powers` of some factors, which equal the term as `written`."""
-
-    number: Any
-    powers: dict[Any, Any]
-    written: sympy.Expr
-
-    def key(self, changes: dict[Any, Any]) -> frozenset[Any]:
-        """What identifies the factors, once `changes` are added to their exponents."""
-        total: dict[str, Any] = collections.defaultdict(int)
-        for factor, exponent in (*self.powers.items(), *changes.items()):
-            total[form(factor)] += exponent
-        return frozenset(item for item in total.items() if item[1])
 
 
 class _Cosine(NamedTuple):
@@ -64,46 +56,15 @@ class _Cosine(NamedTuple):
         return new if self.room is None else IfLess(0, self.room, new, old)
 
 
-def _monomial(k: Any) -> _Monomial:
-    powers: dict[Any, Any] = collections.defaultdict(int)
-    number, pending = sympy.S.One, [(k, sympy.S.One)]
-    while pending:
-        part, exponent = pending.pop()
-        if part.is_Rational and part and abs(exponent) == 1:
-            number *= part**exponent
-        elif part.is_Mul and (exponent.is_Integer or all(map(_reads_one_row, part.args))):
-            pending += [(factor, exponent) for factor in part.args]
-        elif part.is_Pow and part.exp.is_Rational and exponent.is_Integer:
-            pending.append((part.base, exponent * part.exp))
-        else:
-            powers[part] += exponent
-    return _Monomial(number, dict(powers), k)
-
-
-def _reads_one_row(k: Any) -> bool:
-    return 0 < rows_needed(k) < PAIR
-
-
-def _terms(k: Any, *scales: Any) -> Iterator[_Monomial]:
-    varying = [part for part in k.args if rows_needed(part)]
-    if k.is_Add:
-        for part in k.args:
-            yield from _terms(part, *scales)
-    elif k.is_Mul and len(varying) == 1 and (varying[0].is_Add or varying[0].is_Mul):
-        yield from _terms(varying[0], *scales, *(part for part in k.args if not rows_needed(part)))
-    else:
-        yield _monomial(multiply(*scales, k))
-
-
-def _find(terms: list[_Monomial], number: Any, key: frozenset[Any]) -> _Monomial | None:
+def _find(terms: list[Monomial], number: Any, key: frozenset[Any]) -> Monomial | None:
     return next((each for each in terms if each.number == number and each.key({}) == key), None)
 
 
-def _others(terms: list[_Monomial], *used: _Monomial) -> list[sympy.Expr]:
+def _others(terms: list[Monomial], *used: Monomial) -> list[sympy.Expr]:
     return [each.written for each in terms if not any(each is other for other in used)]
 
 
-def _squares(term: _Monomial) -> Iterator[tuple[Any, ...]]:
+def _squares(term: Monomial) -> Iterator[tuple[Any, ...]]:
     """For a cross term: the factors that make it one, those of its squares, and the distance."""
     for factor in (factor for factor, exponent in term.powers.items() if exponent == 1):
         if isinstance(factor, Dot):
@@ -114,7 +75,7 @@ def _squares(term: _Monomial) -> Iterator[tuple[Any, ...]]:
 
 
 def _with_distances(k: Any) -> sympy.Expr:
-    terms = list(_terms(k))
+    terms = list(monomials(k))
     for term in terms:
         for crossed, of_x, of_z, distance in _squares(term):
             removed = dict.fromkeys(crossed, -1)
@@ -131,13 +92,13 @@ def _with_distances(k: Any) -> sympy.Expr:
     return k
 
 
-def _linear_kernel(term: _Monomial) -> tuple[Any, Any, dict[Any, Any]] | None:
+def _linear_kernel(term: Monomial) -> tuple[Any, Any, dict[Any, Any]] | None:
     """The one factor k that reads both rows, its exponent, and what puts its norms in its place."""
     paired = [(k, n) for k, n in term.powers.items() if rows_needed(k) == PAIR]
     if len(paired) != 1:
         return None
     ((k, n),) = paired
-    varying = [(f, m) for each in _terms(k) for f, m in each.powers.items() if rows_needed(f)]
+    varying = [(f, m) for each in monomials(k) for f, m in each.powers.items() if rows_needed(f)]
     if not all(isinstance(f, Dot) and m == 1 for f, m in varying):
         return None
     return k, n, {k: -n, _at(AtX, k): n / 2, _at(AtZ, k): n / 2}
@@ -164,7 +125,7 @@ def _with_sines(k: Any, chord: Chord, is_root: bool) -> sympy.Expr:
     if k.is_Mul or isinstance(k, Max):
         parts = tuple(_with_sines(part, chord, is_root) for part in k.args)
         return k if parts == k.args else k.func(*parts, evaluate=False)
-    terms = list(_terms(k)) if k.is_Add else []
+    terms = list(monomials(k)) if k.is_Add else []
     for term in terms:
         for factor in (f for f, n in term.powers.items() if n == 1 and type(f) in _FALLS):
             if whole := _find(terms, -term.number, term.key({factor: -1})):
@@ -179,23 +140,13 @@ def _with_sines(k: Any, chord: Chord, is_root: bool) -> sympy.Expr:
             return add(multiply(whole.written, fall), undefined, *_others(terms, term, whole))
     if is_root and len(terms) == 2:
         one, other = sorted((each.written for each in terms), key=rows_needed)
-        cosine = _cosine(_monomial(multiply(-1, other, power(one, -1))), chord)
+        cosine = _cosine(monomial(multiply(-1, other, power(one, -1))), chord)
         if cosine is not None and cosine.room is not None and not rows_needed(one):
             return cosine.where_it_holds(multiply(one, cosine.fall()), k)
     return k
 
 
-def _constant_gap(larger: Any, smaller: Any) -> Any:
-    """Their difference, if all terms that read a row cancel in it. Otherwise None."""
-    terms, gap = list(_terms(add(larger, multiply(-1, smaller)))), []
-    for key in dict.fromkeys(each.key({}) for each in terms):
-        alike = [each for each in terms if each.key({}) == key]
-        if number := sum(each.number for each in alike):
-            gap.append(multiply(number, *(power(*each) for each in alike[0].powers.items())))
-    return None if any(map(rows_needed, gap)) else add(*gap)
-
-
-def _cosine(term: _Monomial, chord: Chord) -> _Cosine | None:
+def _cosine(term: Monomial, chord: Chord) -> _Cosine | None:
     """The term as a cosine or the square of one, if it is."""
     if (found := _linear_kernel(term)) is None or found[1] not in (1, 2) or term.number < 0:
         return None
@@ -206,9 +157,9 @@ def _cosine(term: _Monomial, chord: Chord) -> _Cosine | None:
         return _Cosine(int(n), chords, None)
     powers = {f: m / n for f, m in term.powers.items() if m}
     if term.number == 1 and isinstance(k, Dot) and powers == {k: 1}:
-        room = add(Precision(k), multiply(-1, _abs(add(k, -1))))
+        room = add(Precision(k), multiply(-1, absolute(add(k, -1))))
         return _Cosine(int(n), chords, Min(AtX(room), AtZ(room), evaluate=False))
-    norms = sorted(filter(_reads_one_row, powers), key=rows_needed)
+    norms = sorted(filter(reads_one_row, powers), key=rows_needed)
     factors = {f: m for f, m in powers.items() if f not in norms}
     number = term.number ** (1 / n)
     if not (number.is_Rational and all(m.is_Integer for m in factors.values())):
@@ -217,7 +168,7 @@ def _cosine(term: _Monomial, chord: Chord) -> _Cosine | None:
     squares = [_at(row, scaled) for row in (AtX, AtZ)]
     if [(rows_needed(f), powers[f]) for f in norms] != [(X, -_HALF), (Z, -_HALF)]:
         return None
-    gaps = [_constant_gap(*each) for each in zip(norms, squares, strict=True)]
+    gaps = [constant_gap(*each) for each in zip(norms, squares, strict=True)]
     if None in gaps:
         return None
     signs = zip(norms, squares, (_at(AtX, k), _at(AtZ, k)), strict=True)
@@ -234,10 +185,6 @@ def _shortened(chords: Any, squares: list[Any], norms: list[Any], gaps: list[Any
     return tuple(add(short, multiply(length, each)) for each in chords)
 
 
-def _abs(k: Any) -> sympy.Expr:
-    return sympy.Abs(k, evaluate=False)
-
-
 def _unclipped(cosine: Any) -> Any:
     if isinstance(cosine, Min | Max) and len(cosine.args) == 2:
         edge = 1 if isinstance(cosine, Min) else -1
@@ -249,7 +196,7 @@ def _unclipped(cosine: Any) -> Any:
 def _with_angle(k: Any, chord: Chord) -> sympy.Expr:
     """An arc cosine or arc sine, whose argument may have been clipped to [-1, 1]."""
     value = _unclipped(k.args[0])
-    if (cosine := _cosine(_monomial(value), chord)) is None or cosine.exponent != 1:
+    if (cosine := _cosine(monomial(value), chord)) is None or cosine.exponent != 1:
         return k
     shorter = IfLess(value, 0, *cosine.chords[::-1])
     if cosine.room is not None and value != k.args[0]:  # a gap may be negative
@@ -258,7 +205,7 @@ def _with_angle(k: Any, chord: Chord) -> sympy.Expr:
     angle = IfLess(value, 0, add(sympy.pi, multiply(-1, acute)), acute)
     if isinstance(k, sympy.asin):
         rest = add(multiply(_HALF, sympy.pi), multiply(-1, angle))
-        angle = IfLess(_abs(k.args[0]), _HALF, k, rest)
+        angle = IfLess(absolute(k.args[0]), _HALF, k, rest)
     return cosine.where_it_holds(angle, k)
 
 

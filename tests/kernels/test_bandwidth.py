@@ -100,3 +100,12 @@ def test_a_rule_needs_a_fit(tmp_path):
     kn.save(model := kn.SVC(kernel=kernel).fit(X, y), tmp_path / "model.knb")
     loaded = kn.load(tmp_path / "model.knb")
     assert (loaded.kernel, loaded.kernel_) == (kernel, model.kernel_)
+
+
+@pytest.mark.parametrize("rare", [0, 3])
+def test_the_median_finds_rare_rows(rare, rng):
+    X = np.column_stack([np.full(20_000, 5.0), rng.normal(size=20_000)])
+    X[rng.choice(len(X), rare), 0] += 1e-3 * rng.random(rare)
+    model = kn.Nystroem(kernel=kn.Matern("median").on(0), n_components=1).fit(X)
+    expected = np.median(X[X[:, 0] > 5, 0] - 5) if rare else 1
+    assert model.kernel_.kernel.length_scale == pytest.approx(expected)

@@ -265,8 +265,25 @@ def test_unit_rows_keep_their_angles(text, dtype, rng):
 
 
 def test_the_arc_sine_kernel_tells_timestamps_apart(rng):
-    kernel, X = KERNELS["arc-sine"], rng.normal(size=(5, 3)) + [1.7e9, 0, 0]
+    kernel, X = KERNELS["arc-sine"], rng.normal([1.7e9, 0, 0], size=(5, 3))
     assert_matches(kernel(X), kernel, X, X, 10)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "gamma(c) * gamma(1 + {0}) / (3 * gamma({0} + 1 + c))",
+        "(gamma(2*{0} + c) / gamma(2*{0} + 1))**2",
+        "cosh({0}) / cosh(c * {0}) + 1 / cosh(x[0] - z[0]) * sinh(x[0] - z[0])",
+        "log(cosh(c * (x[0] - z[0])))",
+    ],
+)
+def test_far_rows_do_not_overflow_a_small_quotient(text):
+    kernel = kn.Formula(text.format("norm(x - z)"), c=1.7)
+    X, Z = np.array([[0, 0.01, -3, 18, 19.5, -40, 900, 1.7e9]]).T, np.zeros((1, 1))
+    assert_allclose(kernel(X, Z), matrix(lambda x, z: exactly(kernel, x, z), X, Z), rtol=1e-11)
+    slopes = matrix(lambda x, z: mpmath.diff(lambda c: exactly(kernel, x, z, c=c), 1.7), X, Z)
+    assert_allclose(kernel.gradient(X, Z)["c"], slopes, rtol=1e-10, atol=1e-60)
 
 
 @pytest.mark.parametrize("scale", [1e-25, 1e20])
