@@ -113,9 +113,7 @@ def check_kernel(
         compare(fault, kernel(rows), K)
         compare(fault, kernel(data, sparse.csc_matrix(Z)), cross)
         compare(fault, kernel.diag(rows), K.diagonal())
-        single = kernel(data.astype(np.float32), Z.astype(np.float32))
-        _require(kernel, single.dtype == np.float32, "float32 rows do not give float32 values")
-        compare("float32 rows give other values", single, cross, max(_FLOAT32_TOLERANCE, tolerance))
+        _check_float32(kernel, data, some, max(_FLOAT32_TOLERANCE, tolerance))
 
     for name, twin in _twins(kernel):
         _require(kernel, twin == kernel, f"its {name} has other parameters")
@@ -130,6 +128,20 @@ def check_kernel(
 def _require(kernel: object, condition: Any, fault: str) -> None:
     if not condition:
         raise AssertionError(f"{type(kernel).__name__}: {fault}.")
+
+
+def _check_float32(kernel: Kernel, data: np.ndarray, some: np.ndarray, tolerance: float) -> None:
+    """Against the rounded rows, since float32 moves a timestamp by up to a minute."""
+    limits = np.finfo(np.float32)
+    if np.abs(data).max() > limits.max:
+        return
+    rows = data.astype(np.float32)
+    whole = kernel(rows.astype(np.float64), rows.astype(np.float64))
+    if (scale := np.abs(whole).max()) <= limits.max:
+        single = kernel(rows, rows[some])
+        _require(kernel, single.dtype == np.float32, "float32 rows do not give float32 values")
+        is_alike = np.abs(single - whole[:, some]).max() <= tolerance * scale + float(limits.tiny)
+        _require(kernel, is_alike, "float32 rows give other values")
 
 
 def _check_parameters(kernel: Kernel) -> None:

@@ -10,6 +10,8 @@ from __future__ import annotations
 import atexit
 import contextlib
 import faulthandler
+import importlib
+import inspect
 import os
 import pickle
 import shutil
@@ -22,7 +24,10 @@ from collections.abc import Callable
 from traceback import format_exception, walk_tb
 from typing import Any
 
-_START = "import sys; sys.path[:] = sys.argv[1:]; from kernelnb.verify.budget import serve; serve()"
+_START = (
+    "import sys; sys.path[:] = sys.argv[2:]; "
+    "from kernelnb.verify.budget import serve; serve(sys.argv[1].split())"
+)
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 # A reply follows this, so whatever a site's start-up code prints is skipped.
 _REPLY_MARK = b"kernelnb's reply:\n"
@@ -64,20 +69,21 @@ def call(seconds: float, function: Callable[..., Any], *arguments: Any) -> Any:
     if seconds <= 0:
         raise OutOfTime
     seconds = min(seconds, _LONGEST_WAIT)
-    request = pickle.dumps((seconds, function, arguments))
-    worker, expired = _worker(), threading.Event()
+    deadline, request = time.monotonic() + seconds, pickle.dumps((seconds, function, arguments))
+    modules = [each.__module__ for each in (function, *arguments) if inspect.isfunction(each)]
+    worker, expired = _started_worker(modules, seconds), threading.Event()
 
     def expire() -> None:
         expired.set()
         worker.kill()
 
-    timer, reply = threading.Timer(seconds, expire), None
+    timer, reply = threading.Timer(deadline - time.monotonic(), expire), None
     try:
         timer.start()
         with contextlib.suppress(EOFError, OSError, pickle.UnpicklingError):
             worker.stdin.write(request)
             worker.stdin.flush()
-            if any(line.endswith(_REPLY_MARK) for line in iter(worker.stdout.readline, b"")):
+            if _finds_mark(worker.stdout):
                 reply = pickle.load(worker.stdout)
     finally:
         timer.cancel()
@@ -109,19 +115,47 @@ def _interpreter() -> str:
     return found
 
 
-def _worker() -> Any:
+def _finds_mark(pipe: Any) -> bool:
+    return any(line.endswith(_REPLY_MARK) for line in iter(pipe.readline, b""))
+
+
+def _started_worker(modules: list[str], seconds: float) -> Any:
+    """One that is slow to start is kept for the next call, or short budgets would never get one."""
+    worker, has_started = _worker(modules), False
+    try:
+        worker.starting.join(seconds)
+        has_started = not worker.starting.is_alive()
+    finally:
+        if not has_started:
+            _idle.setdefault(os.getpid(), []).append(worker)
+    if not has_started:
+        raise OutOfTime
+    return worker
+
+
+def _await_start(pipe: Any) -> None:
+    with contextlib.suppress(OSError, ValueError):  # the worker was stopped meanwhile
+        _finds_mark(pipe)
+
+
+def _worker(modules: list[str]) -> Any:
+    """An idle worker, or a new one that imports the modules."""
     with contextlib.suppress(IndexError):
         while (worker := _idle.get(os.getpid(), []).pop()).poll() is not None:
             _stop(worker)
         return worker
-    return subprocess.Popen(
-        [_interpreter(), "-c", _START, *map(str, sys.path)],
+    worker = subprocess.Popen(
+        [_interpreter(), "-c", _START, " ".join(modules), *map(str, sys.path)],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
         # A fixed hash seed makes the search, and so the proof, the same on every run.
         env={**os.environ, **_ONE_THREAD, "PYTHONHASHSEED": "0"},
     )
+    # Unbuffered, so the thread holds no lock at a fork or at exit.
+    worker.starting = threading.Thread(target=_await_start, args=[worker.stdout.raw], daemon=True)
+    worker.starting.start()
+    return worker
 
 
 def _stop(worker: Any) -> None:
@@ -144,7 +178,7 @@ def _failure(error: Exception) -> Interrupted:
     return Fault(f"An internal error of the prover:\n{''.join(format_exception(error))}")
 
 
-def serve() -> None:
+def serve(modules: list[str]) -> None:
     """The worker's loop."""
     sys.stdout.flush()
     requests, replies, sys.stdout = sys.stdin.buffer, sys.stdout.buffer, sys.stderr
@@ -153,6 +187,10 @@ def serve() -> None:
         import resource
 
         resource.setrlimit(resource.RLIMIT_AS, (_MAX_BYTES, _MAX_BYTES))
+    for module in modules:
+        importlib.import_module(module)
+    replies.write(_REPLY_MARK)
+    replies.flush()
     while requests.peek(1):  # type: ignore[union-attr]
         seconds, function, arguments = pickle.load(requests)
         # Should the parent die first, this watchdog ends the process; it needs no GIL.

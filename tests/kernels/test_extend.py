@@ -264,3 +264,10 @@ def test_check_kernel_compares_with_the_reference():
 def test_examples(module):
     result = doctest.testmod(module)
     assert result.attempted and not result.failed
+
+
+@pytest.mark.parametrize(("offset", "scale"), [(1.7e9, 30), (0, 1e50), (0, 1e-50)])
+def test_check_kernel_accepts_rows_that_float32_cannot_hold(offset, scale, rng):
+    X = rng.normal(offset, scale, (8, 2))
+    check_kernel(kn.RBF(scale**-2), X)
+    check_kernel(kn.Linear(), X)

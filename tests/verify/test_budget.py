@@ -94,3 +94,12 @@ def test_in_a_daemonic_process():
         verdict = pool.apply(verify.prove, ("exp(-norm(x-z))",), {"budget": 60})
         assert pool.apply(call, (60, os.getpid)) != parents_worker
     assert verdict and verdict.check()
+
+
+def test_a_worker_that_is_still_starting_is_kept(monkeypatch):
+    monkeypatch.setattr(budget, "_idle", {})
+    with pytest.raises(Interrupted, match="budget"):
+        call(1e-6, os.getpid)
+    (worker,) = budget._idle[os.getpid()]
+    assert call(60, int, "1") == 1 and budget._idle[os.getpid()] == [worker]
+    budget._stop_idle()
