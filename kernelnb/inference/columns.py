@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import re
 from collections.abc import Set
 from numbers import Real
 from typing import Any
@@ -19,6 +20,9 @@ _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 _MICROSECOND = datetime.timedelta(microseconds=1)
 # So many scales from the median, a number is as far as any, and its square is still finite.
 _FARTHEST = 1e100
+# How files hold dates and money. A currency is a label beside its amount.
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_MONEY = re.compile(r"(?!-.*-)-?([$€£¥₹]) ?-?(\d{1,3}(,\d{3})+|\d+)(\.\d+)?")
 
 
 def is_missing(value: Any) -> bool:
@@ -29,8 +33,20 @@ def is_missing(value: Any) -> bool:
     return value is None or not isinstance(differs, bool | np.bool_) or bool(differs)
 
 
+def _written(text: str) -> float | None:
+    """The number of a date such as "2024-03-01", or of an amount such as "$1,250.00"."""
+    if money := _MONEY.fullmatch(text):
+        return float(text.translate(dict.fromkeys(map(ord, f"{money[1]}, "))))
+    try:
+        return _number(datetime.datetime.fromisoformat(text)) if _ISO_DATE.match(text) else None
+    except ValueError:
+        return None
+
+
 def _number(value: Any) -> float | None:
     """Times count in seconds, by way of whole microseconds. Without a zone they are in UTC."""
+    if isinstance(value, str):
+        return _written(value)
     if is_missing(value):
         return np.nan
     if isinstance(value, np.datetime64 | np.timedelta64):
@@ -50,7 +66,7 @@ def _parsed(value: Any) -> float | None:
     try:
         return float(value) if isinstance(value, str) else _number(value)
     except ValueError:
-        return None
+        return _number(value)
 
 
 def as_numbers(column: np.ndarray) -> np.ndarray:
@@ -64,8 +80,12 @@ def as_numbers(column: np.ndarray) -> np.ndarray:
 
 
 def other_labels(column: np.ndarray) -> list[str]:
-    """Those of the values that are neither numbers nor missing, and "" for the rest."""
-    return ["" if _parsed(v) is not None else f":{_label(v)}" for v in column.tolist()]
+    """Those of the values that are neither numbers nor missing, currencies, and "" for the rest."""
+    return [_currency(v) if _parsed(v) is not None else f":{_label(v)}" for v in column.tolist()]
+
+
+def _currency(value: Any) -> str:
+    return money[1] if isinstance(value, str) and (money := _MONEY.fullmatch(value)) else ""
 
 
 def count_labels(column: np.ndarray) -> int:

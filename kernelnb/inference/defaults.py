@@ -99,7 +99,7 @@ def _of_column(column: np.ndarray, sample: np.ndarray) -> Part:
         known = known if len(known) else np.zeros(1)
         standardised = columns.Standardised(np.median(known), _scales(known[:, None])[0])
         parts: list[Part] = [lambda gamma: Converted(RBF(gamma), standardised)]
-        if labels:
+        if labels or (sample.dtype.kind in "OUT" and any(columns.other_labels(sample))):
             strays = Converted(Categorical(), columns.other_labels)
             parts.append(lambda gamma: strays.gaussian(2 * gamma))
         return lambda gamma: _product([part(gamma) for part in parts])

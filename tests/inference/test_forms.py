@@ -36,6 +36,11 @@ FORMS = {
     "units": (TIMES.astype("M8[ns]"), TIMES.to_numpy().astype("M8[D]")),
     "zones": (frame(TIMES.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")), frame(TIMES)),
     "dates": (list(TIMES.dt.date), TIMES),
+    "written dates": (
+        frame(["2024-01-01", "2024-01-02T09:00+09:00", None]),
+        frame([*TIMES[:2], None]),
+    ),
+    "written money": (["$1,250.00", "-$3", "€3"], frame(["$1250", "$-3.0", "€3.00"])),
     "durations": ([datetime.timedelta(n) for n in range(3)], pd.to_timedelta(range(3), "D")),
     "bytes": (np.array([b"a", b"b", b"c"]), frame(pd.Categorical(list("abc")))),
     "mixed labels": (frame([1, "x", None]), frame([1.0, "x", np.nan])),
@@ -87,3 +92,11 @@ def test_labels_among_numbers():
 def test_the_witness_takes_rows_as_the_test_did():
     witness = kn.mmd_test([0, 1], [5, 6], "rbf").witness
     assert witness([0, 5]).tolist() == witness([[0], [5]]).tolist()
+
+
+def test_written_money_is_compared_by_amount_and_by_currency():
+    amounts = np.random.default_rng(0).lognormal(6, 1, (3, 150)) * [[1], [1], [2]]
+    before, same, dearer = ([f"${each:,.2f}" for each in row] for row in amounts)
+    in_euros = [each.replace("$", "€") for each in same]
+    found = [kn.mmd_test(before, z, random_state=0).pvalue for z in (same, dearer, in_euros)]
+    assert found[0] > 0.05 and max(found[1:]) == 0.001
