@@ -201,7 +201,10 @@ class PosteriorDisplay(Display):
             ax.plot(self.grid, self.draws, color=BLUE, lw=0.6, alpha=0.6)
         ax.plot(self.grid, self.mean, color=BLUE, label="mean")
         if self.points is not None:
-            size = np.clip(2000 / len(self.points), 3, 20)
-            ax.scatter(*self.points.T.tolist(), s=size, color=RED, zorder=3, label="training rows")
+            # Rows beyond the limits would stretch the vertical axis.
+            low, high = sorted(self.grid[[0, -1]])
+            shown = self.points[[x is not None and low <= x <= high for x in self.points[:, 0]]]
+            size = np.clip(2000 / max(len(shown), 1), 3, 20)
+            ax.scatter(*shown.T.tolist(), s=size, color=RED, zorder=3, label="training rows")
         ax.set(xlabel=self.axis_label, ylabel=self.target_label, xlim=self.grid[[0, -1]])
         ax.legend()
