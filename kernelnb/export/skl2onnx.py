@@ -91,8 +91,8 @@ def _impute(scope: Any, operator: Any, container: Any) -> None:
         )
     rows: Any = Tensor(_graph_in(scope), given.onnx_name)
     mark = step.missing_values
-    is_missing = np.equal(rows, mark) if isinstance(mark, Real) and mark == mark else None
-    filled: Any = np.where(is_missing or rows.apply("IsNaN"), fill, rows)
+    is_number = isinstance(mark, Real) and mark == mark
+    filled: Any = np.where(np.equal(rows, mark) if is_number else rows.apply("IsNaN"), fill, rows)
     return _emit([filled], operator, container)
 
 

@@ -61,9 +61,9 @@ def _grid(column: np.ndarray, label: str, limits: Any, size: int) -> np.ndarray:
     if not (dates := _known_dates(column)):
         raise ValueError(f"The column {label!r} holds neither numbers nor dates. Choose another.")
     low, high = min(dates), max(dates)
-    border = _BORDER * (high - low or datetime.timedelta(days=10))
     if limits is None:
-        low, high = low - border, high + border
+        margin = _BORDER * (high - low or datetime.timedelta(days=10))
+        low, high = low - margin, high + margin
     else:
         low, high = (_date_like(low, each) for each in limits)
     return np.array([low + (high - low) * share for share in np.linspace(0, 1, size).tolist()])

@@ -7,6 +7,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.gaussian_process import kernels as gp
 
 import kernelnb as kn
+from tests.awkward.data import KINDS, awkward
 from tests.export.serving import assert_serves, serve
 
 rng = np.random.default_rng(0)
@@ -22,7 +23,7 @@ def regressor(kernel, **parameters):
 
 
 def assert_serves_spread(model, rows):
-    found = serve(kn.to_onnx(model, return_std=True), rows)
+    found = serve(kn.to_onnx(model, dtype=rows.dtype, return_std=True), rows)
     assert list(found) == ["prediction", "std"]
     for ours, expected in zip(found.values(), model.predict(rows, return_std=True), strict=True):
         np.testing.assert_allclose(ours, expected, 0, 1e-9 * np.abs(expected).max(), strict=True)
@@ -41,6 +42,13 @@ def assert_serves_spread(model, rows):
 def test_regressors(model, y):
     assert_serves(kn.to_onnx(model.fit(X, y)), model, NEW)
     assert_serves_spread(model, NEW)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_awkward_data(kind):
+    table = awkward(kind, 60)
+    model = regressor(kn.Matern("median") + kn.White(0.01)).fit(table.X, table.y)
+    assert_serves_spread(model, table.X_new)
 
 
 def test_a_trend_on_timestamps():
