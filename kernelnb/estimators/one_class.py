@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -14,22 +13,23 @@ from kernelnb.data.forms import Data
 from kernelnb.data.partitioned import row_wise
 from kernelnb.data.sources import RowSource
 from kernelnb.docstrings import documented, entries
+from kernelnb.estimators.common import expansions
 from kernelnb.estimators.common.base import atomic
 from kernelnb.estimators.common.targets import counted
 from kernelnb.estimators.svm.base import WITHOUT_RANK, SupportVectorMachine
 from kernelnb.solvers.svm import formulations
-from kernelnb.solvers.svm.problem import Problem, Solution, Status
+from kernelnb.solvers.svm.problem import Problem, Solution
 from kernelnb.state import fields
 
 # Older models have no slack in their intercept, and round decisions below this share of it to 0.
 _VERSION_1_WIDTH = 1e-10
 # Rows within the intercept's slack of the boundary count as inside, so scores must spread wider.
 _SLACKS_TO_RESOLVE = 32
-_MOST_ROWS_HELD = 1 << 15
-# An offset below this share of `tol` is 0.
-_NO_REGION = 1e-6
-# So small a share of a sum of kernel values is rounding.
-_NEGLIGIBLE = 1e-12
+_MOST_ROWS_HELD, _ROWS_TRIED = 1 << 15, 256
+# A boundary at a row's score is lowered by this share, so that rounding leaves that row inside.
+_QUANTILE_SLACK = 1e-6
+# The score of a row that no landmark reaches is below this.
+_LEAST_SCORE = 1e-290
 
 
 @documented(entries.SVM, entries.UNSUPERVISED)
@@ -132,25 +132,23 @@ class OneClassSVM(OutlierMixin, SupportVectorMachine):
         self.offset_, self._boundary_width = -self.intercept_, 0.0
         return self
 
-    def _review(
-        self, source: RowSource, weights: np.ndarray | None, solutions: Sequence[Solution]
-    ) -> None:
-        (solution,) = solutions
-        if self._is_on_landmarks and self._has_no_region(source, solution):
-            raise ValueError(
-                f"With rank={self.rank}, OneClassSVM finds no region: the landmarks explain "
-                "nothing of more than a share nu of the rows. Raise rank or nu, or lower gamma."
-            )
-        super()._review(source, weights, solutions)
+    def _quantile_boundary(self, source: RowSource, problem: Problem, solution: Solution) -> float:
+        """Predictions lack the rows' private features, so more than ν may fall below the offset."""
+        # Scores near 0 have lost their digits in the solver's residuals.
+        scores = expansions.values(self._anchors, self._coefficients, None, source)[problem.rows, 0]
+        order = scores.argsort()
+        outside = problem.upper[order[:-1]].cumsum().searchsorted(problem.beta.sum(), "right")
+        boundary = min(scores[order[outside]], -solution.offsets[0] - solution.gap)
+        # Where scores fade to 0 with distance, a boundary at 0 would take in all of space.
+        if self._is_local(source, problem.rows[:: 1 + len(problem) // _ROWS_TRIED]):
+            boundary = max(boundary, _LEAST_SCORE)
+        return boundary - _QUANTILE_SLACK * abs(boundary)
 
-    def _has_no_region(self, source: RowSource, solution: Solution) -> bool:
-        """Rows without features can take all the multipliers. The best function is then 0."""
-        offset = abs(solution.offsets[0])
-        if solution.status == Status.LOST:
-            return bool(offset < _NO_REGION * self.tol)
-        own = self._anchors.gram(source.take(self.landmark_indices_)).block().diagonal()
-        largest = solution.beta.sum() * np.median(own)
-        return bool(self.trace_error_ > _NEGLIGIBLE and offset < _NEGLIGIBLE * largest)
+    def _is_local(self, source: RowSource, rows: np.ndarray) -> bool:
+        """Whether the kernel is like a Gaussian on these rows: of one height, and never below 0."""
+        heights = self.kernel_._diagonal(block := source.take(rows), rows)
+        is_level = np.allclose(heights, heights[0], atol=0)
+        return bool(is_level and self._anchors.gram(block).block().min() >= 0)
 
     def _enclosing_intercept(
         self, source: RowSource, problem: Problem, solution: Solution
@@ -159,6 +157,8 @@ class OneClassSVM(OutlierMixin, SupportVectorMachine):
 
         The free rows scatter about the solver's offset by up to the gap, so half would be outside.
         """
+        if solution.has_private_features:
+            return -self._quantile_boundary(source, problem, solution)
         offset, residual = solution.offsets[0], solution.residual
         rises = solution.beta < problem.upper
         if not rises.any():

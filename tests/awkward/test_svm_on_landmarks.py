@@ -5,6 +5,7 @@ import pytest
 from scipy import sparse
 
 import kernelnb as kn
+from kernelnb.estimators.svm import unexplained
 from kernelnb.estimators.svm.on_landmarks import LandmarkTrainer
 from tests.awkward.data import KINDS, awkward
 from tests.awkward.test_landmarks import gaussian_features, width_for
@@ -60,13 +61,28 @@ def assert_optimal(model, X, y, weights, beta, features):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("name", NAMES)
-def test_a_gaussian_kernel(name, kind, multipliers):
+def test_a_gaussian_kernel(name, kind, multipliers, monkeypatch):
     X, _, _, weights, _ = table = awkward(kind, 1500)
     gamma = width_for(X) * (30 if kind in ("timestamps", "milliseconds", "money") else 1)
     y = target_of(name, table)
+    monkeypatch.setattr(unexplained, "outweighs", lambda *_: False)
     model = make(name, gamma=gamma, rank=12, random_state=0).fit(X, y, weights)
     features = gaussian_features(X, X[model.landmark_indices_], gamma)
     assert_optimal(model, X, y, weights, multipliers(), features)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_one_class_with_private_features(kind, monkeypatch):
+    X, _, _, weights, _ = awkward(kind, 200)
+    monkeypatch.setattr(unexplained, "outweighs", lambda *_: True)
+    gamma, options = 30 * width_for(X), {"nu": 0.05, "tol": 1e-6}
+    model = kn.OneClassSVM(gamma=gamma, rank=12, random_state=0, **options).fit(X, None, weights)
+    features = gaussian_features(X, X[model.landmark_indices_], gamma)
+    matrix = (features @ features.T).astype(float)
+    whole = matrix + np.diag(1 - matrix.diagonal())
+    exact = kn.OneClassSVM(kernel="precomputed", **options).fit(whole, None, weights)
+    expected = exact.score_samples(matrix)
+    np.testing.assert_allclose(model.score_samples(X), expected, atol=1e-3 * expected.max())
 
 
 @pytest.mark.parametrize("degree", [1, 2])

@@ -170,8 +170,9 @@ class SupportVectorMachine(KernelEstimator):
             trainer = self._landmark_trainer(training, y, given.get("C", 1.0))
             last = last and last._replace(intercepts=last.intercepts - shift)
             starts = trainer.starts(last) if last and last.suits(self) else None
+            solve = trainer.solve_one_class if y is None else trainer.solve
             with self._gap_progress() as report:
-                solution = trainer.solve(problem, None if starts is None else starts[0], report)
+                solution = solve(problem, None if starts is None else starts[0], report)
             self._coefficients, self._primal = trainer.functions([solution])
             solution = solution._replace(rounding=trainer.rounding(solution))
         weights = np.bincount(problem.rows, minlength=training.size)

@@ -19,6 +19,7 @@ from kernelnb.estimators.common.feature_space import FeatureSpace
 from kernelnb.estimators.common.landmarks.features import LandmarkFeatures
 from kernelnb.estimators.common.landmarks.rows import StreamedRows
 from kernelnb.estimators.common.last_fit import LastFit
+from kernelnb.estimators.svm import unexplained
 from kernelnb.kernels.feature_maps.finite import FeatureWeights, FiniteMap
 from kernelnb.kernels.vector import Linear
 from kernelnb.solvers.design import LinearModel
@@ -121,6 +122,21 @@ class LandmarkTrainer:
             return self._solve_in_memory(problem, rows, report)
         shift = np.asarray(found.weights) @ self.origin
         return found._replace(offsets=found.offsets - shift, residual=found.residual - shift)
+
+    def solve_one_class(
+        self, problem: Problem, start: np.ndarray | None, report: Callable[[float], None]
+    ) -> Solution:
+        """With private features, if the landmarks miss most of the support vectors."""
+        chosen, rows = self.chosen, problem.rows
+        if self.space is not None or not chosen.trace_error:
+            return self.solve(problem, start, report)
+        if not unexplained.outweighs_a_guess(chosen, problem, self.rows):
+            found = self.solve(problem, start, report)
+            if not unexplained.outweighs(chosen, rows, found.beta, np.asarray(found.weights)):
+                return found
+        tol, max_iter = self.settings["tol"], self.settings["max_iter"]
+        features, private = self.rows.subset(rows), unexplained.of_all_rows(chosen)[rows]
+        return primal.solve(problem, features, tol, max_iter, False, None, report, private)
 
     def _suits_smo(self, features: FeatureRows) -> bool:
         """One of many small problems on many landmarks. A user's `max_iter` counts Newton steps."""

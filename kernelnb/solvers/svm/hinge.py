@@ -3,6 +3,9 @@
     minimise  ½ ‖w‖² + total b + Σ max [β (target - w·φ - b) - tube |β|]   over lower ≤ β ≤ upper.
 
 At the optimum w = Σ β φ and Σ β = total. A row's residual is target - w·φ - b.
+
+A row may also have a feature that no other shares. If its square is d, that takes d β² / 2 from the
+row's bracket, and d β from its residual in the KKT conditions.
 """
 
 from __future__ import annotations
@@ -20,6 +23,7 @@ class Hinge(NamedTuple):
     upper: np.ndarray
     tube: float = 0.0
     total: float = 0.0
+    private: np.ndarray | None = None  # each row's d
 
     @classmethod
     def of(cls, problem: Problem) -> Hinge:
@@ -41,7 +45,17 @@ class Hinge(NamedTuple):
         return np.maximum(self.upper, -self.lower)
 
     def subset(self, rows: np.ndarray) -> Hinge:
-        return Hinge(self.target[rows], self.lower[rows], self.upper[rows], self.tube, self.total)
+        private = None if self.private is None else self.private[rows]
+        bounds = self.lower[rows], self.upper[rows]
+        return Hinge(self.target[rows], *bounds, self.tube, self.total, private)
+
+    def net(self, beta: np.ndarray, residual: np.ndarray) -> np.ndarray:
+        """What the private features leave of the residuals."""
+        return residual if self.private is None else residual - self.private * beta
+
+    def damped(self, values: np.ndarray, stiffness: np.ndarray) -> np.ndarray:
+        """A private feature resists a change of β, as the penalty of that `stiffness` does."""
+        return values if self.private is None else values / (1 + stiffness * self.private)
 
     def multipliers(self, pull: np.ndarray, stiffness: np.ndarray) -> np.ndarray:
         """The best β under a penalty (β - centre)² / 2 stiffness.
@@ -51,7 +65,7 @@ class Hinge(NamedTuple):
         if self.tube:
             slack = self.tube * stiffness
             pull = pull - np.minimum(np.maximum(pull, -slack), slack)
-        beta = np.maximum(pull, self.lower)
+        beta = np.maximum(self.damped(pull, stiffness), self.lower)
         return np.minimum(beta, self.upper, out=beta)
 
     def is_free(self, beta: np.ndarray) -> np.ndarray:
@@ -67,7 +81,7 @@ class Hinge(NamedTuple):
 
         The KKT gap is the first less the second.
         """
-        rising = falling = residual
+        rising = falling = residual = self.net(beta, residual)
         if self.tube:
             rising = residual - np.where(beta >= 0, self.tube, -self.tube)
             falling = residual - np.where(beta > 0, self.tube, -self.tube)
@@ -79,4 +93,5 @@ class Hinge(NamedTuple):
         return max(top - bottom, 0.0)
 
     def dual_objective(self, beta: np.ndarray, weights: np.ndarray) -> float:
-        return float(weights @ weights / 2 - beta @ self.target + self.tube * np.abs(beta).sum())
+        gain = beta @ self.net(beta / 2, self.target) - self.tube * np.abs(beta).sum()
+        return float(weights @ weights / 2 - gain)

@@ -80,7 +80,7 @@ class _Solver:
             self.x = start.copy()
         if self.x.any():
             self._refresh()
-        self.smoothing = 2 * (self.unit or _typical(self.residual))
+        self.smoothing = 2 * (self.unit or _typical(hinge.net(self.beta, self.residual)))
         if self.unit:  # multipliers grow from stage to stage, as along a path to a large C
             self.smoothing = max(self.smoothing, _typical(self.limits) / tuning.FIRST_STIFFNESS)
         if start is not None:
@@ -93,7 +93,7 @@ class _Solver:
                 pull += (hinge.lower + hinge.upper) / 2
             self._move_multipliers(features, self.beta, hinge.multipliers(pull, stiffness))
         elif hinge.total:
-            self._shift(float(np.median(self.residual)))
+            self._shift(float(np.median(hinge.net(self.beta, self.residual))))
 
     def _refresh(self) -> None:
         self.residual = self.hinge.target - self.features.times(self.x[:-1]) - self.x[-1]
@@ -136,8 +136,8 @@ class _Solver:
         free = np.flatnonzero(hinge.is_free(beta := self.beta[rows]))
         if not (self.is_warm and len(free)):
             return
-        misses = residual[free] - hinge.tube * np.sign(beta[free])
-        changes = misses * self.limits[rows[free]] / self.smoothing
+        misses = hinge.net(beta, residual)[free] - hinge.tube * np.sign(beta[free])
+        changes = misses * self.hessian.limits[rows[free]] / self.smoothing
         gradient = self._gradient() - np.append(features.sums(free, changes), changes.sum())
         step = self.hessian.step(gradient, rows[free], self.smoothing, most_rows)
         self.x += step
@@ -184,12 +184,13 @@ class _Solver:
     def _advance(self, aim: float, most_steps: int) -> tuple[bool, bool]:
         """A stage and a pass. Returns what the stage does, and whether it read all rows."""
         hinge, stiffness = self.hinge, self.limits / self.smoothing
-        is_read = (
-            hinge.distances(self.residual) <= self.band * self.smoothing + tuning.MOVES * self.moves
-        )
+        if hinge.private is not None:  # the rows' curvatures no longer change in proportion
+            self.hessian = MarginHessian(self.features, hinge.damped(self.limits, stiffness))
+        reach = self.band * self.smoothing + tuning.MOVES * self.moves
+        is_read = hinge.distances(hinge.net(self.beta, self.residual)) <= reach
         is_read |= hinge.is_free(self.beta)
         is_read |= hinge.multipliers(self.beta + stiffness * self.residual, stiffness) != self.beta
-        del stiffness
+        del stiffness, reach
         if is_read.mean() > tuning.NEARLY_ALL or not is_read.any():
             is_read[:] = True
         before, steps = self.residual, self.steps
@@ -257,6 +258,7 @@ class _Solver:
             self.steps,
             weights=weights,
             status=status,
+            has_private_features=self.hinge.private is not None,
         )
 
 
@@ -293,6 +295,8 @@ def _from_a_sample(features: FeatureRows, hinge: Hinge, tol: float) -> np.ndarra
     rows, chances = priority_sample(scores, count, np.random.default_rng(0))
     part = hinge.subset(rows)
     part = part._replace(lower=part.lower / chances, upper=part.upper / chances)
+    if part.private is not None:
+        part = part._replace(private=part.private * chances)
     start = _Solver(features.subset(rows), part, tol, None).rough()
     return start if np.isfinite(start).all() else None
 
@@ -307,14 +311,15 @@ def solve(
     is_strict: bool,
     start: np.ndarray | None = None,
     report: Callable[[float], None] = lambda gap: None,
+    private: np.ndarray | None = None,
 ) -> Solution:
     """The problem has one group and finite bounds, and `features` has each of its rows once.
 
     `start` is a guess at w and then b. The residuals are those of the solution's `weights`.
     Those match Σ β φ in their leading digits if it `is_strict`, and otherwise well enough for the
-    duality gap, which is all that can be asked where the sum cancels.
+    duality gap, which is all that can be asked where the sum cancels. `private` is as in `Hinge`.
     """
-    hinge = Hinge.of(problem)
+    hinge = Hinge.of(problem)._replace(private=private)
     most_steps = max_iter if max_iter >= 0 else _MOST_STEPS
     start = _from_a_sample(features, hinge, tol) if start is None else start
     found = _Solver(features, hinge, tol, start).solve(most_steps, is_strict, report)

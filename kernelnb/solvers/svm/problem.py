@@ -155,7 +155,8 @@ class Solution(NamedTuple):
 
     A solve on explicit features gives their `weights`, which `beta` would give only by cancelling.
     `tail` may hold further digits of them. If it `has_estimates`, the residuals that are too far
-    from the offset to matter are from float32.
+    from the offset to matter are from float32. If it `has_private_features`, the residuals
+    leave those out.
     """
 
     beta: np.ndarray
@@ -170,6 +171,7 @@ class Solution(NamedTuple):
     tail: np.ndarray | None = None
     status: Status = Status.CONVERGED
     has_estimates: bool = False
+    has_private_features: bool = False
 
     @property
     def margin(self) -> float:

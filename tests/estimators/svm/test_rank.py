@@ -257,9 +257,33 @@ def test_a_long_table_starts_from_a_sample(C, newton_only, monkeypatch):
     assert found.dual_objective_ == pytest.approx(model.fit(X, y).dual_objective_, rel=1e-4)
 
 
-@pytest.mark.parametrize("room", [0, 4e7])
-def test_too_few_landmarks_for_a_region(room, monkeypatch):
-    monkeypatch.setattr("kernelnb.solvers.svm.tuning.MOST_FEATURE_VALUES", room)
+@pytest.mark.parametrize(("gamma", "rank"), [(4, 30), (30, 30), (4, 150)])
+def test_a_small_nu_with_a_narrow_kernel(gamma, rank, newton_only):
+    (X, _, weights), (new, _, _) = table(1000), table(2000, seed=1)
+    model = kn.OneClassSVM(nu=0.01, gamma=gamma, rank=rank, random_state=0).fit(X, None, weights)
+    assert 0.007 < np.average(model.predict(X) < 0, weights=weights) <= 0.01
+    is_flagged = model.predict(new) < 0
+    exact = kn.OneClassSVM(nu=0.01, gamma=gamma).fit(X, None, weights)
+    assert 0.003 < is_flagged.mean() < 0.05 and (exact.predict(new[is_flagged]) < 0).mean() > 0.9
+    assert model.predict([[99, 0, 0]]) == -1
+
+
+@pytest.mark.parametrize("rank", [20, 195])
+def test_what_the_landmarks_miss_is_a_private_feature(rank):
+    X, _, weights = table(200)
+    options = {"nu": 0.01, "tol": 1e-7}
+    model = kn.OneClassSVM(gamma=30, rank=rank, random_state=0, **options).fit(X, None, weights + 1)
+    explicit = features(model, X)
+    matrix = explicit @ explicit.T
+    np.fill_diagonal(matrix, 1)
+    peer = svm.OneClassSVM(kernel="precomputed", **options).fit(matrix, None, weights + 1)
+    assert_allclose(model.score_samples(X), peer.score_samples(explicit @ explicit.T), atol=1e-5)
+
+
+def test_rows_that_no_landmark_reaches_are_outside():
     X = np.random.default_rng(0).standard_cauchy((3000, 2)) ** 3
-    with pytest.raises(ValueError, match="finds no region"):
-        kn.OneClassSVM(nu=0.05, gamma=0.1, rank=10, random_state=0).fit(X)
+    model = kn.OneClassSVM(nu=0.05, gamma=0.1, rank=10, random_state=0).fit(X)
+    nearest = model.kernel_(X, model.support_vectors_).max(axis=1)
+    assert (model.predict(X[nearest == 0]) < 0).all() and (
+        model.predict(X[nearest > 0.1]) > 0
+    ).all()

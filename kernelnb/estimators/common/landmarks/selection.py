@@ -33,7 +33,7 @@ _FOR_REMOTE_ROWS = 0.06
 _FOR_TRACE = 8
 
 
-def _survey_partition(
+def survey_partition(
     source: RowSource, columns: tuple[np.ndarray, ...], job: tuple[Anchors, np.ndarray, Any]
 ) -> list[np.ndarray]:
     """k(x, x) and `survey` of some training rows. `columns` may hold their y."""
@@ -158,7 +158,7 @@ class Selection:
 
     def _survey(self, pilot: Landmarks, model: survey.Pilot | None) -> list[np.ndarray]:
         job, columns = (pilot.anchors, pilot.lower, model), () if self.y is None else (self.y,)
-        first, *others = found = self.source.partitions(*columns).each(_survey_partition, job)
+        first, *others = found = self.source.partitions(*columns).each(survey_partition, job)
         return [np.concatenate(parts) for parts in zip(*found, strict=True)] if others else first
 
     def _start(self, sample: Sample, counts: np.ndarray, is_pilot: bool = False) -> Factorised:
