@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 import itertools
 from collections.abc import Callable
 from typing import Any, Self
@@ -18,10 +19,13 @@ from kernelnb.estimators.common.labels import Labelled
 from kernelnb.estimators.svm import calibration
 from kernelnb.estimators.svm.base import explaining_unbounded
 from kernelnb.estimators.svm.on_landmarks import LandmarkTrainer
+from kernelnb.estimators.svm.pair_fits import Pair, solve_small_pairs
 from kernelnb.estimators.svm.pairwise import PairwiseClassifier
 from kernelnb.kernels.rkhs import Anchors
+from kernelnb.kernels.vector import Linear
 from kernelnb.progress import progress
 from kernelnb.solvers.svm.problem import Solution
+from kernelnb.solvers.svm.training import Trainer
 
 
 class LandmarkClassifier(PairwiseClassifier):
@@ -72,8 +76,11 @@ class LandmarkClassifier(PairwiseClassifier):
     ) -> np.ndarray:
         """Returns each pair's weights and intercept, from which another fit can start."""
         pairs = list(itertools.combinations(range(len(labelled.classes)), 2))
+        small = self._solve_small_pairs(trainer, labelled)
 
         def solve(number: int, show: Callable[[float], None] = lambda gap: None) -> Solution:
+            if pairs[number] in small:
+                return small[pairs[number]]
             rows, first, weights = labelled.pair(*pairs[number])
             by_row = rows.argsort(kind="stable")
             problem = self._problem(rows[by_row], first[by_row], weights[by_row])
@@ -86,13 +93,29 @@ class LandmarkClassifier(PairwiseClassifier):
                 with self._gap_progress() as show:
                     solutions = [solve(0, show)]
             else:
-                solutions = self._each_pair(solve, len(pairs), trainer.rows.suits_threads)
+                at_once = trainer.rows.suits_threads and len(small) < len(pairs)
+                solutions = self._each_pair(solve, len(pairs), at_once)
         self._review(trainer.chosen.source, labelled.weights, solutions)
         columns, self._primal = trainer.functions(solutions, self._sign)
         self._coefficients = self._sign * columns[order]
         self.intercept_ = self._sign * np.array([each.offsets[0] for each in solutions])
         self._count_work(solutions)
         return np.array([np.append(np.asarray(each.weights), each.offsets) for each in solutions])
+
+    def _solve_small_pairs(
+        self, trainer: LandmarkTrainer, labelled: Labelled
+    ) -> dict[Pair, Solution]:
+        """Those that an exact fit's batches solve, on the features' Gram matrix."""
+        if (table := trainer.table_for_smo) is None:
+            return {}
+        exact = Trainer(Linear().bind(table), None, **trainer.settings)
+        batches = solve_small_pairs(exact, labelled, [self._problems])
+        of_class, found = functools.cache(lambda code: table[labelled.members[code]]), {}
+        for (a, b), (solution,) in batches.items():
+            beta, size = solution.beta, labelled.sizes[a]
+            weights = beta[:size] @ of_class(a) + beta[size:] @ of_class(b)
+            found[a, b] = trainer.from_zero(solution._replace(weights=weights))
+        return found
 
     def _each_pair(self, solve: Callable[[int], Solution], count: int, at_once: bool) -> list[Any]:
         with progress(self.verbose, type(self).__name__, count) as report:

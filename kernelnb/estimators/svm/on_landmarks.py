@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -23,9 +23,9 @@ from kernelnb.estimators.svm import unexplained
 from kernelnb.kernels.feature_maps.finite import FeatureWeights, FiniteMap
 from kernelnb.kernels.vector import Linear
 from kernelnb.solvers.design import LinearModel
-from kernelnb.solvers.svm import primal, tuning
+from kernelnb.solvers.svm import growing_set, primal, tuning
 from kernelnb.solvers.svm.feature_rows import FeatureRows, Table
-from kernelnb.solvers.svm.problem import Problem, Solution, Status, allowed_gap
+from kernelnb.solvers.svm.problem import Problem, Solution, Status
 from kernelnb.solvers.svm.routes import Features
 from kernelnb.solvers.svm.training import Trainer
 
@@ -39,23 +39,6 @@ class _Shifted:
 
     def __call__(self, data: Data) -> Gram:
         return MatrixGram(self.features(data) - self.origin)
-
-
-def _solve_on_table(
-    problem: Problem,
-    table: np.ndarray,
-    features: Features | None,
-    settings: dict[str, Any],
-    report: Callable[[float], None],
-) -> Solution:
-    """By the exact solvers. `table` has the features of the problem's rows, each once."""
-    solver = Trainer(Linear().bind(table), features, **settings).solver()
-    places = problem.distinct_rows.searchsorted(problem.rows)
-    found = solver.solve(dataclasses.replace(problem, rows=places), report=report)
-    if found.weights is None:
-        beta = np.bincount(places, found.beta)
-        return found._replace(weights=extended.product(table.T, beta, 0 * beta))
-    return found
 
 
 class LandmarkTrainer:
@@ -114,14 +97,15 @@ class LandmarkTrainer:
             start = np.append(start[:-1], start[-1] + start[:-1] @ self.origin)
         tol, max_iter = self.settings["tol"], self.settings["max_iter"]
         features = self.features.subset(rows)
-        if self._suits_smo(features) and (found := self._solve_by_smo(problem, features)):
-            return found
+        if self.table_for_smo is not None and len(rows) <= tuning.MOST_ROWS_FOR_GROWING_SET:
+            table, guess = cast(Table, features).matrix, None if start is None else start[:-1]
+            if found := growing_set.solve(problem, table, tol, guess):
+                return self.from_zero(found)
         found = primal.solve(problem, features, tol, max_iter, fits_in_memory, start, report)
         is_users_stop = found.status == Status.OUT_OF_STEPS and max_iter >= 0
         if found.status > Status.NEAR and not is_users_stop and fits_in_memory:
             return self._solve_in_memory(problem, rows, report)
-        shift = np.asarray(found.weights) @ self.origin
-        return found._replace(offsets=found.offsets - shift, residual=found.residual - shift)
+        return self.from_zero(found)
 
     def solve_one_class(
         self, problem: Problem, start: np.ndarray | None, report: Callable[[float], None]
@@ -138,24 +122,18 @@ class LandmarkTrainer:
         features, private = self.rows.subset(rows), unexplained.of_all_rows(chosen)[rows]
         return primal.solve(problem, features, tol, max_iter, False, None, report, private)
 
-    def _suits_smo(self, features: FeatureRows) -> bool:
-        """One of many small problems on many landmarks. A user's `max_iter` counts Newton steps."""
-        return (
-            isinstance(self.features, Table)
-            and self.space is None
-            and self.settings["max_iter"] < 0
-            and features.width >= tuning.FEWEST_SMO_LANDMARKS
-            and features.size
-            <= min(tuning.SMO_ROWS_PER_LANDMARK * features.width, tuning.WHOLE_BLOCK)
-        )
+    @property
+    def table_for_smo(self) -> np.ndarray | None:
+        """All features, if many problems share them. A user's `max_iter` counts Newton steps."""
+        is_open = self.settings["max_iter"] < 0
+        return self.features.matrix if is_open and isinstance(self.features, Table) else None
 
-    def _solve_by_smo(self, problem: Problem, features: FeatureRows) -> Solution | None:
-        """None unless it soon meets `tol`."""
-        table = features.take(np.arange(features.size))
-        settings = self.settings | {"max_iter": tuning.STEPS_ON_DEMAND * len(problem)}
-        found = _solve_on_table(problem, table, None, settings, lambda *_: None)
-        allowed = allowed_gap(settings["tol"], problem.scale(found))
-        return found if max(found.gap, found.rounding) <= allowed else None
+    def from_zero(self, found: Solution) -> Solution:
+        """The same functions, on features that are not measured from the origin."""
+        if self.space is None:
+            return found
+        shift = np.asarray(found.weights) @ self.origin
+        return found._replace(offsets=found.offsets - shift, residual=found.residual - shift)
 
     def _solve_in_memory(
         self, problem: Problem, rows: np.ndarray, report: Callable[[float], None]
@@ -163,7 +141,13 @@ class LandmarkTrainer:
         """The exact solvers, on a table of features, go on where Newton's equations lose digits."""
         table = self.rows.take(rows) if self.space is None else self.space.rows.take(rows)
         features = Features(table.shape[1], table.__getitem__)
-        return _solve_on_table(problem, table, features, self.settings, report)
+        solver = Trainer(Linear().bind(table), features, **self.settings).solver()
+        places = rows.searchsorted(problem.rows)
+        found = solver.solve(dataclasses.replace(problem, rows=places), report=report)
+        if found.weights is None:
+            beta = np.bincount(places, found.beta)
+            return found._replace(weights=extended.product(table.T, beta, 0 * beta))
+        return found
 
     def rounding(self, solution: Solution) -> float:
         """That of the solution's values, as the model will compute them."""

@@ -55,6 +55,31 @@ def _solve_batch(
     return {pair: own for pair, own in zip(pairs, solved, strict=True) if own}
 
 
+def solve_small_pairs(
+    trainer: Trainer,
+    labelled: Labelled,
+    path: Sequence[Pose],
+    report: Callable[[int], None] = lambda done: None,
+) -> dict[Pair, list[Solution]]:
+    """As `solve_pairs`, for those that batches solve."""
+    found: dict[Pair, list[Solution]] = {}
+
+    def in_batch(batch: list[Pair], on_demand: bool = False) -> None:
+        found.update(_solve_batch(trainer, labelled, path, batch, on_demand))
+        report(len(found))
+
+    sizes, largest = labelled.sizes.tolist(), trainer.largest_on_demand
+    threads.run(in_batch, _batches(sizes))
+    middling = [
+        (a, b)
+        for a, b in itertools.combinations(range(len(sizes)), 2)
+        if max(sizes[a], sizes[b]) > _GROUP_ROWS and sizes[a] + sizes[b] <= largest
+    ]
+    step = min(tuning.PAIRS_ON_DEMAND, 1 + len(middling) // 16)
+    threads.run(lambda part: in_batch(middling[part], True), threads.spans(len(middling), step))
+    return found
+
+
 def solve_pairs(
     trainer: Trainer,
     labelled: Labelled,
@@ -67,26 +92,13 @@ def solve_pairs(
     `solve` gives those of one pair. It takes what no batch solves, and all if the path is empty.
     """
     pairs = list(itertools.combinations(range(len(labelled.classes)), 2))
-    found: dict[Pair, list[Solution]] = {}
-
-    def in_batch(batch: list[Pair], on_demand: bool = False) -> None:
-        found.update(_solve_batch(trainer, labelled, path, batch, on_demand))
-        report(len(found))
+    in_batches = path and len(pairs) > 1 and not trainer.is_costly
+    found = solve_small_pairs(trainer, labelled, path, report) if in_batches else {}
 
     def alone(pair: Pair) -> None:
         found[pair] = solve(*pair)
         report(len(found))
 
-    if path and len(pairs) > 1 and not trainer.is_costly:
-        sizes, largest = labelled.sizes.tolist(), trainer.largest_on_demand
-        threads.run(in_batch, _batches(sizes))
-        middling = [
-            (a, b)
-            for a, b in pairs
-            if max(sizes[a], sizes[b]) > _GROUP_ROWS and sizes[a] + sizes[b] <= largest
-        ]
-        step = min(tuning.PAIRS_ON_DEMAND, 1 + len(middling) // 16)
-        threads.run(lambda part: in_batch(middling[part], True), threads.spans(len(middling), step))
     left = [pair for pair in pairs if pair not in found]
     with explaining_unbounded("separate the classes"):
         # With many pairs, each gets a thread; with few, or a costly kernel, each gets them all.

@@ -144,8 +144,6 @@ NEARLY_ALL = 0.8
 THINNING, FEWEST_SAMPLED, SAMPLED_PER_FEATURE = 8, 4000, 40
 # That sample gets so many stages, and at most so many steps.
 ROUGH_STAGES, ROUGH_STEPS = 2, 30
-# Among many classes, SMO is quicker from so many landmarks, up to so many rows for each.
-FEWEST_SMO_LANDMARKS, SMO_ROWS_PER_LANDMARK = 160, 3
 # A line search ends after so many steps, or at this share of its first slope.
 LINE_SEARCH_STEPS, FLAT_SLOPE = 60, 0.01
 
@@ -160,7 +158,14 @@ def quick_smo_steps(width: int) -> int:
 # Pairs get their kernel rows on demand up to this many rows and columns, so many pairs at a call,
 # and so many steps for each variable before they are left to a solver.
 LARGEST_ON_DEMAND, WIDEST_ON_DEMAND, PAIRS_ON_DEMAND, STEPS_ON_DEMAND = 2048, 32, 8, 20
+# On landmarks, a pair of up to so many rows tries a growing set, which admits at least so many.
+MOST_ROWS_FOR_GROWING_SET, FEWEST_ADMITTED = 4096, 48
 # With more classes than this, the pairs' blocks are gathered from a cached matrix, at a cost.
 CLASSES_WITHOUT_GATHERING = 3
 # Up to this many kernel values, one block costs less than a product for each class.
 SMALL_DECISION_BLOCK, COSTLY_DECISION_BLOCK = 1 << 17, 1 << 23
+
+
+def largest_growing_set(width: int) -> int:
+    """With more support vectors, Newton's method on so many features is quicker."""
+    return min(256 + 3 * width, WHOLE_BLOCK)

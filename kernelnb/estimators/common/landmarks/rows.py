@@ -23,8 +23,8 @@ from kernelnb.solvers.landmarks.passes import RowBlock, moments, weighted_sum
 from kernelnb.solvers.svm.feature_rows import FeatureRows, Table
 
 _MOST_ROWS, _MOST_ENTRIES = 1 << 15, 1 << 22
-# So few values are whitened once and for all.
-_WHITENED_VALUES = 1 << 18
+# So few values are whitened once and for all: for one problem, and for many.
+_WHITENED_VALUES, _SHARED_VALUES = 1 << 18, 1 << 23
 # A value that takes no more cycles than this is computed again as soon as it is read from memory.
 _CHEAP_VALUE = 20
 
@@ -144,7 +144,8 @@ class StreamedRows:
 
     def for_many_problems(self) -> FeatureRows:
         """All features in memory, if there is room for them."""
-        return Table(self.take(np.arange(self.size))) if self._may_hold(self.size) else self
+        has_room = self.size * self.width <= _SHARED_VALUES or self._may_hold(self.size)
+        return Table(self.take(np.arange(self.size))) if has_room else self
 
     def subset(self, rows: np.ndarray) -> FeatureRows:
         if len(rows) * self.width <= _WHITENED_VALUES:
