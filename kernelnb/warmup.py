@@ -32,7 +32,8 @@ def warmup() -> Path:
     words = sparse.eye_array(2048, format="csr") / 2
     kn.RBF().bind(words).fused().matvec(np.ones(2048))
     two = np.arange(2)
-    one_vs_one.deciding_votes(fused, np.ones((2, 1)), np.ones(2, int), two, two, np.zeros(1))
+    expansions = one_vs_one.Expansions(fused, np.ones((2, 1)), np.ones(2, int), two, two)
+    one_vs_one.deciding_votes(expansions, np.zeros(1))
     extended.product(X, X[0], tail=X[0])
     panels.add_product(X @ X.T, X @ X.T, X @ X.T)
     kn.Subsequence().gradient(["abc"])

@@ -65,11 +65,16 @@ def _accurate(rows: np.ndarray, weights: np.ndarray, addend: np.ndarray) -> np.n
     return require_finite((sums[:, 0] + sums[:, 1] + sums[:, 2]).T.reshape(addend.shape))
 
 
+def rounding_shows(terms: np.ndarray | float, scale: np.ndarray | float) -> np.ndarray:
+    """Whether it does in a sum of terms of this total size, among values that differ by `scale`."""
+    return np.logical_and(_EPSILON * terms > _NOTICEABLE * scale, scale > 0)
+
+
 def cancels(rows: np.ndarray, weights: np.ndarray) -> bool:
     """Whether rounding shows in the plain product, so that the weights should have a tail."""
     with np.errstate(all="ignore"):
-        spread, rounding = np.ptp(rows @ weights, axis=0), _EPSILON * (abs(rows) @ abs(weights))
-        return bool(((rounding > _NOTICEABLE * spread) & (spread > 0)).any())
+        terms, spread = abs(rows) @ abs(weights), np.ptp(rows @ weights, axis=0)
+        return bool(rounding_shows(terms, spread).any())
 
 
 def product(rows: np.ndarray, weights: np.ndarray, tail: np.ndarray | None = None) -> np.ndarray:

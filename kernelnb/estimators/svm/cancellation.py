@@ -16,10 +16,6 @@ from kernelnb.kernels.feature_maps.finite import FeatureWeights, finite_map
 from kernelnb.kernels.rkhs import Anchors
 from kernelnb.solvers.svm.tuning import interior_cost
 
-_EPSILON = float(np.finfo(np.float64).eps)
-# The estimate of rounding is a typical size and no bound, so this is a tenth of what is promised.
-_NOTICEABLE = 1e-10
-
 
 def steady_weights(
     anchors: Anchors,
@@ -42,7 +38,7 @@ def steady_weights(
         return None
     norms = np.sqrt(np.abs(kernel._bind(points).diagonal()))
     terms = np.linalg.norm(norms * np.abs(coefficients).max(axis=1))
-    if _EPSILON * terms * norms.max() <= _NOTICEABLE * scale:
+    if not extended.rounding_shows(terms * norms.max(), scale):
         return None
     rows = features(points).T
     matrix = coefficients if columns is None else columns()

@@ -236,11 +236,11 @@ class PairwiseClassifier(ClassifierMixin, SupportVectorMachine):
         by_votes: bool,
     ) -> np.ndarray:
         """As `_decide`, for rows of an operator whose columns include the `support`."""
-        expansions = gram, self._coefficients, self.n_support_, rows, support
+        expansions = one_vs_one.Expansions(gram, self._coefficients, self.n_support_, rows, support)
         offsets = self._sign * self.intercept_
         if by_votes:
-            return self._winners(one_vs_one.deciding_votes(*expansions, offsets))
-        return summarise(one_vs_one.pair_decisions(*expansions) + offsets, len(self.classes_))
+            return self._winners(one_vs_one.deciding_votes(expansions, offsets))
+        return summarise(one_vs_one.pair_decisions(expansions) + offsets, len(self.classes_))
 
     def _winners(self, tally: np.ndarray) -> np.ndarray:
         order = self._tie_order

@@ -6,6 +6,7 @@ Support vectors are grouped by class, and each has one coefficient for every oth
 
 import functools
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -65,16 +66,26 @@ def _by_pair(sums: Iterable[np.ndarray], size: int, classes: int) -> np.ndarray:
     return values
 
 
-def _is_one_block(gram: Gram, size: int, counts: np.ndarray) -> bool:
-    largest = tuning.COSTLY_DECISION_BLOCK if gram.is_costly else tuning.SMALL_DECISION_BLOCK
-    return size * int(counts.sum()) <= largest and len(counts) > 2
+class Expansions(NamedTuple):
+    """Each pair's expansion at some `rows` of an operator whose columns include the `support`."""
+
+    gram: Gram
+    coefficients: np.ndarray
+    counts: np.ndarray
+    rows: np.ndarray
+    support: np.ndarray
+
+    @property
+    def is_one_block(self) -> bool:
+        is_costly = self.gram.is_costly
+        largest = tuning.COSTLY_DECISION_BLOCK if is_costly else tuning.SMALL_DECISION_BLOCK
+        return len(self.rows) * len(self.support) <= largest and len(self.counts) > 2
 
 
-def pair_decisions(
-    gram: Gram, coefficients: np.ndarray, counts: np.ndarray, rows: np.ndarray, support: np.ndarray
-) -> np.ndarray:
-    """Each pair's expansion at some rows of an operator whose columns include the `support`."""
-    if _is_one_block(gram, len(rows), counts):
+def pair_decisions(expansions: Expansions) -> np.ndarray:
+    """Their [row][pair] values."""
+    gram, coefficients, counts, rows, support = expansions
+    if expansions.is_one_block:
         block = gram.block(rows, support)
         sums = np.array([(block[:, own] @ coefficients[own]).T for own in _parts(counts)])
         first, second = pairs_of(len(counts))
@@ -99,15 +110,9 @@ def _count_votes(
             pair += 1
 
 
-def _sure_votes(
-    gram: Gram,
-    coefficients: np.ndarray,
-    counts: np.ndarray,
-    rows: np.ndarray,
-    support: np.ndarray,
-    offsets: np.ndarray,
-) -> np.ndarray:
+def _sure_votes(expansions: Expansions, offsets: np.ndarray) -> np.ndarray:
     """The [row][class] votes that estimates prove; none, if the operator has no estimates."""
+    gram, coefficients, counts, rows, support = expansions
     wins, parts, bounds = np.zeros((len(counts), len(rows)), np.int32), _parts(counts), []
 
     def estimates() -> Iterable[np.ndarray]:
@@ -124,24 +129,17 @@ def _sure_votes(
     return wins.T
 
 
-def deciding_votes(
-    gram: Gram,
-    coefficients: np.ndarray,
-    counts: np.ndarray,
-    rows: np.ndarray,
-    support: np.ndarray,
-    offsets: np.ndarray,
-) -> np.ndarray:
+def deciding_votes(expansions: Expansions, offsets: np.ndarray) -> np.ndarray:
     """The `votes` of `pair_decisions` plus `offsets`, less some that cannot change the winner."""
+    rows, classes = expansions.rows, len(expansions.counts)
 
     def exact(chosen: np.ndarray) -> np.ndarray:
-        values = pair_decisions(gram, coefficients, counts, chosen, support)
-        return votes(values + offsets, len(counts))
+        return votes(pair_decisions(expansions._replace(rows=chosen)) + offsets, classes)
 
-    if _is_one_block(gram, len(rows), counts):
+    if expansions.is_one_block:
         return exact(rows)
-    wins = _sure_votes(gram, coefficients, counts, rows, support, offsets)
-    is_open = (wins.sum(axis=1) < len(offsets)) & (wins.max(axis=1) < len(counts) - 1)
+    wins = _sure_votes(expansions, offsets)
+    is_open = (wins.sum(axis=1) < len(offsets)) & (wins.max(axis=1) < classes - 1)
     if is_open.any():
         wins[is_open] = exact(rows[is_open])
     return wins

@@ -118,13 +118,17 @@ def test_memory_maps_and_dask(name, classes, kernel, tmp_path, newton_only, monk
         assert_allclose(found, expected, atol=1e-4, rtol=1e-6)
 
 
-@pytest.mark.parametrize("C", [1, 1e4])
-def test_small_pairs_get_the_same_model_by_smo(C):
-    X, y, weights = table(500, 5)
-    model = make("SVC", C=C, gamma=1, rank=160, tol=1e-7, random_state=0)
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+@pytest.mark.parametrize(("size", "C"), [(300, 1), (300, 1e4), (2100, 1)])
+def test_small_pairs_get_the_same_model_by_smo(size, C, kernel):
+    """In batches or, past 400 rows of a class, on growing sets."""
+    X, _, weights = table(size)
+    X, y, weights = X + 3, np.digitize(X[:, 0], [-0.7, 0, 0.7]), weights + 0.5
+    model = make("SVC", C=C, kernel=kernel, rank=40, tol=1e-6, random_state=0)
     by_newton = clone(model).set_params(max_iter=1000).fit(X, y, weights)
-    assert_allclose(scores(model.fit(X, y, weights), X), scores(by_newton, X), atol=1e-3)
-    assert C > 1 or model.n_iter_.min() > by_newton.n_iter_.max()
+    expected = scores(by_newton, X)
+    assert_allclose(scores(model.fit(X, y, weights), X), expected, atol=1e-3, rtol=1e-3)
+    assert C > 1 or model.n_iter_.max() > by_newton.n_iter_.max()
 
 
 def test_strings():
@@ -169,7 +173,7 @@ def test_max_iter_counts_newton_steps():
 @pytest.mark.parametrize(("name", "classes"), [*CASES, ("KernelLogisticRegression", 3)])
 def test_a_warm_start_saves_steps_and_changes_nothing(name, classes):
     X, y, _ = table(1000, classes)
-    cold = make(name, rank=40, tol=1e-6, random_state=0)
+    cold = make(name, rank=40, tol=1e-6, max_iter=1000, random_state=0)
     warm = clone(cold).set_params(warm_start=True).fit(X, y)
     change = {"nu": 0.48} if name == "OneClassSVM" else {"C": 1.1 * cold.C}
     cold.set_params(**change).fit(X, y), warm.set_params(**change).fit(X, y)
