@@ -100,13 +100,14 @@ class Request(NamedTuple):
     """What to differentiate by: numbered `parameters`, and the statistics of the `views` that move.
 
     Each pair in `rates` is a `Discrete` leaf's view, and a view whose statistic is its derivative.
-    The leaves in `noise` are 0 between different rows.
+    The leaves in `noise` are 0 between different rows. With a `cap`, no distance counts as larger.
     """
 
     parameters: frozenset[int]
     views: frozenset[int]
     rates: tuple[tuple[int, int], ...]
     noise: frozenset[sympy.Expr]
+    cap: float | None = None
 
 
 class Output(NamedTuple):
@@ -150,7 +151,10 @@ class _OffDiagonal(Lowering):
             return self.number(0.0)
         if rows == PAIR and self.swapped and isinstance(expression, symbols.OnDiagonal):
             return self.lower(expression.args[0], Z if expression.row == "x" else X)
-        return super()._lower(expression, rows)
+        step, statistic = super()._lower(expression, rows), getattr(expression, "statistic", None)
+        if rows == PAIR and self.request.cap and statistic and statistic.is_distance:
+            return self.apply("min", step, self.number(self.request.cap))
+        return step
 
 
 def _moving_steps(steps: list[ProgramStep], request: Request) -> set[int]:
@@ -189,6 +193,8 @@ def _differentiate(lowering: Lowering, result: int, request: Request) -> list[Ou
                 outputs.append(Output("rate", rate, term.scale, term.body))
         else:
             partials = PARTIALS[name](value(n), *map(value, inputs))
+            if name == "min" and request.cap and lowering.number(request.cap) in inputs:
+                partials = 1, 1  # what is capped may be infinite, and still moves
             for operand, partial in zip(inputs, partials, strict=True):
                 if operand not in moving or (term := adjoint * partial).is_zero:
                     continue

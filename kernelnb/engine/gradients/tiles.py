@@ -13,6 +13,7 @@ from kernelnb.engine.gradients.rules import TANGENTS
 from kernelnb.engine.jit import compiled, inlined
 from kernelnb.engine.simd.lanes import Lanes, fma, fold, switch
 from kernelnb.engine.simd.types import Memory, load_strip, splat_strip, store, strip_lanes, traced
+from kernelnb.engine.statistics import SQUARED_DISTANCE
 from kernelnb.engine.tiles.dense import pack_dense
 from kernelnb.engine.tiles.evaluator import Workspace, evaluate_tile, pack_strip
 from kernelnb.engine.tiles.source_table import attach
@@ -122,11 +123,15 @@ def _add_columns(
 
             def add_row(row: Lanes, total: list[Lanes]) -> list[Lanes]:
                 left = [array[(top + row) * width + column].broadcast(strip) for array, _ in used]
+                weight = scratch.load(weighted + row * strip, strip)
                 if moves:
                     term = TANGENTS[statistic](left[0], right[0], left[1], right[1])
+                elif statistic is SQUARED_DISTANCE:  # a square may overflow where its weight is 0
+                    term = left[0] - right[0]
+                    weight = weight * term
                 else:
                     term = statistic.add_term(zero.like(-0.0), left[0], right[0])
-                return [fma(scratch.load(weighted + row * strip, strip), term, total[0])]
+                return [fma(weight, term, total[0])]
 
             to = at + column * strip
             sums.store(to, sums.load(to, strip) + fold(height, [zero], add_row)[0])

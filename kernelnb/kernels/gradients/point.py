@@ -18,10 +18,14 @@ from kernelnb.engine.nodes import Entry
 from kernelnb.engine.operators.gram import Gram, require_finite
 from kernelnb.engine.operators.tiled import gram_of
 from kernelnb.engine.statistics import DOT
+from kernelnb.exceptions import KernelOverflowError
 from kernelnb.kernels import views
 from kernelnb.kernels.gradients import tangents
 from kernelnb.kernels.gradients.tangents import Tangent, dense_rows
 from kernelnb.kernels.gradients.traced import GradientTrace
+
+# Where distances overflow, each of these stands for them in turn.
+_CAPS = 1e200, 1e250
 
 
 class Side:
@@ -113,12 +117,25 @@ class _Spread(NamedTuple):
 
 
 def _quietly(method: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
-    """Overflow is one error, whichever step met it."""
+    """Overflow is one error, whichever step met it.
+
+    An infinite distance times a value of 0 is none, if the result is the same under either cap.
+    """
 
     @functools.wraps(method)
-    def checked(*arguments: Any, **named: Any) -> np.ndarray:
+    def checked(point: Point, *arguments: Any, **named: Any) -> np.ndarray:
+        def run(cap: float | None) -> np.ndarray:
+            own = Point(point.trace, point.chain, cap) if cap else point
+            return require_finite(method(own, *arguments, **named))
+
         with np.errstate(all="ignore"):
-            return require_finite(method(*arguments, **named))
+            try:
+                return run(None)
+            except KernelOverflowError:
+                near, far = map(run, _CAPS)
+                if not np.allclose(near, far, rtol=1e-13, atol=1e-100):
+                    raise
+                return far
 
     return checked
 
@@ -130,9 +147,12 @@ class Point:
     """
 
     def __init__(
-        self, trace: GradientTrace, chain: Callable[[np.ndarray], np.ndarray] = np.asarray
+        self,
+        trace: GradientTrace,
+        chain: Callable[[np.ndarray], np.ndarray] = np.asarray,
+        cap: float | None = None,
     ) -> None:
-        self.trace, self.chain = trace, chain
+        self.trace, self.chain, self._cap = trace, chain, cap
 
     def bind(self, data: Data) -> Side:
         """`data` is from `data.forms.read`."""
@@ -202,6 +222,7 @@ class Point:
 
     def _program(self, x: Side, by_input: bool, swapped: bool = False) -> Derivatives:
         expression, request = self.trace.by_input if by_input else self.trace.by_parameters
+        request = request._replace(cap=self._cap) if self._cap else request
         folded = (int(leaf.args[0]) for leaf in self.trace.program.leaves if type(leaf) is Entry)
         widths = tuple((view, x.bound.views[view].shape[1]) for view in folded)
         return derivatives_of(expression, request, swapped and not self.trace.symmetric, widths)

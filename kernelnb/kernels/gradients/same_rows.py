@@ -32,6 +32,8 @@ from kernelnb.kernels.white import is_noise
 Chain = Callable[[np.ndarray], np.ndarray]
 # Beyond so many rows, or terms of distances, the tiles are quicker.
 _MOST_ROWS, _MOST_TERMS = 160, 1 << 18
+# Distances between larger entries may overflow, which only the tiles recover from.
+_LARGEST_ENTRY = 1e150
 _POWERS_OF_DIFFERENCES = statistics.SQUARED_DISTANCE, statistics.L1_DISTANCE
 
 
@@ -93,6 +95,10 @@ def _suits_arrays(trace: GradientTrace, bound: Bound) -> bool:
         number = int(leaf.args[0])
         if isinstance(leaf, Entry):  # a fold has a loop only in the tiles
             return False
+        if getattr(leaf, "statistic", None) in _POWERS_OF_DIFFERENCES:
+            matrix = bound.views[number].matrix
+            if matrix.size and float(abs(matrix).max()) > _LARGEST_ENTRY:
+                return False
         if steps := trace.step_entries.get(max(number, ~number)):
             first = trace.view_of(number)[min(steps)]
             is_weighted = isinstance(first, views.ColumnWeights)
@@ -123,11 +129,10 @@ class _Pairs:
         for leaf in {*self.program.leaves, *self.derivatives.leaves}:
             if steps := trace.step_entries.get(number := int(leaf.args[0])):
                 columns = bound.views[number].dense.T.astype(np.float64, order="C")
-                with np.errstate(over="ignore"):
-                    terms = np.abs(columns[:, :, None] - columns[:, None]) ** leaf.statistic.power
+                terms = np.abs(columns[:, :, None] - columns[:, None]) ** leaf.statistic.power
                 ((own,),) = (each.values() for each in steps.values())
                 step: Any = trace.views[number][-1]
-                terms = np.minimum(terms.reshape(len(columns), -1), np.finfo(float).max)
+                terms = terms.reshape(len(columns), -1)
                 self.weighted[leaf] = _Weighted(terms, np.resize(own, len(terms)), step.exponent)
 
     def still(self, leaf: Any, needs: int) -> np.ndarray:
