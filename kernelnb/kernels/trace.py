@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import sympy
 
-from kernelnb.data.forms import Data, Reads, as_matrix
+from kernelnb.data.forms import Data, Frame, Reads, as_matrix
 from kernelnb.engine import symbols
 from kernelnb.engine.compiler.bound import Bound
 from kernelnb.engine.compiler.program import Program
@@ -119,7 +119,8 @@ class Trace:
                 if isinstance(leaf, symbols.Discrete):
                     bound[number] = result
                 else:
-                    is_clean = self._reads_matrices and not view
+                    # A term of a sum may be handed the frame that another term needs.
+                    is_clean = self._reads_matrices and not view and not isinstance(data, Frame)
                     bound[number] = Vectors(result) if is_clean else _vectors(view, result)
             _check_domain(leaf, bound[number])
         if dtype is None:

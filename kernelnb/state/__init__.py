@@ -13,7 +13,7 @@ from kernelnb.exceptions import ModelFileError
 from kernelnb.state import names
 from kernelnb.state.fields import Field
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 # Carries the version to `__setstate__`: from `restore`, since a subclass may write a state of its
 # own, and in the state, since skops calls no `restore`. The first release wrote none.
 _VERSION = "_format_version"

@@ -11,6 +11,7 @@ from kernelnb.data.forms import read
 from kernelnb.estimators.cca import KernelCCA
 from kernelnb.estimators.gaussian_process.base import GaussianProcess
 from kernelnb.estimators.gaussian_process.classifier import GaussianProcessClassifier
+from kernelnb.estimators.gaussian_process.landmark_trend import LandmarkTrend
 from kernelnb.estimators.svccv import SVCCV
 from kernelnb.exceptions import ModelFileError
 from kernelnb.kernels.base import Kernel
@@ -42,6 +43,11 @@ def check_fitted(estimator: Any, state: dict[str, Any]) -> None:
     kernel = state.get("kernel_")
     is_as_given = isinstance(estimator, GaussianProcess) and is_sklearn_kernel(kernel)
     require(isinstance(kernel, Kernel) or is_as_given, "kernel_ is missing")
+    if isinstance(estimator, GaussianProcess):
+        is_classifier = isinstance(estimator, GaussianProcessClassifier)
+        usual = ("_coefficients", "_factor") if is_classifier else ("alpha_",)
+        for name in LandmarkTrend.KEYS if "_rotation" in state else usual:
+            require(state.get(name) is not None, "the posterior is missing")
     sizes: dict[str, int] = {}
     if not isinstance(estimator, SVCCV):  # whose rows are those of its best estimator
         sizes["anchors"] = _check_anchors(state.get("_anchors"), state.get("n_features_in_"))
@@ -65,7 +71,7 @@ def _check_processes(estimator: Any, state: dict[str, Any]) -> bool:
     sizes: dict[str, int] = {}
     _check_array("classes_", np.asarray(state.get("classes_")), CLASSES["classes_"], sizes)
     if (count := sizes["classes"]) <= 2:
-        needed = "y_train_", "_latent", "_coefficients", "_factor"
+        needed = "y_train_", "_latent"
         require(count == 2 and "_estimators" not in state, "classes_ is wrong")
         require(all(state.get(name) is not None for name in needed), "the posterior is missing")
         return False
@@ -74,7 +80,7 @@ def _check_processes(estimator: Any, state: dict[str, Any]) -> bool:
         count * (count - 1) // 2 if state.get("_by_pairs") else count,
     )
     require(isinstance(parts, list) and len(parts) == count, "classes_ is wrong")
-    is_binary = (type(each) is type(estimator) and "_factor" in vars(each) for each in parts or ())
+    is_binary = (type(each) is type(estimator) and "_latent" in vars(each) for each in parts or ())
     require(all(is_binary) and {"kernel_", "_by_pairs"} <= state.keys(), "estimators_ is wrong")
     return True
 

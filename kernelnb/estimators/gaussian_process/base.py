@@ -41,7 +41,17 @@ def _check_optimizer(name: str, value: Any) -> Any:
 class GaussianProcess(KernelEstimator):
     """`kernel_` is of the kind that was given. `_anchors.kernel` is the same as one of ours."""
 
-    _saved_state = fields.values("log_marginal_likelihood_value_") | fields.LANDMARKS
+    _saved_state = (
+        fields.values("log_marginal_likelihood_value_")
+        | fields.LANDMARKS
+        | {
+            # The posterior of a `LandmarkTrend`.
+            "_rotation": fields.floats("features", "features", optional=True),
+            "_prior_factor": fields.floats("basis", "basis", optional=True),
+            "_precision_factor": fields.floats("basis", "basis", optional=True),
+            "_basis_weights": fields.floats("basis", "outputs", optional=True),
+        }
+    )
     _unsaved_caches: ClassVar[tuple[str, ...]] = ("_table", "_space")
     _checks = {
         "optimizer": _check_optimizer,
@@ -60,6 +70,7 @@ class GaussianProcess(KernelEstimator):
     landmark_indices_: np.ndarray
     trace_error_: float
     _anchors: Anchors
+    _rotation: np.ndarray | None = None
     _space: tuple[Any, Any, Space] | None = None
     # On landmarks, the training rows where they lie. They are neither copied nor saved.
     _table: Table | None = None
@@ -80,7 +91,7 @@ class GaussianProcess(KernelEstimator):
 
     def _start(self, X: Any, *, by_blocks: bool = False) -> Training:
         """Open X. Sets the columns' attributes, and `kernel_` to where the search starts."""
-        self.__dict__.pop("_table", None)
+        self._forget("_table")
         given, argument = self.kernel, self._kernel_argument()
         self.kernel = compiled(argument)
         try:
@@ -90,6 +101,17 @@ class GaussianProcess(KernelEstimator):
         if is_sklearn_kernel(argument):
             self.kernel_ = copy.deepcopy(argument)
         return training
+
+    def _forget(self, *names: str) -> None:
+        for name in names:
+            self.__dict__.pop(name, None)
+
+    def _require_expansion(self) -> None:
+        if self._rotation is not None:
+            raise np.linalg.LinAlgError(
+                "This needs the mean as a sum of kernel values, which float64 cannot hold: the "
+                "kernel's linear or polynomial term is too large. Scale its large columns."
+            )
 
     def _needs_landmarks(self, size: int) -> bool:
         """With every row as a landmark the model is the exact one, and so is the route."""

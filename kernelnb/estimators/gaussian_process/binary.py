@@ -16,16 +16,20 @@ from kernelnb.caller import warn
 from kernelnb.data.forms import Data
 from kernelnb.data.sources import RowSource, Subset
 from kernelnb.engine.memory import require_memory
+from kernelnb.estimators.common.base import atomic
 from kernelnb.estimators.common.expansions import training_diagonal
-from kernelnb.estimators.gaussian_process import exact, predictions
+from kernelnb.estimators.gaussian_process import exact, landmark_trend, predictions, trend
 from kernelnb.estimators.gaussian_process.base import GaussianProcess
 from kernelnb.estimators.gaussian_process.landmark_rows import Table
 from kernelnb.estimators.gaussian_process.landmark_search import (
     LandmarkSearch,
     Objectives,
+    attach,
     explaining,
     training_family,
+    training_rows,
 )
+from kernelnb.estimators.gaussian_process.landmark_trend import LandmarkTrend
 from kernelnb.estimators.gaussian_process.spaces import Space, compiled, space_of
 from kernelnb.kernels.rkhs import Anchors
 from kernelnb.progress import Report
@@ -69,9 +73,13 @@ class BinaryProcess(GaussianProcess):
 
     @property
     def L_(self) -> np.ndarray:
-        if len(self._factor) < len(self._latent):
+        if len(self._anchors) < len(self._latent):
             raise AttributeError("A classifier on landmarks has no L_.")
-        return self.W_sr_[:, None] * self._factor
+        if self._rotation is None:
+            return self.W_sr_[:, None] * self._factor
+        apart = trend.TrendModel(self._anchors, np.zeros(len(self._latent)), self.W_sr_**-2)
+        features = apart.features(self._anchors.points)
+        return self.W_sr_[:, None] * apart.posterior.whole_factor(features)
 
     def _require_room(self, sizes: list[int]) -> None:
         """For processes on so many rows. Each exact one keeps a matrix, and its fit needs two."""
@@ -98,16 +106,45 @@ class BinaryProcess(GaussianProcess):
         report: Report,
     ) -> None:
         """On some `rows` of the source, or on all. `start` is a guess at the mode."""
-        self.y_train_, kernel, own = is_second.astype(int), compiled(self.kernel_), source
-        if rows is not None and kernel._is_pairwise:
-            own = RowSource(kernel._restrict(source.take(rows), rows))
-        elif rows is not None:
-            own = Subset(source, rows)
+        self.y_train_, kernel = is_second.astype(int), compiled(self.kernel_)
+        own = self._own(source, rows)
         self._latent = start if start is not None and len(start) == own.size else None
+        table, log_odds = Table(own, ()), _TYPICAL_LOG_ODDS * self._signs
         with explaining(self, own):
-            fit = self._on_landmarks if self._needs_landmarks(own.size) else self._on_matrix
-            prior = fit(own, report)
-            mode = laplace.find_mode(prior, self._signs, self._latent, self.max_iter_predict)
+            attempt = functools.partial(self._attempt, table)
+            landmark_trend.fit_either_way(self, table, log_odds, report, attempt)
+        if rows is not None and kernel._is_pairwise:  # which keeps rows by their numbers
+            self._anchors = Anchors(kernel, rows[self._anchors.points])
+        if rows is not None and self.rank is not None:
+            self.landmark_indices_ = rows[self.landmark_indices_]
+
+    def _own(self, source: RowSource, rows: np.ndarray | None) -> RowSource:
+        if rows is None:
+            return source
+        if (kernel := compiled(self.kernel_))._is_pairwise:
+            return RowSource(kernel._restrict(source.take(rows), rows))
+        return Subset(source, rows)
+
+    @atomic
+    def _attach(self, source: RowSource, rows: np.ndarray | None, is_second: np.ndarray) -> None:
+        def is_same() -> bool:
+            if not np.array_equal(is_second, self.y_train_):
+                return False
+            mode = laplace.find_mode(LandmarkPrior(training_rows(self)), self._signs, self._latent)
+            return bool(np.isclose(mode.evidence, self.log_marginal_likelihood_value_, 1e-7))
+
+        if len(self._anchors) < len(self._latent):
+            attach(self, Table(self._own(source, rows), ()), is_same)
+
+    def _attempt(self, table: Table, report: Report | None) -> None:
+        """Without a `report` there is no search."""
+        fit = self._on_landmarks if self._needs_landmarks(table.source.size) else self._on_matrix
+        prior = fit(table, report)
+        mode = laplace.find_mode(prior, self._signs, self._latent, self.max_iter_predict)
+        if isinstance(prior, LandmarkPrior) and prior.rows.explicit:
+            LandmarkTrend.keep(self, prior.rows, prior.lower, *prior.predictor(mode))
+            self._forget("_factor", "_coefficients")
+        else:
             self._factor, self._coefficients = prior.predictor(mode)
         self._latent, self.log_marginal_likelihood_value_ = mode.latent, mode.evidence
         if not mode.converged:
@@ -116,43 +153,50 @@ class BinaryProcess(GaussianProcess):
                 "max_iter_predict.",
                 ConvergenceWarning,
             )
-        if rows is not None and kernel._is_pairwise:  # which keeps rows by their numbers
-            self._anchors = Anchors(kernel, rows[self._anchors.points])
-        if rows is not None and self.rank is not None:
-            self.landmark_indices_ = rows[self.landmark_indices_]
 
     @property
     def _signs(self) -> np.ndarray:
         return 2.0 * self.y_train_ - 1
 
-    def _on_matrix(self, source: RowSource, report: Report) -> MatrixPrior:
-        data, kernel = source.take(slice(None)), compiled(self.kernel_)
+    def _on_matrix(self, table: Table, report: Report | None) -> laplace.Prior:
+        """Beside a trend, every row is a landmark, which is the exact model too."""
+        data, kernel = table.source.take(slice(None)), compiled(self.kernel_)
         self._require_valid(kernel, data)
-        if self.optimizer is not None and len((space := space_of(self.kernel_)).theta):
-            objective = self._matrix_evidence(space, data)
+        if report and self.optimizer is not None and len((space := space_of(self.kernel_)).theta):
+            objective = self._matrix_evidence(space, data, pivots=table.pivots)
             if (best := self._search(space, objective, report)).value > -np.inf:
                 self.kernel_, self._latent = space.given_at(best.theta), objective.latent
                 self._require_valid(kernel := compiled(self.kernel_), data)
             del objective  # and its two matrices
         self._anchors = self._keep(copy.deepcopy(kernel), data)
-        return MatrixPrior(kernel._gram_of(data).square())
+        if table.pivots is None:
+            return MatrixPrior(kernel._gram_of(data).square())
+        numbers = np.arange(table.source.size)
+        return LandmarkPrior(landmark_trend.rows_under(kernel, table, data, numbers))
 
     def _matrix_evidence(
-        self, space: Space, data: Data, rows: np.ndarray | slice = slice(None)
-    ) -> MatrixEvidence:
-        """`data` has these of the training rows."""
-        family, latent = exact.family(space, data), self._latent
-        start = None if latent is None else latent[rows]
+        self,
+        space: Space,
+        data: Data,
+        rows: np.ndarray | slice = slice(None),
+        pivots: Data | None = None,
+    ) -> laplace.Evidence:
+        """`data` has these of the training rows. With `pivots`, a trend is kept apart."""
+        start = None if self._latent is None else self._latent[rows]
         signs = self._signs[rows]
         space.widen(data, log_odds := _TYPICAL_LOG_ODDS * signs[:, None])
         matched = functools.partial(space.matched, data, log_odds)
-        return MatrixEvidence(
-            family, len(space.theta), signs, start, self.max_iter_predict, matched
-        )
+        given = signs, start, self.max_iter_predict, matched
+        if pivots is None:
+            return MatrixEvidence(exact.family(space, data), len(space.theta), *given)
+        (table := Table(RowSource(data), ())).pivots = pivots
+        family = landmark_trend.family(space, table, data, np.arange(len(signs)))
+        return LandmarkEvidence(family, *given)
 
-    def _on_landmarks(self, source: RowSource, report: Report) -> LandmarkPrior:
-        search = LandmarkSearch(self, Table(source, ()), self.y_train_, report)
-        objectives = Objectives(self._matrix_evidence, self._landmark_evidence)
+    def _on_landmarks(self, table: Table, report: Report | None) -> laplace.Prior:
+        search = LandmarkSearch(self, table, self.y_train_, report)
+        on_some = functools.partial(self._matrix_evidence, pivots=table.pivots)
+        objectives = Objectives(on_some, self._landmark_evidence)
         self.trace_error_ = inducing.trace_error(rows := search.run(objectives))
         return LandmarkPrior(rows)
 
@@ -161,14 +205,22 @@ class BinaryProcess(GaussianProcess):
 
     def _objective(self, space: Space) -> Objective:
         """What the fit maximised."""
-        if len(self._factor) < len(self._latent):
+        if len(self._anchors) < len(self._latent):
             return self._landmark_evidence(training_family(self, space))
-        return self._matrix_evidence(space, self._anchors.points)
+        kernel, data, pivots = self._anchors.kernel, self._anchors.points, None
+        if self._rotation is not None:
+            pivots = landmark_trend.pivots_of(kernel, RowSource(data))
+        return self._matrix_evidence(space, data, pivots=pivots)
 
     def _latent_mean(self, data: Data) -> np.ndarray:
+        if self._rotation is not None:
+            return LandmarkTrend(self).means(data)[:, 0]
         return self._anchors.combine(data, self._coefficients)
 
     def _latent_moments(self, data: Data) -> tuple[np.ndarray, np.ndarray]:
+        if self._rotation is not None:
+            means, variances = LandmarkTrend(self).marginals(data, noise=True)
+            return means[:, 0], variances
         posterior = Posterior(self._factor, self._coefficients[:, None])
         if self._anchors.kernel._is_pairwise:
             means, explained = posterior.moments(self._anchors.gram(data))

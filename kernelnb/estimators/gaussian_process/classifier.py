@@ -143,7 +143,8 @@ class GaussianProcessClassifier(ClassifierMixin, BinaryProcess):
 
     @property
     def functions_(self) -> list[RKHSFunction]:
-        processes = self.estimators_
+        for process in (processes := self.estimators_):
+            process._require_expansion()
         return [self._functions(p._anchors, p._coefficients[:, None])[0] for p in processes]
 
     @property
@@ -176,13 +177,7 @@ class GaussianProcessClassifier(ClassifierMixin, BinaryProcess):
         source = self._start(X, by_blocks=given["rank"] is not None).source
         classes, codes = read_labels(gathered(y), source.size)
         by_pairs, count = given["multi_class"] == "one_vs_one", len(classes)
-        # The rows of each process, and its second class.
-        tasks: list[tuple[np.ndarray | None, int]] = [(None, code) for code in range(count)]
-        if count == 2:
-            tasks = tasks[1:]
-        elif by_pairs:
-            pairs = multiclass.pairs(count)
-            tasks = [(np.flatnonzero((codes == a) | (codes == b)), b) for a, b in pairs]
+        tasks = multiclass.tasks(codes, count, by_pairs)
         self._require_room([source.size if rows is None else len(rows) for rows, _ in tasks])
         self._keep_constant_diagonal(source)
         processes = [self] if count == 2 else [self._part() for _ in tasks]
@@ -202,6 +197,29 @@ class GaussianProcessClassifier(ClassifierMixin, BinaryProcess):
             self._estimators, self._by_pairs = processes, by_pairs
             values = [each.log_marginal_likelihood_value_ for each in processes]
             self.log_marginal_likelihood_value_ = float(np.mean(values))
+        return self
+
+    def attach(self, X: Rows, y: Targets) -> Self:
+        """Show a model on landmarks all its training rows again, in their order.
+
+        `log_marginal_likelihood(theta)` needs that in a model that was loaded or copied. The rows
+        are checked. An exact model has them.
+
+        Parameters
+        ----------
+        X, y
+
+        Returns
+        -------
+        self
+        """
+        processes, source = self.estimators_, self._open(X)
+        classes, codes = read_labels(gathered(y), source.size)
+        if not np.array_equal(classes, self.classes_):
+            raise ValueError(f"y has the classes {classes}, but the model has {self.classes_}.")
+        tasks = multiclass.tasks(codes, len(classes), len(classes) > 2 and self._by_pairs)
+        for process, (rows, code) in zip(processes, tasks, strict=True):
+            process._attach(source, rows, (codes if rows is None else codes[rows]) == code)
         return self
 
     def _part(self) -> Self:

@@ -29,6 +29,8 @@ class Table:
 
     # That of the rows, when a model was fitted on them.
     checksum: int | None = None
+    # If a trend is kept as features, clean rows that span those.
+    pivots: Data | None = None
 
     def __init__(
         self, source: RowSource, columns: tuple[np.ndarray, ...], multiplicity: float = 1.0
@@ -43,7 +45,9 @@ class Table:
         """Some of the rows, in this process, to stand for all."""
         rows = np.sort(random.choice(self.source.size, count, replace=False))
         columns = tuple(column[rows] for column in self.columns)
-        return Table(RowSource(self.source.take(rows)), columns, self.source.size / count)
+        some = Table(RowSource(self.source.take(rows)), columns, self.source.size / count)
+        some.pivots = self.pivots
+        return some
 
 
 class _Landmarks:
@@ -142,11 +146,13 @@ def _split(bound: Any) -> tuple[np.ndarray, np.ndarray]:
 
 
 class _Block:
+    explicit = 0
+
     def __init__(
         self, landmarks: _Landmarks, data: Data, rows: slice, columns: tuple[np.ndarray, ...]
     ) -> None:
         self.rows, self.columns = rows, columns
-        self._landmarks, self._data, self._bound = landmarks, data, landmarks.bind(data)
+        self._landmarks, self.data, self._bound = landmarks, data, landmarks.bind(data)
 
     def values(self) -> np.ndarray:
         return self._landmarks.gram(self._bound).block()
@@ -158,7 +164,7 @@ class _Block:
         self, by_values: np.ndarray, by_signal: np.ndarray, by_noise: np.ndarray
     ) -> np.ndarray:
         diagonals = np.array([by_noise, by_signal - by_noise])
-        return self._landmarks.gradient(self._data, self._bound, by_values, diagonals)
+        return self._landmarks.gradient(self.data, self._bound, by_values, diagonals)
 
 
 def _over_blocks(
@@ -188,6 +194,8 @@ class LandmarkRows:
 
     Only a point of a `Space` gives gradients.
     """
+
+    explicit = 0
 
     def __init__(
         self, table: Table, kernel: Kernel | Point | CalledPoint, data: Data, numbers: np.ndarray

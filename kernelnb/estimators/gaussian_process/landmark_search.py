@@ -18,8 +18,9 @@ from kernelnb.estimators.common import diagnosis
 from kernelnb.estimators.common.base import Training
 from kernelnb.estimators.common.landmarks.features import LandmarkFeatures
 from kernelnb.estimators.common.targets import random_generator
+from kernelnb.estimators.gaussian_process import landmark_trend, trend
 from kernelnb.estimators.gaussian_process.base import GaussianProcess, warn_of
-from kernelnb.estimators.gaussian_process.landmark_rows import LandmarkRows, Table
+from kernelnb.estimators.gaussian_process.landmark_rows import Table
 from kernelnb.estimators.gaussian_process.predictions import invalid
 from kernelnb.estimators.gaussian_process.spaces import Space, compiled, space_of
 from kernelnb.kernels.base import Kernel
@@ -50,7 +51,7 @@ class Landmarks(NamedTuple):
         return cls(source.take(numbers), numbers)
 
     def family(self, table: Table, space: Space) -> inducing.Family:
-        return lambda theta: LandmarkRows(table, space.at(theta), *self)
+        return landmark_trend.family(space, table, *self)
 
 
 class Objectives(NamedTuple):
@@ -78,7 +79,7 @@ class LandmarkSearch:
         self.probed = np.arange(0, len(guide), 1 + len(guide) // _PROBED_ROWS)
         self.probe = table.source.take(self.probed)
 
-    def run(self, objectives: Objectives) -> LandmarkRows:
+    def run(self, objectives: Objectives) -> inducing.Rows:
         """The rows under the kernel that was found. Sets that, and the landmarks."""
         model = self.model
         learns = self.report is not None and model.optimizer is not None
@@ -94,7 +95,7 @@ class LandmarkSearch:
         model._anchors = Anchors.keep(kernel, chosen.data, numbers=chosen.numbers)
         model._table, model.landmark_indices_ = self.table, chosen.numbers
         self.table.checksum = checksum(self.table.source)
-        return LandmarkRows(self.table, kernel, *chosen)
+        return landmark_trend.rows_under(kernel, self.table, *chosen)
 
     def _checked(self, kernel: Kernel) -> Kernel:
         self.model._require_valid(kernel, kernel._restrict(self.probe, self.probed))
@@ -102,7 +103,12 @@ class LandmarkSearch:
 
     def _choose(self, given: object) -> Landmarks:
         """Landmarks for a kernel of either kind."""
-        kernel, training = without_noise(compiled(given)), Training(self.table.source, None)
+        kernel, training = compiled(given), Training(self.table.source, None)
+        if self.table.pivots is not None and (parts := trend.split(kernel, self.probe)):
+            kernel = parts.rest
+            if trend.is_white(kernel):
+                return Landmarks.of(training.source, np.arange(1))
+        kernel = without_noise(kernel)
         kernel._check_training_shape(training.source.shape)
         found = LandmarkFeatures(
             self._checked(kernel), training, self.rank, self.random, y=self.guide, for_trace=True
@@ -128,7 +134,8 @@ class LandmarkSearch:
         count = min(source.size, tuning.pilot_rows(self.rank))
         rows = np.sort(self.random.choice(source.size, count, replace=False))
         objective = objectives.exact(space, source.take(rows), rows)
-        if count == source.size:  # no sample's luck is to be feared
+        # With all rows no sample's luck is to be feared, and a trend has no rough search.
+        if count == source.size or self.table.pivots is not None:
             return maximise(objective, space.theta, space.bounds).theta
         return roughly(objective, space.theta, space.bounds)
 
@@ -176,12 +183,13 @@ def _training(model: GaussianProcess) -> tuple[Table, Landmarks]:
     if model._table is None:
         raise ValueError(
             "This reads the training rows again. A model on landmarks refers to them only until it "
-            "is saved, copied or extended. Fit it again."
+            "is saved, copied or extended. Call attach(X, y) with all of them first."
         )
     if checksum(model._table.source) != model._table.checksum:
         raise ValueError(
             "This reads the training rows again, and X has changed since the fit. A model on "
-            "landmarks keeps no copy of it. Fit it again, on a copy if X is to be edited."
+            "landmarks keeps no copy of it. Call attach(X, y) with the rows as they were, or fit "
+            "again."
         )
     numbers = model.landmark_indices_
     if isinstance(source := model._table.source, Subset):
@@ -189,10 +197,27 @@ def _training(model: GaussianProcess) -> tuple[Table, Landmarks]:
     return model._table, Landmarks.of(source, numbers)
 
 
-def training_rows(model: GaussianProcess) -> LandmarkRows:
+def attach(model: GaussianProcess, table: Table, is_same: Callable[[], bool]) -> None:
+    """Refer to training rows again, if `is_same` then finds that they give the fitted model."""
+    model._table, table.checksum = table, checksum(table.source)
+    if model._rotation is not None:
+        table.pivots = landmark_trend.pivots_of(model._anchors.kernel, table.source)
+    whole = table.source.whole if isinstance(table.source, Subset) else table.source
+    try:
+        if model.landmark_indices_.max() < whole.size and is_same():
+            return
+    except (np.linalg.LinAlgError, PrecisionError):
+        pass
+    raise ValueError(
+        "These are not the rows, targets and noise that the model was fitted on. Pass all of them "
+        "in the same order, with those of any partial_fit after the first."
+    )
+
+
+def training_rows(model: GaussianProcess) -> inducing.Rows:
     """Those of a fitted model, under its kernel."""
     table, chosen = _training(model)
-    return LandmarkRows(table, model._anchors.kernel, *chosen)
+    return landmark_trend.rows_under(model._anchors.kernel, table, *chosen, model._rotation)
 
 
 def training_family(model: GaussianProcess, space: Space) -> inducing.Family:

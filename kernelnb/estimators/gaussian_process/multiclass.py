@@ -19,6 +19,13 @@ def pairs(count: int) -> list[tuple[int, int]]:
     return list(itertools.combinations(range(count), 2))
 
 
+def tasks(codes: np.ndarray, count: int, by_pairs: bool) -> list[tuple[np.ndarray | None, int]]:
+    """The rows of each process, or None for all, and its second class."""
+    if by_pairs and count > 2:
+        return [(np.flatnonzero((codes == a) | (codes == b)), b) for a, b in pairs(count)]
+    return [(None, code) for code in range(int(count == 2), count)]
+
+
 def winners(model: GaussianProcessClassifier, data: Data) -> np.ndarray:
     """The number of each row's class."""
     if len(model.classes_) == 2:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from kernelnb.data.forms import Data
+from kernelnb.data.sources import RowSource
 from kernelnb.engine import threads
 from kernelnb.estimators.gaussian_process import exact, predictions, trend
 from kernelnb.estimators.gaussian_process.spaces import Space, compiled, space_of
@@ -17,6 +18,7 @@ from kernelnb.progress import Report
 from kernelnb.solvers.gaussian_process import posterior
 from kernelnb.solvers.gaussian_process.likelihood import Likelihood
 from kernelnb.solvers.gaussian_process.objective import Objective
+from kernelnb.solvers.results import PrecisionError
 
 if TYPE_CHECKING:
     from kernelnb.estimators.gaussian_process.regressor import GaussianProcessRegressor
@@ -31,7 +33,7 @@ def fit(
     model._require_valid(kernel, data)
     if model.optimizer is not None and len((space := space_of(model.kernel_)).theta):
         space.widen(data, y)
-        goal = _likelihood(space, data, y, noise, trend.is_needed(kernel, data, y))
+        goal = trend.likelihood(space, data, y, noise, trend.is_needed(kernel, RowSource(data), y))
         with threads.serial_blas():  # once, since it would outlast a small step's algebra
             best = model._search(space, goal, report)
         if not (is_stuck := best.value == -np.inf):
@@ -41,12 +43,17 @@ def fit(
         del goal  # with any matrices of its own
     model._anchors, model._noise = model._keep(copy.deepcopy(kernel), data), noise
     with exact.explaining(model, kernel, data):
-        if trend.is_needed(kernel, data, y):
+        if not (is_apart := trend.is_needed(kernel, RowSource(data), y)):
+            try:
+                if lower is None:
+                    lower = posterior.factorise(kernel._gram_of(data).square(), noise, report)
+                _condition(model, posterior.clear_upper(lower), y)
+            except (np.linalg.LinAlgError, PrecisionError):
+                # Features that outnumber the rows may still hide all but a few directions.
+                if not (is_apart := trend.can_be_kept(kernel, data)):
+                    raise
+        if is_apart:
             _condition_with_trend(model, y)
-        else:
-            if lower is None:
-                lower = posterior.factorise(kernel._gram_of(data).square(), noise, report)
-            _condition(model, posterior.clear_upper(lower), y)
     if is_stuck:
         raise ValueError(
             f"The likelihood or its gradient is not finite under {model.kernel_!r}, so the "
@@ -63,7 +70,7 @@ def extend(
     if model.rank is not None:
         model.landmark_indices_ = np.arange(len(y))
     with exact.explaining(model, kernel, points):
-        if model._has_trend or trend.is_needed(kernel, points, y):
+        if model._has_trend or trend.is_needed(kernel, RowSource(points), y):
             _condition_with_trend(model, y)
         else:
             cross, own = earlier.gram(new).block(), predictions.prior_covariance(kernel, new)
@@ -84,15 +91,10 @@ def _condition_with_trend(model: GaussianProcessRegressor, y: np.ndarray) -> Non
     model.log_marginal_likelihood_value_ = found.value
 
 
-def _likelihood(
-    space: Space, data: Data, y: np.ndarray, noise: np.ndarray, has_trend: bool
-) -> Objective:
-    apart = trend.likelihood(space, data, y, noise) if has_trend else None
-    return apart or exact.likelihood(space, data, y, noise)
-
-
 def objective(model: GaussianProcessRegressor, space: Space) -> Objective:
-    return _likelihood(space, model._anchors.points, model.y_train_, model._noise, model._has_trend)
+    return trend.likelihood(
+        space, model._anchors.points, model.y_train_, model._noise, model._has_trend
+    )
 
 
 def leave_one_out(model: GaussianProcessRegressor, noise: bool) -> tuple[np.ndarray, np.ndarray]:

@@ -81,16 +81,19 @@ def marginals(
     return np.concatenate(means), np.concatenate(variances)
 
 
+def require_room(size: int, anchors: int) -> None:
+    require_memory(
+        8.0 * size * (2 * size + anchors),
+        f"The covariance of {size:,} rows",
+        "Use return_std, or fewer rows.",
+    )
+
+
 def joint(
     anchors: Anchors, posterior: Posterior, data: Data, noise: bool = True
 ) -> tuple[np.ndarray, np.ndarray]:
     """A row of means for each clean row, and their covariance."""
-    size = data.shape[0]
-    require_memory(
-        8.0 * size * (2 * size + len(anchors)),
-        f"The covariance of {size:,} rows",
-        "Use return_std, or fewer rows.",
-    )
+    require_room(data.shape[0], len(anchors))
     covariance = prior_covariance(anchors.kernel, data, noise)
     block = _cross(anchors, data).block()
     means = dense.product(block, posterior.coefficients)

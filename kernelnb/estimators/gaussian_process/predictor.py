@@ -15,9 +15,10 @@ from kernelnb.data.partitioned import is_dask, row_wise
 from kernelnb.docstrings import documented, entries
 from kernelnb.estimators.gaussian_process import exact, predictions
 from kernelnb.estimators.gaussian_process.base import GaussianProcess
+from kernelnb.estimators.gaussian_process.landmark_trend import LandmarkTrend
 from kernelnb.estimators.gaussian_process.slopes import Slopes
 from kernelnb.estimators.gaussian_process.spaces import compiled
-from kernelnb.estimators.gaussian_process.trend import TrendModel
+from kernelnb.estimators.gaussian_process.trend import Predictions, TrendModel
 from kernelnb.kernels.base import Kernel
 from kernelnb.kernels.rkhs import Anchors
 from kernelnb.linalg import dense
@@ -44,10 +45,16 @@ class Predictor(GaussianProcess):
         return self._trend_cache
 
     def _forget_trend(self) -> None:
-        for name in ("_has_trend", "_trend_cache"):
-            self.__dict__.pop(name, None)
+        self._forget("_has_trend", "_trend_cache")
+
+    def _apart(self) -> Predictions | None:
+        """The posterior, if it keeps a trend as features."""
+        if self._rotation is not None:
+            return LandmarkTrend(self)
+        return self._trend() if self._has_trend else None
 
     def _posterior(self) -> posterior.Posterior:
+        self._require_expansion()
         coefficients = self.alpha_.reshape(-1, len(self._y_train_std))
         if self._has_trend:
             with exact.explaining(self, self._anchors.kernel, self._anchors.points):
@@ -90,8 +97,7 @@ class Predictor(GaussianProcess):
             both = self._with_noisy_std(X) if noise else self._with_quiet_std(X)
             return both[:, 0], both[:, 1]
         data = self._open(X).data if return_std else self._read(X)
-        if self._has_trend:
-            trend = self._trend()
+        if trend := self._apart():
             means, spread = (trend.marginals if return_std else trend.joint)(data, noise)
         else:
             route = predictions.marginals if return_std else predictions.joint
@@ -108,8 +114,8 @@ class Predictor(GaussianProcess):
 
     @row_wise
     def _mean(self, X: Any) -> np.ndarray:
-        if self._has_trend:
-            return self._unscaled(self._by_blocks(self._trend().means, X))
+        if trend := self._apart():
+            return self._unscaled(self._by_blocks(trend.means, X))
         weights = self._posterior().coefficients
         return self._unscaled(self._by_blocks(lambda rows: self._anchors.combine(rows, weights), X))
 

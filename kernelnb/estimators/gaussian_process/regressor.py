@@ -7,7 +7,6 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
-from sklearn.utils.validation import check_is_fitted
 
 from kernelnb import checks
 from kernelnb.aliases import Numbers, Rows, Seed, Targets
@@ -78,7 +77,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, Predictor):
     _saved_state = {
         "y_train_": fields.floats("anchors", ..., optional=True),
         "L_": fields.floats("anchors", "anchors", optional=True),
-        "alpha_": fields.floats("anchors", ...),
+        "alpha_": fields.floats("anchors", ..., optional=True),
         "_noise": fields.floats("anchors", optional=True),
         "_landmark_factor": fields.floats("anchors", "anchors", optional=True),
         "_sums": fields.floats("sums", optional=True),
@@ -165,7 +164,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, Predictor):
 
     @property
     def functions_(self) -> list[RKHSFunction]:
-        check_is_fitted(self, "alpha_")
+        self._require_fit()
         return self._functions(self._anchors, self._posterior().coefficients * self._y_train_std)
 
     @atomic
@@ -200,9 +199,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, Predictor):
             on_landmarks.open_more(self, X) if "_sums" in vars(self) else RowSource(self._read(X))
         )
         kernel, data = self._anchors.kernel, source.data
-        y = read_targets(gathered(y), source.size, multi_output=True).reshape(source.size, -1)
-        if y.shape[1] != (outputs := len(self._y_train_std)):
-            raise ValueError(f"y has {y.shape[1]} outputs, but the model has {outputs}.")
+        y = self._columns(y, source.size)
         if alpha is None and np.asarray(self.alpha).size > 1:
             raise ValueError("alpha has a value for each earlier row. Pass alpha= for these rows.")
         noise = exact.read_noise(self.alpha if alpha is None else alpha, len(y))
@@ -221,6 +218,45 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, Predictor):
             on_landmarks.fit(self, RowSource(points), y, noise, None)
             return self
         on_all_rows.extend(self, data, points, y, noise)
+        return self
+
+    def _columns(self, y: Targets, size: int) -> np.ndarray:
+        """Targets for a fitted model, with a column for each of its outputs."""
+        columns = read_targets(gathered(y), size, multi_output=True).reshape(size, -1)
+        if columns.shape[1] != (outputs := len(self._y_train_std)):
+            raise ValueError(f"y has {columns.shape[1]} outputs, but the model has {outputs}.")
+        return columns
+
+    @atomic
+    def attach(self, X: Rows, y: Targets, alpha: float | Numbers | None = None) -> Self:
+        """Show a model on landmarks all its training rows again, in their order.
+
+        `leave_one_out` and `log_marginal_likelihood(theta)` need that after `partial_fit`, and in a
+        model that was loaded or copied. The rows are checked in one pass. An exact model has them.
+
+        Parameters
+        ----------
+        X, y
+        alpha : float, array-like of shape (n_samples,) or None, default=None
+            The known noise of these rows. None means the parameter `alpha`.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> import kernelnb as kn
+        >>> X, y = [[1], [2], [3]], [2, 4, 6]
+        >>> model = kn.GaussianProcessRegressor(kn.Linear(), alpha=1e-4, rank=1).fit(X[:2], y[:2])
+        >>> model.partial_fit(X[2:], y[2:]).attach(X, y).leave_one_out().round(2)
+        array([2., 4., 6.])
+        """
+        self._require_fit()
+        if "_sums" in vars(self):
+            source = on_landmarks.open_more(self, X)
+            noise = exact.read_noise(self.alpha if alpha is None else alpha, source.size)
+            on_landmarks.attach(self, source, self._columns(y, source.size), noise)
         return self
 
     def leave_one_out(self, return_std: bool = False, *, noise: bool = True) -> Any:

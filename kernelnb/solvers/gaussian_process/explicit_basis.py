@@ -29,6 +29,21 @@ def _solved(triangle: np.ndarray, b: np.ndarray, lower: bool, trans: int = 0) ->
     return linalg.solve_triangular(triangle, b, trans, lower, check_finite=False)
 
 
+def through_features(
+    features_at: Callable[[np.ndarray], np.ndarray],
+    theta: np.ndarray,
+    moving: np.ndarray,
+    by_features: np.ndarray,
+) -> np.ndarray:
+    """Σ `by_features` ∘ ∂Φ by theta. A difference gives each feature's ∂Φ to ten digits."""
+    slope = np.zeros(len(theta))
+    for entry in moving:
+        step = _STEP * (np.arange(len(theta)) == entry)
+        high, low = features_at(theta + step), features_at(theta - step)
+        slope[entry] = np.vdot(by_features, high - low) / (2 * _STEP)
+    return slope
+
+
 class BasisPosterior(posterior.Posterior):
     """The mean is φᵀ `weights` + rᵀ `coefficients`, for a new row's features φ and values r of R.
 
@@ -98,17 +113,14 @@ class BasisLikelihood(Objective):
         return self._posterior.value if math.isfinite(self._posterior.value) else -np.inf
 
     def gradient(self) -> np.ndarray:
-        """That of Φ is Σ (α wᵀ - K⁻¹Φ) ∘ ∂Φ. A difference gives each feature's ∂Φ to ten digits."""
+        """That of Φ is Σ (α wᵀ - K⁻¹Φ) ∘ ∂Φ."""
         found, outputs = self._posterior, self._targets.shape[1]
         root, a = found.inverse_root(), found.coefficients
         by_features = a @ found.weights.T - outputs * _solved(found.upper, root.T, False).T
         likelihood.invert_and_subtract(found.lower, np.hstack([a / math.sqrt(outputs), root]))
         try:
             slope = -outputs / 2 * self._covariance.contract(found.lower)
-            for entry in self._moving:
-                step = _STEP * (np.arange(len(slope)) == entry)
-                high, low = (self._features_at(self._theta + each) for each in (step, -step))
-                slope[entry] += np.vdot(by_features, high - low) / (2 * _STEP)
+            slope += through_features(self._features_at, self._theta, self._moving, by_features)
         except KernelOverflowError:
             return np.array(np.nan)
         return slope

@@ -2,6 +2,9 @@
 
 With L Lᵀ their noise-free matrix, a row has the features v = L⁻¹ k(x). Of its prior variance they
 explain ‖v‖². A posterior over the features' weights has the precision I + S, for S = Σ w v vᵀ.
+
+A term of the kernel that is too large to add may be `explicit`: so many features of its own come
+first in k(x) and in v. It has no part in the variances or the landmarks' matrix, as none is missed.
 """
 
 from __future__ import annotations
@@ -10,6 +13,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from kernelnb.engine import threads
 from kernelnb.engine.simd.mirror import mirror
@@ -25,6 +29,7 @@ class Block(Protocol):
     """Some training rows. `rows` are their numbers, and `columns` their part of each column."""
 
     rows: slice
+    explicit: int
     columns: tuple[np.ndarray, ...]
 
     def values(self) -> np.ndarray:
@@ -43,6 +48,7 @@ class Rows(Protocol):
     """All training rows under one kernel. They count as `size` rows."""
 
     size: float
+    explicit: int
 
     def total(self, function: Callable[[Block], np.ndarray]) -> np.ndarray:
         """The sum of a function over blocks that hold each row once."""
@@ -83,7 +89,7 @@ def landmark_factor(rows: Rows) -> np.ndarray:
     is_raised = np.einsum("ij,ij->i", lower, lower) > diagonal * (1 + _MOST_JITTER)
     if (is_raised & matrix.any(axis=1)).any():
         raise np.linalg.LinAlgError("The landmarks' matrix is not positive definite.")
-    return lower
+    return block_diag(np.eye(rows.explicit), lower) if rows.explicit else lower
 
 
 def solved(lower: np.ndarray, b: np.ndarray, transposed: bool = False) -> np.ndarray:
@@ -106,6 +112,11 @@ def features(block: Block, lower: np.ndarray) -> np.ndarray:
     return whiten(lower, block.values())
 
 
+def explained(block: Block, values: np.ndarray) -> np.ndarray:
+    """The part of each row's signal that its features explain."""
+    return np.einsum("ij,ij->i", values[:, block.explicit :], values[:, block.explicit :])
+
+
 def spreads(values: np.ndarray, inner: np.ndarray) -> np.ndarray:
     """vᵀ (I + S)⁻¹ v for each row of features, which are overwritten."""
     return np.einsum("ij,ij->i", whiten(inner, values), values)
@@ -116,7 +127,7 @@ def trace_error(rows: Rows) -> float:
     lower = landmark_factor(rows)
 
     def of_block(block: Block) -> np.ndarray:
-        return np.array([np.vdot(own := features(block, lower), own), block.variances()[0].sum()])
+        return np.sum([explained(block, features(block, lower)), block.variances()[0]], axis=1)
 
     return share_missed(*rows.total(of_block))
 

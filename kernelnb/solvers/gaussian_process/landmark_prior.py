@@ -6,6 +6,8 @@ training conditional. So the prior is K itself once the landmarks span the rows.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from kernelnb.linalg import blas, panels
@@ -29,7 +31,7 @@ class LandmarkPrior:
     def factorise(self, curvature: np.ndarray) -> float:
         def moments_of(block: Block) -> np.ndarray:
             values, (signal, noise) = inducing.features(block, self.lower), block.variances()
-            left = np.maximum(signal - np.einsum("ij,ij->i", values, values), 0) + noise
+            left = np.maximum(signal - inducing.explained(block, values), 0) + noise
             self.independent[block.rows], own = left, curvature[block.rows]
             values *= np.sqrt(own / (1 + own * left))[:, None]
             blas.add_square(moments := np.zeros_like(self.lower), values.T)
@@ -62,6 +64,8 @@ class LandmarkPrior:
         variances = self.rows.each(lambda block: np.add(*block.variances()))
         laplace.check_rounding(mode, variances, inducing.jitter(len(self.lower)))
         coefficients = solved(self.lower, self._mode_weights(mode), transposed=True)
+        if self.rows.explicit:  # no one factor holds such a posterior, so this is that of I + S
+            return self.inner, coefficients
         return inducing.equivalent_factor(self.lower, self.moments), coefficients
 
     def gradient(self, mode: laplace.Mode) -> np.ndarray:
@@ -71,17 +75,17 @@ class LandmarkPrior:
             lambda block: inducing.spreads(inducing.features(block, self.lower), self.inner)
         )
         leverages = damped * (self.independent + self.damping * spread)
-        u = self.solve(laplace.pull_on_mode(mode, leverages))[0]
+        u = self.solve(pull := laplace.pull_on_mode(mode, leverages))[0]
         diagonal = a * (a / 2 + u) - damped * (1 - damped * spread) / 2
         weights = self._mode_weights(mode)
-        outer = np.array([weights + self._project(u), weights])
+        outer = np.array([weights + self._weights(pull), weights])
         covariance = sandwiched(self.inner, np.eye(rank), transposed=True)
 
         def of_block(block: Block) -> np.ndarray:
             values, rows = inducing.features(block, self.lower), block.rows
             slopes = values @ covariance
             slopes *= -damped[rows, None]
-            slopes -= 2 * diagonal[rows, None] * values
+            slopes[:, block.explicit :] -= 2 * diagonal[rows, None] * values[:, block.explicit :]
             panels.add_product(slopes, np.column_stack([a[rows], u[rows]]), outer)
             moments = values.T @ slopes
             blas.solve_lower(self.lower, slopes.T, transposed=True)
@@ -95,10 +99,15 @@ class LandmarkPrior:
 
 class LandmarkEvidence(laplace.Evidence):
     def __init__(
-        self, family: Family, signs: np.ndarray, latent: np.ndarray | None, max_iter: int
+        self,
+        family: Family,
+        signs: np.ndarray,
+        latent: np.ndarray | None,
+        max_iter: int,
+        matched: Callable[[], np.ndarray | None] = lambda: None,
     ) -> None:
         super().__init__(signs, latent, max_iter)
-        self._family = family
+        self._family, self._matched = family, matched
 
     def _prior_at(self, theta: np.ndarray) -> LandmarkPrior:
         self._prior = LandmarkPrior(self._family(theta))
@@ -106,3 +115,6 @@ class LandmarkEvidence(laplace.Evidence):
 
     def _gradient(self) -> np.ndarray:
         return self._prior.gradient(self._mode)
+
+    def matched_start(self) -> np.ndarray | None:
+        return self._matched()

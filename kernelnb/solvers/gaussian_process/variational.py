@@ -70,7 +70,7 @@ def _block_sums(block: Block, lower: np.ndarray | None) -> np.ndarray:
     sums.squares[:] = (1 / noise) @ np.square(y)
     sums.scalars[:3] = (signal / noise).sum(), np.log(2 * np.pi * noise).sum(), len(y)
     if lower is not None:
-        sums.scalars[3:] = np.vdot(values, values), signal.sum()
+        sums.scalars[3:] = inducing.explained(block, values).sum(), signal.sum()
     if (noise != noise[0]).any():
         values *= np.sqrt(noise[0] / noise[:, None])
     blas.add_square(sums.moments, values.T, 1 / noise[0])
@@ -82,6 +82,17 @@ def whitened_sums(rows: Rows, lower: np.ndarray) -> np.ndarray:
     return rows.total(functools.partial(_block_sums, lower=lower))
 
 
+def are_same(first: np.ndarray, second: np.ndarray, rank: int) -> bool:
+    """Whether two `whitened_sums` differ only by rounding."""
+    a, b = _Sums.of(first, rank), _Sums.of(second, rank)
+    sizes = np.sqrt(np.trace(a.moments) * a.squares)
+    return bool(
+        (np.abs(a.projections - b.projections) <= 1e-6 * sizes).all()
+        and np.abs(a.moments - b.moments).max() <= 1e-6 * np.trace(a.moments)
+        and np.allclose(np.r_[a.squares, a.scalars], np.r_[b.squares, b.scalars], 1e-9)
+    )
+
+
 class Posterior:
     """`evidence` is the bound, and the mean has the `coefficients` of k(x).
 
@@ -90,7 +101,7 @@ class Posterior:
     """
 
     @threads.serial_blas()
-    def __init__(self, lower: np.ndarray, sums: np.ndarray) -> None:
+    def __init__(self, lower: np.ndarray, sums: np.ndarray, explicit: int = 0) -> None:
         triangle, projections, self._squares, scalars = _Sums.of(sums, len(lower))
         self.trace, logarithms, self._count, *traces = scalars
         self.trace_error = inducing.share_missed(*traces)
@@ -98,7 +109,7 @@ class Posterior:
         self.inner = inducing.precision_factor(self.moments)
         explained = solved(self.inner, projections)
         self.coefficients = solved(lower, solved(self.inner, explained, True), transposed=True)
-        missed = max(self.trace - np.trace(self.moments), 0.0)
+        missed = max(self.trace - self.moments.diagonal()[explicit:].sum(), 0.0)
         volume = logarithms + 2 * np.log(self.inner.diagonal()).sum()
         self._misfits = self._squares - np.square(explained).sum(axis=0)
         self.misfit = float(self._misfits.mean() / self._count)
@@ -118,7 +129,7 @@ class Posterior:
         def of_block(block: Block) -> np.ndarray:
             (signal, noise), y, values = _noise(block), block.columns[0], block.values()
             errors = y - values @ self.coefficients
-            missed = signal - np.einsum("ij,ij->i", whiten(self.lower, values), values)
+            missed = signal - inducing.explained(block, whiten(self.lower, values))
             spreads = inducing.spreads(values, self.inner)
             kept = np.maximum(1 - spreads / noise, inducing.EPSILON)
             variances = np.maximum(missed, 0) + spreads / kept + with_white * block.variances()[1]
@@ -163,8 +174,8 @@ class LowerBound(Objective):
         try:
             self._rows = self._family(theta)
             lower = inducing.landmark_factor(self._rows)
-            self._posterior = Posterior(lower, self._sums(lower))
-        except (np.linalg.LinAlgError, KernelOverflowError):
+            self._posterior = Posterior(lower, self._sums(lower), self._rows.explicit)
+        except (np.linalg.LinAlgError, KernelOverflowError, PrecisionError):
             return -np.inf
         self._trace, value = self._posterior.trace, self._posterior.evidence
         return value if np.isfinite(value) else -np.inf
@@ -189,7 +200,8 @@ class LowerBound(Objective):
     def gradient(self) -> np.ndarray:
         posterior, lower = self._posterior, self._posterior.lower
         identity, coefficients = np.eye(len(lower)), posterior.coefficients
-        learned = identity - sandwiched(posterior.inner, identity, transposed=True)
+        learned = np.diag(1.0 * (np.arange(len(lower)) >= self._rows.explicit))
+        learned -= sandwiched(posterior.inner, identity, transposed=True)
         by_landmarks = sandwiched(lower, posterior.moments - learned, transposed=True)
         by_landmarks *= -coefficients.shape[1] / 2
         panels.add_product(by_landmarks, coefficients, coefficients.T, -0.5)
