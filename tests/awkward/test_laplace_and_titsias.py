@@ -13,8 +13,6 @@ from tests.awkward.data import KINDS, awkward
 from tests.estimators.gaussian_process import dense
 
 each_kind, SIZE = pytest.mark.parametrize("kind", KINDS), 48
-# Under a linear kernel, float64 may lose the noise beside these.
-LARGE = {"timestamps", "milliseconds", "money", "sentinels", "heavy tails"}
 
 
 @functools.cache
@@ -73,11 +71,7 @@ def linear_posterior(X, y, is_logistic):
 def test_a_search_gains_nothing_from_rounding(kind):
     table = awkward(kind, 120)
     model = kn.GaussianProcessClassifier(1.0 * kernels.DotProduct(), rank=20, random_state=0)
-    try:
-        model.fit(table.X, table.labels > 0)
-    except ValueError as error:
-        assert "Column" in str(error)
-        return
+    model.fit(table.X, table.labels > 0)
     whole = kn.GaussianProcessClassifier(model.kernel_, optimizer=None)
     expected = whole.fit(table.X, table.labels > 0).log_marginal_likelihood()
     assert_allclose(model.log_marginal_likelihood(), expected, atol=0.01)
@@ -89,29 +83,20 @@ def test_landmarks_that_span_the_rows_reach_the_exact_likelihood(kind):
     table, kernel = awkward(kind, 120), 1.0 * kernels.DotProduct() + kernels.WhiteKernel()
     model = kn.GaussianProcessRegressor(kernel, normalize_y=True, random_state=0)
     expected = model.fit(table.X, table.y).log_marginal_likelihood()
-    try:
-        model.set_params(rank=30).fit(table.X, table.y)
-    except ValueError as error:
-        assert kind in LARGE and "Column" in str(error)
-        return
+    model.set_params(rank=30).fit(table.X, table.y)
     assert_allclose(model.log_marginal_likelihood(), expected, atol=0.1)
 
 
 @each_kind
 @pytest.mark.parametrize(("is_logistic", "rank"), [(True, None), (True, 9), (False, 9)])
-def test_a_linear_kernel_is_right_or_names_the_column(kind, is_logistic, rank):
+def test_a_linear_kernel(kind, is_logistic, rank):
     table, given = awkward(kind, 24), {"optimizer": None, "rank": rank, "random_state": 0}
     y = 1 * (table.labels > 0) if is_logistic else table.y
     classifier = kn.GaussianProcessClassifier(kn.Linear(), **given)
     model = (
         classifier if is_logistic else kn.GaussianProcessRegressor(kn.Linear(), alpha=1, **given)
     )
-    try:
-        model.fit(table.X, y)
-    except ValueError as error:
-        if kind in LARGE and "Column" in str(error):
-            return
-        raise
+    model.fit(table.X, y)
     weights, covariance = linear_posterior(table.X, y, is_logistic)
     new = exact.exactly(table.X_new)
     if is_logistic:

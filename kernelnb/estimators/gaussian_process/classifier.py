@@ -212,6 +212,15 @@ class GaussianProcessClassifier(ClassifierMixin, BinaryProcess):
         Returns
         -------
         self
+
+        Examples
+        --------
+        >>> import copy
+        >>> import kernelnb as kn
+        >>> X, y = [[0], [1], [2], [3]], [0, 0, 1, 1]
+        >>> model = kn.GaussianProcessClassifier(kn.RBF(), optimizer=None, rank=2).fit(X, y)
+        >>> bool(copy.deepcopy(model).attach(X, y).log_marginal_likelihood([0.0]) < 0)
+        True
         """
         processes, source = self.estimators_, self._open(X)
         classes, codes = read_labels(gathered(y), source.size)

@@ -190,7 +190,8 @@ class LandmarkTrend(trend.Predictions):
     KEYS = "_rotation", "_prior_factor", "_precision_factor", "_basis_weights"
 
     def __init__(self, model: GaussianProcess) -> None:
-        self._rotation, self._lower, self._inner, self._weights = map(vars(model).get, self.KEYS)
+        saved = [getattr(model, key) for key in self.KEYS]
+        self._rotation, self._lower, self._inner, self._weights = saved
         data = model._anchors.points
         parts = trend.split(model._anchors.kernel, data)
         assert parts is not None
@@ -206,7 +207,8 @@ class LandmarkTrend(trend.Predictions):
         if not (squares.diagonal() > _LEAST_SHARE * squares.sum(axis=1)).all():
             raise PrecisionError
         values = rows.features.rotation, lower, inner, c.reshape(len(c), -1)
-        vars(model).update(zip(cls.KEYS, values, strict=True))
+        for key, value in zip(cls.KEYS, values, strict=True):
+            setattr(model, key, value)
 
     def means(self, data: Data) -> np.ndarray:
         own, rest = np.vsplit(self._weights, [len(self._rotation)])
