@@ -78,3 +78,20 @@ def test_linear(race, name):
         1,
         lambda model, _: f"objective {objective(model):.2f}, the peer's {objective(peer):.2f}",
     )
+
+
+@pytest.mark.parametrize("name", ["letter", "100 classes"])
+def test_rank_with_many_classes(race, name):
+    if name == "letter":
+        X, y, X_test, y_test = datasets.load(name)
+    else:
+        rng, classes = np.random.default_rng(0), datasets.rows(100, 6)
+        y = y_test = np.repeat(np.arange(classes), 30)
+        X, X_test = rng.normal(size=(classes, 10))[y] + 0.5 * rng.normal(size=(2, len(y), 10))
+    race(
+        f"SVC(C=10, rank=300), {name}",
+        lambda: kn.SVC(C=10, rank=300, random_state=0).fit(X, y),
+        {"the exact SVC": lambda: kn.SVC(C=10).fit(X, y)},
+        scores_as_well(X_test, y_test, 0.05),
+        0.2,
+    )

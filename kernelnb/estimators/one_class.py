@@ -26,7 +26,7 @@ _VERSION_1_WIDTH = 1e-10
 # Rows within the intercept's slack of the boundary count as inside, so scores must spread wider.
 _SLACKS_TO_RESOLVE = 32
 _MOST_ROWS_HELD, _ROWS_TRIED = 1 << 15, 256
-# A boundary at a row's score is lowered by this share, so that rounding leaves that row inside.
+# Scores near 0 have little rounding, so a boundary among them needs only this share as its slack.
 _QUANTILE_SLACK = 1e-6
 # The score of a row that no landmark reaches is below this.
 _LEAST_SCORE = 1e-290
@@ -141,8 +141,8 @@ class OneClassSVM(OutlierMixin, SupportVectorMachine):
         boundary = min(scores[order[outside]], -solution.offsets[0] - solution.gap)
         # Where scores fade to 0 with distance, a boundary at 0 would take in all of space.
         if self._is_local(source, problem.rows[:: 1 + len(problem) // _ROWS_TRIED]):
-            boundary = max(boundary, _LEAST_SCORE)
-        return boundary - _QUANTILE_SLACK * abs(boundary)
+            return max(boundary, _LEAST_SCORE)
+        return boundary
 
     def _is_local(self, source: RowSource, rows: np.ndarray) -> bool:
         """Whether the kernel is like a Gaussian on these rows: of one height, and never below 0."""
@@ -157,8 +157,11 @@ class OneClassSVM(OutlierMixin, SupportVectorMachine):
 
         The free rows scatter about the solver's offset by up to the gap, so half would be outside.
         """
+        # Another batch of rows may be summed in another order.
+        slack = solution.rounding * (4 + len(self.support_) ** 0.5 / 4)
         if solution.has_private_features:
-            return -self._quantile_boundary(source, problem, solution)
+            boundary = self._quantile_boundary(source, problem, solution)
+            return min(slack, _QUANTILE_SLACK * abs(boundary)) - boundary
         offset, residual = solution.offsets[0], solution.residual
         rises = solution.beta < problem.upper
         if not rises.any():
@@ -166,8 +169,6 @@ class OneClassSVM(OutlierMixin, SupportVectorMachine):
         top = residual[rises].max()
         # The rows nearest the boundary are scored as `predict` will score them.
         nearest = source.take(self._some(problem.rows[rises & (residual >= top - 1e-9 * abs(top))]))
-        # Another batch of rows may be summed in another order.
-        slack = solution.rounding * (4 + len(self.support_) ** 0.5 / 4)
         if np.ptp(residual) <= _SLACKS_TO_RESOLVE * slack:
             self._require_distinguishable(source.take(self._some(problem.rows)))
         return max(offset, -self._values(nearest)[:, 0].min()) + slack

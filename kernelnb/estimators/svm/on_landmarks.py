@@ -116,7 +116,7 @@ class LandmarkTrainer:
             return self.solve(problem, start, report)
         if not unexplained.outweighs_a_guess(chosen, problem, self.rows):
             found = self.solve(problem, start, report)
-            if not unexplained.outweighs(chosen, rows, found.beta, np.asarray(found.weights)):
+            if not unexplained.outweighs(chosen, rows, found.beta, -found.residual):
                 return found
         tol, max_iter = self.settings["tol"], self.settings["max_iter"]
         features, private = self.rows.subset(rows), unexplained.of_all_rows(chosen)[rows]

@@ -25,16 +25,19 @@ def of_all_rows(chosen: LandmarkFeatures) -> np.ndarray:
 
 
 def outweighs(
-    chosen: LandmarkFeatures, rows: np.ndarray, beta: np.ndarray, weights: np.ndarray
+    chosen: LandmarkFeatures, rows: np.ndarray, beta: np.ndarray, scores: np.ndarray
 ) -> bool:
-    """Whether private features would add more to the dual objective than w = Σ β φ does."""
+    """Whether private features would add more to the dual objective than w = Σ β φ does.
+
+    `scores` are w·φ. Their range counts too, since a constant in the kernel only raises them all.
+    """
     if not len(support := np.flatnonzero(beta)):
         return False
     some = support[:: (step := 1 + len(support) // _ROWS_SURVEYED)]
     block = chosen.source.take(rows[some])
     diagonal = chosen.anchors.kernel._diagonal(block, rows[some])
     (missed,) = survey(chosen.anchors.gram(block), diagonal, chosen.lower)
-    return bool(step * missed @ beta[some] ** 2 > weights @ weights)
+    return bool(step * missed @ beta[some] ** 2 > min(beta @ scores, beta.sum() * np.ptp(scores)))
 
 
 def outweighs_a_guess(chosen: LandmarkFeatures, problem: Problem, features: FeatureRows) -> bool:
@@ -48,6 +51,5 @@ def outweighs_a_guess(chosen: LandmarkFeatures, problem: Problem, features: Feat
     beta = np.empty(len(some))
     beta[order] = spread(upper.sum() * problem.beta.sum() / problem.upper.sum(), upper[order])
     support = np.flatnonzero(beta)
-    # Each row stands for `step` others: w grows by that factor, and so does the sum of squares.
-    weights = sample.sums(support, beta[support]) * step**0.5
-    return outweighs(chosen, problem.rows[some], beta, weights)
+    scores = step * sample.times(sample.sums(support, beta[support]))  # a row stands for `step`
+    return outweighs(chosen, problem.rows[some], beta, scores)

@@ -55,7 +55,7 @@ def solve(
             return whole.solution(residual, gap)._replace(iterations=steps, weights=weights)
         violations = np.maximum(problem.target * (residual - found.offsets[0]), 0)
         violations[members] = 0
-        if size >= tuning.TELLING_SET and np.count_nonzero(violations) > most:
+        if size >= tuning.TELLING_SET and np.count_nonzero(violations) > max(most, len(beta) / 2):
             return None
         new = largest(violations, max(tuning.FEWEST_ADMITTED, size // 3))
     return None

@@ -160,7 +160,7 @@ def quick_smo_steps(width: int) -> int:
 LARGEST_ON_DEMAND, WIDEST_ON_DEMAND, PAIRS_ON_DEMAND, STEPS_ON_DEMAND = 2048, 32, 8, 20
 # On landmarks, a pair of up to so many rows tries a growing set, which admits at least so many.
 MOST_ROWS_FOR_GROWING_SET, FEWEST_ADMITTED = 4096, 48
-# It is given up if a set of this size leaves more violators than it could ever hold.
+# It is given up if a set of this size leaves most rows violating, and more than it can hold.
 TELLING_SET = 144
 # With more classes than this, the pairs' blocks are gathered from a cached matrix, at a cost.
 CLASSES_WITHOUT_GATHERING = 3

@@ -272,6 +272,12 @@ def test_a_small_nu_with_a_narrow_kernel(gamma, rank, newton_only):
     assert model.predict([[99, 0, 0]]) == -1
 
 
+def test_a_constant_in_the_kernel_does_not_hide_the_region():
+    X, _, _ = table(600)
+    model = kn.OneClassSVM(kernel=kn.RBF(4) + 1, nu=0.02, rank=20, random_state=0).fit(X)
+    assert 0.015 < (model.predict(X) < 0).mean() <= 0.02 and model.predict([[99, 0, 0]]) == -1
+
+
 @pytest.mark.parametrize("rank", [20, 195])
 def test_what_the_landmarks_miss_is_a_private_feature(rank):
     X, _, weights = table(200)
