@@ -1,5 +1,6 @@
 """Slow, obvious models on explicit features, in arithmetic of 150 digits."""
 
+import functools
 import itertools
 import math
 from collections import Counter
@@ -36,6 +37,12 @@ def with_ones(F, wanted=True):
     return np.hstack([F, exactly(np.ones((len(F), int(wanted))))])
 
 
+def product(A, B):
+    """`A @ B` for matrices, several times faster, since each sum is rounded once."""
+    columns = B.T.tolist()
+    return np.array([[mp.fdot(row, column) for column in columns] for row in A.tolist()])
+
+
 def inverse(matrix):
     return np.array((mp.matrix(matrix.tolist()) ** -1).tolist())
 
@@ -51,7 +58,7 @@ def _penalty(width, fit_intercept):
 def ridge(F, y, weights, alpha, fit_intercept):
     """The coefficients of `with_ones(F)`, and the inverse of the penalised scatter."""
     A, weights = with_ones(F, fit_intercept), weights_of(weights, len(F))
-    core = inverse((A.T * weights) @ A + mp.mpf(alpha) * _penalty(F.shape[1], fit_intercept))
+    core = inverse(product(A.T * weights, A) + mp.mpf(alpha) * _penalty(F.shape[1], fit_intercept))
     return core @ ((A.T * weights) @ exactly(y)), core
 
 
@@ -59,14 +66,14 @@ def held_out_residuals(F, y, weights, alpha, fit_intercept):
     """A weight above 1 stands for copies, of which one is held out."""
     x, core = ridge(F, y, weights, alpha, fit_intercept)
     A, weights = with_ones(F, fit_intercept), weights_of(weights, len(F))
-    leverages = ((A @ core) * A).sum(axis=1) * np.minimum(weights, 1)
+    leverages = (product(A, core) * A).sum(axis=1) * np.minimum(weights, 1)
     return floats((exactly(y) - A @ x) / (1 - leverages))
 
 
 def principal_axes(F):
     """The eigenvalues, largest first, the axes and the mean."""
     mean = F.sum(axis=0) / len(F)
-    values, axes = mp.eigsy(mp.matrix(((F - mean).T @ (F - mean)).tolist()))
+    values, axes = mp.eigsy(mp.matrix(product((F - mean).T, F - mean).tolist()))
     return floats(values.tolist())[::-1, 0], np.array(axes.tolist())[:, ::-1], mean
 
 
@@ -76,7 +83,7 @@ def discriminant_scores(F, F_new, labels, weights, alpha):
     masses = np.array([weights[labels == c].sum() for c in classes])
     means = np.array([weights[labels == c] @ F[labels == c] for c in classes]) / masses[:, None]
     spread = F - means[labels]
-    scatter = (spread.T * weights) @ spread + mp.mpf(alpha) * _penalty(F.shape[1], False)
+    scatter = product(spread.T * weights, spread) + mp.mpf(alpha) * _penalty(F.shape[1], False)
     slopes = inverse(scatter) @ means.T * masses.sum()
     scores = F_new @ slopes - (means * slopes.T).sum(axis=1) / 2
     return floats(scores - scores[:, :1]) + np.log(floats(masses))
@@ -97,9 +104,11 @@ def logistic_probabilities(F, F_new, labels, weights, C):
     own = np.eye(count, dtype=int)[labels]
 
     def probabilities(x, rows=A):
-        return _softmax(rows @ x.reshape(len(basis), -1).T @ basis)
+        return _softmax(product(rows, x.reshape(len(basis), -1).T) @ basis)
 
-    def objective(x):
+    @functools.cache
+    def objective(*x):
+        x = np.array(x)
         losses = -np.vectorize(mp.log)((probabilities(x) * own).sum(axis=1))
         return weights @ losses + x @ penalty @ x / 2
 
@@ -108,17 +117,17 @@ def logistic_probabilities(F, F_new, labels, weights, C):
         p = probabilities(x)[:, 1:]
         gradient = ((p - own[:, 1:]).T * weights @ A).ravel() + penalty @ x
         blocks = [
-            [(A.T * (weights * a * ((k == m) - b))) @ A for m, b in enumerate(p.T)]
+            [product(A.T * (weights * a * ((k == m) - b)), A) for m, b in enumerate(p.T)]
             for k, a in enumerate(p.T)
         ]
         hessian = mp.matrix((np.block(blocks) + penalty).tolist())
         step = -np.array(mp.lu_solve(hessian, gradient.tolist()).tolist())[:, 0]
         if -gradient @ step < 1e-45:
             return floats(probabilities(x, with_ones(F_new)))
-        value = objective(x)
-        while objective(x + 2 * step) < objective(x + step):
+        value = objective(*x)
+        while objective(*x + 2 * step) < objective(*x + step):
             step = 2 * step
-        while objective(x + step) > value:
+        while objective(*x + step) > value:
             step = step / 2
         x = x + step
     raise AssertionError("The reference did not converge.")

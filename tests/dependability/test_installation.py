@@ -1,35 +1,70 @@
 """Installing the package, and the cache of compiled code that an installation keeps."""
 
+import importlib
+import pkgutil
 import shutil
 
 import numpy as np
 import pytest
 
+import kernelnb as kn
+from kernelnb.engine import jit
 from tests.processes import ROOT, SMOKE_TEST, finish, run_code, start
+from tests.schedule import RAN_OTHER_TESTS
 
 COUNT_COMPILES = """
 from numba.core import event
 recorder = event.RecordingListener()
 event.register("numba:compile", recorder)
 """
+# The cache treats all functions alike, and this job's two are quick to compile.
+SMALL_JOB = """
+import numpy as np, kernelnb as kn
+X = np.arange(6.0).reshape(3, 2)
+features = kn.Polynomial(2).feature_map(X)
+assert np.allclose(features @ features.T, (X @ X.T + 1) ** 2)
+"""
+
+
+def count_compiles(job, cache):
+    code = COUNT_COMPILES + job + "print(len(recorder.buffer))"
+    return int(run_code(code, NUMBA_CACHE_DIR=cache))
 
 
 def test_cold_starts_at_once_then_a_damaged_cache(tmp_path):
-    for process in [start("-c", SMOKE_TEST, NUMBA_CACHE_DIR=tmp_path) for _ in range(8)]:
-        finish(process)
-    compiles = lambda: int(
-        run_code(
-            COUNT_COMPILES + SMOKE_TEST + "print(len(recorder.buffer))", NUMBA_CACHE_DIR=tmp_path
-        )
-    )
-    assert compiles() == 0
+    race = f"""
+        import multiprocessing, numba, kernelnb as kn
+        kn.Polynomial, numba.njit(lambda: 0)()  # the imports, once for all
+        context = multiprocessing.get_context("fork")
+        line = context.Barrier(8)
+        job = lambda: (line.wait(), exec({SMALL_JOB!r}))
+        runners = [context.Process(target=job) for _ in range(line.parties)]
+        for runner in runners:
+            runner.start()
+        for runner in runners:
+            runner.join()
+            assert runner.exitcode == 0
+    """
+    run_code(race, NUMBA_CACHE_DIR=tmp_path)
+    assert count_compiles(SMALL_JOB, tmp_path) == 0
+    assert len(list(tmp_path.rglob("*.bin"))) > 1
     for number, file in enumerate(tmp_path.rglob("*.bin")):
         content = file.read_bytes()
         file.write_bytes(
             content[:99] if number % 2 else content[:2000] + b"x" * 99 + content[2099:]
         )
-    assert compiles() > 0
-    assert compiles() == 0
+    assert count_compiles(SMALL_JOB, tmp_path) > 0
+    assert count_compiles(SMALL_JOB, tmp_path) == 0
+
+
+@pytest.fixture
+def used_cache(tmp_path_factory):
+    """A copy of what the other tests have compiled."""
+    cache = tmp_path_factory.mktemp("cache")
+    if (folder := jit.cache_folders()[0]).exists():
+        drafts = lambda _, names: [name for name in names if not name.endswith(".bin")]
+        shutil.copytree(folder, cache / "kernelnb", ignore=drafts)
+    return cache
 
 
 @pytest.fixture
@@ -40,12 +75,13 @@ def install(tmp_path):
     return tmp_path
 
 
-def test_an_upgrade_that_changes_only_a_callee(install):
+def test_an_upgrade_that_changes_only_a_callee(install, used_cache):
     code = "import kernelnb as kn; print(kn.Laplacian()([[0.0]], [[4.0]])[0, 0])"
-    assert float(run_code(code, cwd=install)) == pytest.approx(np.exp(-2.0 * 2))
+    value = lambda: float(run_code(code, cwd=install, NUMBA_CACHE_DIR=used_cache))
+    assert value() == pytest.approx(np.exp(-2.0 * 2))
     callee = install / "kernelnb" / "engine" / "simd" / "elementary.py"
     callee.write_text(callee.read_text().replace('x.call("sqrt")', 'x.call("sqrt") / 2'))
-    assert float(run_code(code, cwd=install)) == pytest.approx(np.exp(-2.0))
+    assert value() == pytest.approx(np.exp(-2.0))
 
 
 def test_a_zipped_install_is_cached_by_its_version(install):
@@ -73,30 +109,51 @@ def test_nowhere_to_write(install):
     for blocked in (install / "kernelnb" / "__pycache__", install / "home"):
         blocked.touch()
     homes = dict.fromkeys(["HOME", "XDG_CACHE_HOME"], install / "home")
-    run_code(SMOKE_TEST, cwd=install, NUMBA_CACHE_DIR=None, **homes)
+    run_code(SMALL_JOB, cwd=install, NUMBA_CACHE_DIR=None, **homes)
     assert not list(install.rglob("*.bin"))
 
 
-def test_warmup_compiles_everything(tmp_path):
-    assert str(tmp_path) in finish(start("-m", "kernelnb", "warmup", NUMBA_CACHE_DIR=tmp_path))
-    code = """
-        import importlib, pkgutil, kernelnb
-        from kernelnb.engine.jit import _DiskCache
-        for found in pkgutil.walk_packages(kernelnb.__path__, "kernelnb."):
-            if found.name.startswith(("kernelnb.engine", "kernelnb.linalg", "kernelnb.solvers")):
-                for name, value in vars(importlib.import_module(found.name)).items():
-                    if isinstance(getattr(value, "_cache", None), _DiskCache):
-                        print(value.__name__)
-    """
-    assert set(run_code(code).split()) == {p.name.split("-")[0] for p in tmp_path.rglob("*.bin")}
-    before = set(tmp_path.rglob("*.bin"))
-    suites = ["tests/dependability/test_messy_data.py", "-k", "clean_result or booleans"]
-    finish(start("-m", "pytest", "-qx", *suites, "tests/estimators/svm", NUMBA_CACHE_DIR=tmp_path))
-    assert set(tmp_path.rglob("*.bin")) == before
+@pytest.fixture(scope="session")
+def warm_cache(tmp_path_factory):
+    """What `warmup` makes of an empty folder. The other tests get a copy."""
+    cache = tmp_path_factory.mktemp("warm")
+    assert str(cache) in finish(start("-m", "kernelnb", "warmup", NUMBA_CACHE_DIR=cache))
+    shutil.copytree(cache / "kernelnb", jit.cache_folders()[0], dirs_exist_ok=True)
+    return cache
+
+
+def compiled_functions():
+    for found in pkgutil.walk_packages(kn.__path__, "kernelnb."):
+        if found.name.startswith(("kernelnb.engine", "kernelnb.linalg", "kernelnb.solvers")):
+            for value in vars(importlib.import_module(found.name)).values():
+                if isinstance(getattr(value, "_cache", None), jit._DiskCache):
+                    yield value
+
+
+def test_warmup_compiles_everything(warm_cache):
+    names = {path.name.split("-")[0] for path in warm_cache.rglob("*.bin")}
+    assert {function.__name__ for function in compiled_functions()} == names
+    assert count_compiles(SMOKE_TEST, warm_cache) == 0
+
+
+def test_the_tests_so_far_ran_only_what_warmup_compiles(request):
+    """tests/schedule.py puts this straight after the tests of the SVMs and of messy input."""
+    if RAN_OTHER_TESTS in request.config.stash:
+        pytest.skip("other tests came first, and they may call compiled code with any types")
+    folder = request.getfixturevalue("warm_cache") / "kernelnb"
+    kn.SVC().fit([[0], [1]], [3, 4])
+    missing = [
+        (function.__name__, signature)
+        for function in compiled_functions()
+        for signature in function.signatures
+        for path in function._cache._paths(signature, function.targetctx.codegen())[:1]
+        if not (folder / path.name).exists()
+    ]
+    assert not missing
 
 
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="needs the git checkout")
-def test_the_wheel_and_the_git_url_install_and_train(tmp_path):
+def test_the_wheel_and_the_git_url_install_and_train(tmp_path, used_cache):
     finish(start("-m", "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, ROOT))
     (wheel,) = tmp_path.glob("*-py3-none-any.whl")
     for number, source in enumerate([wheel, f"git+{ROOT.as_uri()}"]):
@@ -108,4 +165,5 @@ def test_the_wheel_and_the_git_url_install_and_train(tmp_path):
             "import kernelnb as k; print(k.__file__, k.SVC().fit([[0], [1]], [3, 4])"
             ".predict([[2]]))"
         )
-        assert run_code(code, cwd=target) == f"{target}/kernelnb/__init__.py [4]\n"
+        output = run_code(code, cwd=target, NUMBA_CACHE_DIR=used_cache)
+        assert output == f"{target}/kernelnb/__init__.py [4]\n"

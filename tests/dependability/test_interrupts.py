@@ -54,7 +54,6 @@ from kernelnb.warmup import warmup
 signal.signal(signal.SIGINT, signal.default_int_handler)
 rng = np.random.default_rng(0)
 X, y = rng.random((200_000, 12)), rng.normal(size=200_000)
-warmup()
 
 def repeat(job):
     try:
@@ -104,7 +103,7 @@ def interrupt(process, head_start):
 
 
 def test_ctrl_c_stops_every_long_job_and_leaves_the_library_usable(allowance):
-    with child(f"for job in {LONG_JOBS}: repeat(job)", SMOKE_TEST) as process:
+    with child("warmup()", f"for job in {LONG_JOBS}: repeat(job)", SMOKE_TEST) as process:
         for job in LONG_JOBS:
             assert interrupt(process, allowance / 2) < allowance, job
         finish(process)
@@ -113,7 +112,10 @@ def test_ctrl_c_stops_every_long_job_and_leaves_the_library_usable(allowance):
 @pytest.mark.parametrize("job", LAPACK_JOBS)
 def test_ctrl_c_leaves_lapack_behind_and_the_exit_does_not_wait(job, allowance):
     code = f"""
-        import atexit
+        import atexit, contextlib
+        # A small run first, so that the head start is not spent on importing and compiling.
+        with contextlib.suppress(ValueError):
+            eval({job!r}, dict(kn=kn, X=X[:600], indefinite=np.diag([1.0, -1.0])))
         indefinite = rng.random((6000, 6000))
         indefinite += indefinite.T
         atexit.register(print, "handlers ran, output flushed")

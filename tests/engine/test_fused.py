@@ -1,5 +1,7 @@
 """The fused Gaussian loops, their bound on float32's error, and integer sums of pixels."""
 
+import functools
+
 import numba
 import numpy as np
 import pytest
@@ -177,16 +179,22 @@ def test_float32_distances_keep_their_digits_on_rounded_levels():
     np.testing.assert_allclose(kn.RBF(255**2)(X), np.exp(-(255**2) * squares(X, X)), 0, 5e-7)
 
 
-@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array, np.float32])
-@pytest.mark.parametrize("gamma", [0.1, 1e6])
-def test_products_by_an_inverted_index(form, gamma, monkeypatch):
-    monkeypatch.setattr(tuning, "FUSED_ROWS", 128)
-    monkeypatch.setattr("kernelnb.engine.operators.indexed._FEWEST_INDEXED", 1)
+@functools.cache
+def sparse_rows_and_squares():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(300, 500)) * (rng.random((300, 500)) < 0.04)
     X[::2, 7], X[0], X[1] = 1.5, 0, X[2] * (1 + 1e-4)
     X = X.astype(np.float32).astype(float)
-    K, v = np.exp(-gamma * squares(X, X)), rng.normal(size=301)
+    return X, squares(X, X)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array, np.float32])
+@pytest.mark.parametrize("gamma", [0.1, 1e6])
+def test_products_by_an_inverted_index(form, gamma, monkeypatch, rng):
+    monkeypatch.setattr(tuning, "FUSED_ROWS", 128)
+    monkeypatch.setattr("kernelnb.engine.operators.indexed._FEWEST_INDEXED", 1)
+    X, distances = sparse_rows_and_squares()
+    K, v = np.exp(-gamma * distances), rng.normal(size=301)
     rows, columns = rng.permutation(300)[:277], rng.integers(300, size=301)
     gram = kn.RBF(gamma).bind(form(X), X).fused()
     assert isinstance(gram, IndexedGram) == (gamma < 1)  # else cancelling would show

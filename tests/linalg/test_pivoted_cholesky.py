@@ -61,8 +61,9 @@ def test_symmetric_product(rng, monkeypatch, values, outputs):
         matrix = kernel(X)
         gram = MatrixGram(matrix, True) if values == "given" else kernel._operator(X, None)
         product = symmetric.SymmetricProduct(gram)
+        expected = matrix @ v
         for _ in range(2):
-            assert_allclose(product(v), matrix @ v, atol=1e-11)
+            assert_allclose(product(v), expected, atol=1e-11)
         assert bool(product._tiles) == (values == "cached")
 
 
@@ -70,6 +71,7 @@ def test_symmetric_product(rng, monkeypatch, values, outputs):
 def test_skinny_product_takes_any_layout(rng, outputs):
     whole = rng.normal(size=(611, 523))
     views = whole, whole.T, whole[3:, 5:-7], whole[::2].T, whole[:, ::2], whole[::-1]
-    for a in (*views, np.broadcast_to(whole[0], whole.shape), whole.reshape(-1, 1)):
+    column = whole[: len(whole) // outputs].reshape(-1, 1)
+    for a in (*views, np.broadcast_to(whole[0], whole.shape), column):
         v = rng.normal(size=(outputs, a.shape[1])).T
         assert_allclose(skinny.product(a, v), a @ v, atol=1e-11)

@@ -34,7 +34,7 @@ def run_their_tests(file):
         *("-c", os.devnull, "--rootdir", Path(sklearn.__file__).parent, "-q", "--tb=short"),
         *("-p", "no:cacheprovider", "-p", "tests.scikit_learn.swap", f"--outcomes={file}"),
     ]
-    settings |= {"SKLEARN_SKIP_NETWORK_TESTS": 1}
+    settings |= {"SKLEARN_SKIP_NETWORK_TESTS": 1, "OPENBLAS_NUM_THREADS": 1}
     finish(start("-m", "pytest", *arguments, "--pyargs", *MODULES, **settings))
     return json.loads(file.read_text())
 
