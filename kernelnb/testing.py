@@ -113,7 +113,7 @@ def check_kernel(
         compare(fault, kernel(rows), K)
         compare(fault, kernel(data, sparse.csc_matrix(Z)), cross)
         compare(fault, kernel.diag(rows), K.diagonal())
-        _check_float32(kernel, data, some, max(_FLOAT32_TOLERANCE, tolerance))
+        _check_float32(kernel, data, Z, cross, max(_FLOAT32_TOLERANCE, tolerance) * scale)
 
     for name, twin in _twins(kernel):
         _require(kernel, twin == kernel, f"its {name} has other parameters")
@@ -130,18 +130,19 @@ def _require(kernel: object, condition: Any, fault: str) -> None:
         raise AssertionError(f"{type(kernel).__name__}: {fault}.")
 
 
-def _check_float32(kernel: Kernel, data: np.ndarray, some: np.ndarray, tolerance: float) -> None:
-    """Against the rounded rows, since float32 moves a timestamp by up to a minute."""
+def _check_float32(
+    kernel: Kernel, data: np.ndarray, Z: Any, cross: np.ndarray, allowed: float
+) -> None:
     limits = np.finfo(np.float32)
-    if np.abs(data).max() > limits.max:
+    if max(np.abs(data).max(), np.abs(cross).max()) > limits.max:
         return
-    rows = data.astype(np.float32)
-    whole = kernel(rows.astype(np.float64), rows.astype(np.float64))
-    if (scale := np.abs(whole).max()) <= limits.max:
-        single = kernel(rows, rows[some])
-        _require(kernel, single.dtype == np.float32, "float32 rows do not give float32 values")
-        is_alike = np.abs(single - whole[:, some]).max() <= tolerance * scale + float(limits.tiny)
-        _require(kernel, is_alike, "float32 rows give other values")
+    single = kernel(*(rows := [each.astype(np.float32) for each in (data, Z)]))
+    _require(kernel, single.dtype == np.float32, "float32 rows do not give float32 values")
+    allowed += float(limits.tiny)
+    # Rounding the rows may itself change the values: it moves a timestamp by up to a minute.
+    is_alike = np.abs(single - cross).max() <= allowed
+    is_alike = is_alike or np.abs(single - kernel.bind(*rows).block()).max() <= allowed
+    _require(kernel, is_alike, "float32 rows give other values")
 
 
 def _check_parameters(kernel: Kernel) -> None:

@@ -101,9 +101,18 @@ def squared_distance(k: Any) -> sympy.Expr:
 def without_cancellation(k: Any) -> sympy.Expr:
     """The same function for the engine, with each squared distance in it taken by the rules."""
     if (inner := _measured_kernel(k)) is not None:
-        return Rules((), completes=False).distance(inner)
-    chord = functools.partial(_chord, Rules((), completes=False))
-    return restated(without_overflow(rebuilt(k, tuple(map(without_cancellation, k.args)))), chord)
+        distance = Rules((), completes=False).distance(inner)
+        return distance if _restated(inner) == inner else _restated(distance)
+    return _restated_node(rebuilt(k, tuple(map(without_cancellation, k.args))))
+
+
+@functools.lru_cache(maxsize=4096)
+def _restated(k: Any) -> sympy.Expr:
+    return _restated_node(rebuilt(k, tuple(map(_restated, k.args))))
+
+
+def _restated_node(k: Any) -> sympy.Expr:
+    return restated(without_overflow(k), functools.partial(_chord, Rules((), completes=False)))
 
 
 def _measured_kernel(k: Any) -> Any:
@@ -256,7 +265,7 @@ def _value(rules: Rules, k: Any) -> sympy.Expr:
         return rules.at(type(k), k.args[0])
     if (inner := _measured_kernel(k)) is not None:
         return rules.distance(inner)
-    return rebuilt(k, tuple(map(rules.value, k.args)))
+    return without_overflow(rebuilt(k, tuple(map(rules.value, k.args))))
 
 
 @functools.lru_cache(maxsize=4096)
@@ -267,6 +276,8 @@ def _distance(rules: Rules, k: Any) -> sympy.Expr:
         return SquaredDistance(*k.args)
     if (inner := _measured_kernel(k)) is not None:
         return multiply(-2, rules.distance(inner))
+    if (finite := without_overflow(k)) != k:
+        return rules.distance(finite)
     if k.is_Add:
         return add(*map(rules.distance, k.args))
     if (exponent := rules.exponent(k)) is not None:

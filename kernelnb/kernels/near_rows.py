@@ -171,6 +171,8 @@ def _cosine(term: Monomial, chord: Chord) -> _Cosine | None:
     gaps = [constant_gap(*each) for each in zip(norms, squares, strict=True)]
     if None in gaps:
         return None
+    if not isinstance(k, Dot):  # with a negative offset, k's own cosine may lie below -1
+        chords = chords[0], add(4, multiply(-1, chords[0]))
     signs = zip(norms, squares, (_at(AtX, k), _at(AtZ, k)), strict=True)
     room = Min(*(Min(*each, evaluate=False) for each in signs), evaluate=False)
     return _Cosine(int(n), _shortened(chords, squares, norms, gaps), room)

@@ -141,10 +141,10 @@ def _await_start(pipe: Any) -> None:
 def _worker(modules: list[str]) -> Any:
     """An idle worker, or a new one that imports the modules."""
     with contextlib.suppress(IndexError):
-        while (worker := _idle.get(os.getpid(), []).pop()).poll() is not None:
-            _stop(worker)
-        return worker
-    worker = subprocess.Popen(
+        while (idle := _idle.get(os.getpid(), []).pop()).poll() is not None:
+            _stop(idle)
+        return idle
+    worker: Any = subprocess.Popen(
         [_interpreter(), "-c", _START, " ".join(modules), *map(str, sys.path)],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,

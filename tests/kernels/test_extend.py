@@ -271,3 +271,8 @@ def test_check_kernel_accepts_rows_that_float32_cannot_hold(offset, scale, rng):
     X = rng.normal(offset, scale, (8, 2))
     check_kernel(kn.RBF(scale**-2), X)
     check_kernel(kn.Linear(), X)
+
+
+def test_check_kernel_accepts_rows_that_float32_moves_off_the_sphere(rng):
+    X = rng.normal(size=(20, 3))
+    check_kernel(kn.Formula("exp(-acos(dot(x, z)))"), X / np.linalg.norm(X, axis=1, keepdims=True))

@@ -246,7 +246,7 @@ def test_near_and_parallel_rows_keep_their_digits(text, offset, dtype, rng):
     "text", [f"acos({PADDED})", "asin((b + dot(x,z)) / sqrt((2 + dot(x,x)) * (2 + dot(z,z))))"]
 )
 def test_a_padded_cosine_holds_where_a_square_is_not_positive(text):
-    kernel, X = kn.Formula(text, b=-0.2), np.array([[0, 0], [0.3, 0.1], [0.6, -0.7], [0.7, -0.6]])
+    kernel, X = kn.Formula(text, b=-0.2), np.array([[0, 0], [0.3, 0.1], [0.6, -0.7], [-0.5, 0.2]])
     assert_matches(kernel(X), kernel, X, X)
 
 
@@ -284,6 +284,20 @@ def test_far_rows_do_not_overflow_a_small_quotient(text):
     assert_allclose(kernel(X, Z), matrix(lambda x, z: exactly(kernel, x, z), X, Z), rtol=1e-11)
     slopes = matrix(lambda x, z: mpmath.diff(lambda c: exactly(kernel, x, z, c=c), 1.7), X, Z)
     assert_allclose(kernel.gradient(X, Z)["c"], slopes, rtol=1e-10, atol=1e-60)
+
+
+def test_distances_keep_small_angles(rng):
+    X = rng.normal(size=(20, 3)).astype("f4")
+    X /= np.linalg.norm(X, axis=1, keepdims=True)
+    kernel = kn.Formula("exp(-acos(dot(x, z)))")
+    assert_allclose(kernel.distance(X) ** 2, 2 - 2 * kernel(X), atol=2e-6)
+
+
+@pytest.mark.parametrize("text", ["gamma(1 + {0}) / gamma(2.5 + {0})", "cosh({0}) / cosh(2 * {0})"])
+def test_distances_of_far_rows_do_not_overflow(text):
+    kernel, X = kn.Formula(text.format("norm(x - z)")), np.array([[0], [0.5], [900], [1e9]])
+    K = kernel(X)
+    assert_allclose(kernel.distance(X) ** 2, 2 * (K[0, 0] - K), atol=1e-14)
 
 
 @pytest.mark.parametrize("scale", [1e-25, 1e20])
