@@ -12,8 +12,9 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from kernelnb import checks
 from kernelnb.aliases import Gamma, KernelLike, Rows, Seed
 from kernelnb.data.flat import as_rows
-from kernelnb.data.forms import Reads
-from kernelnb.data.partitioned import row_wise
+from kernelnb.data.forms import Data, Reads
+from kernelnb.data.partitioned import gathered, is_dask, row_wise
+from kernelnb.data.sources import RowSource
 from kernelnb.docstrings import documented
 from kernelnb.engine import threads
 from kernelnb.engine.memory import require_memory
@@ -21,12 +22,15 @@ from kernelnb.estimators.common import expansions
 from kernelnb.estimators.common.base import KernelEstimator, Training, atomic
 from kernelnb.estimators.common.coordinates import Coordinates
 from kernelnb.estimators.common.targets import random_generator
+from kernelnb.exceptions import IndefiniteKernelError
 from kernelnb.kernels import resolve, surrogates
 from kernelnb.kernels.base import Kernel
-from kernelnb.kernels.rkhs import RKHSFunction
+from kernelnb.kernels.distances import Rules
+from kernelnb.kernels.rkhs import Anchors, RKHSFunction, stack
+from kernelnb.kernels.small_distances import central_row
 from kernelnb.progress import progress
 from kernelnb.solvers.eigen import full
-from kernelnb.solvers.eigen.canonical import canonical_pairs
+from kernelnb.solvers.eigen.canonical import Sums, canonical_pairs, sums_of
 from kernelnb.state import fields
 
 _ROWS_AT_ONCE = 4096
@@ -52,6 +56,20 @@ def _require_paired(first: int, second: int) -> None:
         raise ValueError(f"X and y must have the same rows, but they have {first} and {second}.")
     if first < 2:
         raise ValueError("A correlation needs at least 2 rows; got 1 sample.")
+
+
+def _origin(kernel: Kernel, data: Data) -> Data | None:
+    """A row to measure from, if k(x, x) is a constant that swamps the distances between rows."""
+    trace = kernel.trace()
+    if kernel._is_external or not Rules.of(trace, completes=False).is_steady(trace.expression):
+        return None
+    return central_row(kernel, surrogates.sample_of(kernel, data))
+
+
+def _partition_sums(x: RowSource, columns: tuple[Any, ...], job: tuple[Any, ...]) -> Sums:
+    (first, second, origins), y = job, RowSource(columns[0])
+    parts = threads.spans(x.size, _ROWS_AT_ONCE)
+    return sums_of(((first(x.take(part)), second(y.take(part))) for part in parts), origins)
 
 
 @documented(
@@ -117,6 +135,7 @@ class KernelCCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         "alpha": checks.positive,
         "rank": checks.optional(checks.whole(1)),
     }
+    _fits_on_dask = True
     correlations_: np.ndarray
     _coefficients: np.ndarray
     _means: np.ndarray
@@ -161,32 +180,49 @@ class KernelCCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         count, alpha, rank = self._checked().values()
         if y is None:
             raise ValueError("KernelCCA requires y to be passed, but the target y is None.")
-        on_x = self._start_fit(X, by_blocks=True)
+        on_x = self._start_fit(X, by_blocks=bool(rank) or not is_dask(X))
         with _about_y():
-            self._of_y, on_y = self._start_y(y)
+            self._of_y, on_y = self._start_y(gathered(y))
         _require_paired(on_x.size, on_y.size)
-        size, width = on_x.size, min(rank or on_x.size, on_x.size)
+        width = min(rank or on_x.size, on_x.size)
         require_memory(32.0 * width * count, f"Keeping {count:,} pairs", "Lower n_components.")
         random = random_generator(self.random_state if rank else 0)
         first = self._coordinates(on_x, rank, alpha, random)
         with _about_y():
             second = self._of_y._coordinates(on_y, rank, alpha, random)
         require_memory(64.0 * (first.width**2 + second.width**2), "This fit", "Set a lower rank=.")
-        parts = threads.spans(size, _ROWS_AT_ONCE)
-        with progress(self.verbose, self._name, size) as report:
-
-            def blocks() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-                for part in parts:
-                    yield first[part], second[part]
-                    report(part.stop)
-
-            pairs = canonical_pairs(blocks(), alpha, count)
-        signs = full.signs(first[parts[0]] @ pairs.weights[0] - pairs.means[0])
+        head = [each[:_ROWS_AT_ONCE] for each in (first, second)]
+        pairs = canonical_pairs(self._sums(first, second, head), alpha, count)
+        signs = full.signs(head[0] @ pairs.weights[0] - pairs.means[0])
         models: list[KernelCCA] = [self, self._of_y]
         for view, (model, own) in enumerate(zip(models, (first, second), strict=True)):
             model._coefficients, model._primal = own.functions(pairs.weights[view] * signs)
             model._means, model.correlations_ = pairs.means[view] * signs, pairs.correlations
+            if isinstance(model._anchors.kernel, surrogates.AboutRow):
+                model._absorb_origin(**model._anchors.kernel.get_params(deep=False))
         return self
+
+    def _absorb_origin(self, kernel: Kernel, row: Data) -> None:
+        """The origin joins the landmarks, which adds a constant to each function."""
+        points, coefficients = self._anchors.points, self._coefficients
+        self._means = self._means + Anchors(kernel, points).combine(row, coefficients)[0]
+        self._anchors = Anchors(kernel, stack(points, row))
+        self._coefficients = np.vstack([coefficients, -coefficients.sum(axis=0)])
+
+    def _sums(self, first: Coordinates, second: Coordinates, head: list[np.ndarray]) -> Sums:
+        """`head` has both views' coordinates on the first block of rows."""
+        origins, size = [each.mean(axis=0) for each in head], first.source.size
+        if not first.source.is_local:
+            job = first.as_map(), second.as_map(), origins
+            return first.source.partitions(second.source.data).total(_partition_sums, job)
+        with progress(self.verbose, self._name, size) as report:
+
+            def blocks() -> Iterator[list[np.ndarray]]:
+                for part in threads.spans(size, _ROWS_AT_ONCE):
+                    yield [first[part], second[part]] if part.start else head
+                    report(part.stop)
+
+            return sums_of(blocks(), origins)
 
     def _kernel_arguments(self) -> dict[str, Any]:
         """Beside a kernel object, they may be meant for y's kernel."""
@@ -219,9 +255,17 @@ class KernelCCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
     def _coordinates(
         self, training: Training, rank: int | None, alpha: float, random: np.random.Generator
     ) -> Coordinates:
-        self.kernel_ = surrogates.for_centring(self.kernel_, training.data)
-        with self._explaining_rounding(training.source):
-            found = Coordinates(self.kernel_, training, rank, alpha, random, self.verbose)
+        source = training.source
+        data = source.data if source.is_local else source.take(slice(_ROWS_AT_ONCE))
+        self.kernel_ = surrogates.for_centring(self.kernel_, data)
+        found, settings = None, (training, rank, alpha, random, self.verbose)
+        with self._explaining_rounding(source):
+            if (row := _origin(self.kernel_, data)) is not None:
+                moved = surrogates.AboutRow(surrogates.Separation(self.kernel_), row)
+                # A distant row's rounding can outweigh the others' values.
+                with contextlib.suppress(IndefiniteKernelError):
+                    found = Coordinates(moved, *settings)
+            found = found or Coordinates(self.kernel_, *settings)
         self._anchors = found.landmarks.anchors
         if rank:
             self.landmark_indices_ = found.landmarks.rows

@@ -51,6 +51,9 @@ def _number(value: Any) -> float | None:
         return np.nan
     if isinstance(value, np.datetime64 | np.timedelta64):
         return int(value.astype(f"{value.dtype.kind}8[us]").astype(np.int64)) / 10**6
+    value = getattr(value, "start_time", value)  # of a period in pandas
+    if isinstance(value, datetime.time):
+        value = datetime.datetime.combine(_EPOCH, value)
     if isinstance(value, datetime.datetime):
         value = (value if value.tzinfo else value.replace(tzinfo=datetime.UTC)) - _EPOCH
     elif isinstance(value, datetime.date):

@@ -24,6 +24,7 @@ from kernelnb.kernels.bandwidth import with_numbers
 from kernelnb.kernels.base import Kernel
 from kernelnb.kernels.discrete import Spectrum
 from kernelnb.kernels.graphs import WeisfeilerLehman
+from kernelnb.kernels.rkhs import stack
 from kernelnb.kernels.series import GlobalAlignment
 from kernelnb.kernels.tables import Categorical
 from kernelnb.kernels.vector import RBF
@@ -37,6 +38,8 @@ _STRAY_LABELS = 0.5
 _PROBE = 1e-4
 # Beyond this scale or its inverse, a weight on squares might overflow.
 _EXTREME = 1e100
+
+_is_string = np.frompyfunc(lambda value: isinstance(value, str), 1, 1)
 
 # The kernel on some columns, for a gamma.
 Part = Callable[[float], Kernel]
@@ -121,8 +124,19 @@ def _are_plain(table: Data, sample: Data) -> bool:
     return bool(((sizes == 0) | ((sizes > 1 / _EXTREME) & (sizes < _EXTREME))).all())
 
 
+def _telling_rows(source: RowSource, *_: Any) -> Data:
+    """One row of a partition for each way in which a column may need converting."""
+    data = source.data
+    if not isinstance(data, np.ndarray):
+        return data[:1]
+    is_plain = np.isfinite(data) if data.dtype.kind in "biuf" else _is_string(data).astype(bool)
+    return data[np.unique(is_plain.argmin(axis=0))]
+
+
 def _parts(source: RowSource, sample: Data) -> list[Part]:
-    data = source.data if source.is_local else sample
+    data = source.data
+    if not source.is_local:
+        data = functools.reduce(stack, source.partitions().each(_telling_rows, None), sample)
     if isinstance(data, np.ndarray) and data.ndim == 1:
         return [_of_column(data, sample)]
     if not isinstance(data, Frame):

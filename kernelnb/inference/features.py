@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from kernelnb.data.forms import Data
+from kernelnb.data.given import as_given
 from kernelnb.data.sources import RowSource
 from kernelnb.engine import threads
 from kernelnb.estimators.common.base import Training
 from kernelnb.estimators.common.landmarks.features import LandmarkFeatures
+from kernelnb.exceptions import IndefiniteKernelError
+from kernelnb.inference import centring
 from kernelnb.kernels.base import Kernel
+from kernelnb.kernels.rkhs import RKHSFunction, stack
+from kernelnb.kernels.small_distances import AsDistance, central_row
+from kernelnb.kernels.surrogates import AboutRow
 from kernelnb.linalg import triangular
 
-_ROWS_PER_TASK = 4096
+_ROWS_PER_TASK, _ROWS_AT_ONCE = 4096, 1 << 15
 
 
 class Features:
@@ -30,7 +37,13 @@ class Features:
         if kernel._is_pairwise:
             raise ValueError("rank= needs a kernel and its rows, and not a precomputed matrix.")
         sample = source.take(random.choice(source.size, min(source.size, 2 * rank + 1024), False))
-        chosen = LandmarkFeatures(kernel, Training(RowSource(sample), None), rank, random)
+        self.kernel, training, chosen = kernel, Training(RowSource(sample), None), None
+        if (row := central_row(kernel, sample)) is not None:
+            # A distant row's rounding can outweigh the others' values.
+            with contextlib.suppress(IndefiniteKernelError):
+                chosen = LandmarkFeatures(AboutRow(AsDistance(kernel), row), training, rank, random)
+        self.row = row if chosen else None
+        chosen = chosen or LandmarkFeatures(kernel, training, rank, random)
         self.anchors, self.lower, self.width = chosen.anchors, chosen.lower, len(chosen.rows) + 1
         self.is_costly = self.anchors.gram(sample[:1]).is_costly
         self.origin = np.zeros(self.width - 1)
@@ -50,10 +63,20 @@ class Features:
         self.scatter = float(sums[-1] - sums[:-1] @ sums[:-1] / source.size)
         return self
 
-    def coefficients(self, weights: np.ndarray) -> np.ndarray:
-        """On the landmarks, for the function with these weights on the coordinates."""
+    def mean_difference(self, weights: np.ndarray, source: RowSource, first: int) -> RKHSFunction:
+        """Between the `first` rows and the others, from its weights on the coordinates."""
         triangular.solve_lower(self.lower, column := weights[:, None].copy(), transposed=True)
-        return column[:, 0]
+        points, shares = self.anchors.points, column[:, 0]
+        if self.row is None:
+            return RKHSFunction(self.kernel, as_given(points), shares)
+        shares = np.append(shares, -shares.sum())
+        function = centring.contrast(self.kernel, stack(points, self.row), shares)
+        # Coordinates about a row say nothing of the value there.
+        values = centring.values_at(self.kernel, source, self.row)
+        at_row = np.concatenate(
+            [values(part) for part in threads.spans(source.size, _ROWS_AT_ONCE)]
+        )
+        return centring.lifted(function, self.row, at_row[:first].mean() - at_row[first:].mean())
 
 
 def total(

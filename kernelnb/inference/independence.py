@@ -18,11 +18,10 @@ from kernelnb.engine import threads
 from kernelnb.engine.memory import require_memory
 from kernelnb.engine.operators.caching import for_reuse
 from kernelnb.estimators.common.targets import random_generator
-from kernelnb.inference import inputs
+from kernelnb.inference import centring, inputs
 from kernelnb.inference.features import Features, total
 from kernelnb.kernels import resolve
 from kernelnb.kernels.base import Kernel
-from kernelnb.kernels.rkhs import Anchors
 from kernelnb.solvers.permutation import hsic
 from kernelnb.solvers.permutation.significance import Statistics, significance
 
@@ -77,18 +76,16 @@ class _Witness:
 
     def __call__(self, X: Rows, Y: Rows) -> np.ndarray:
         new = [
-            Anchors(kernel, kernel._read_like(as_rows(rows, kernel.reads), names, name))
+            kernel._read_like(as_rows(rows, kernel.reads), names, name)
             for (kernel, _, names), rows, name in zip(self.sides, (X, Y), "XY", strict=True)
         ]
-        _require_paired(*map(len, new))
-        size, sums, origins = self.sides[0][1].size, np.zeros((3, len(new[0]))), None
-        for part in threads.spans(size, 1 + _VALUES_AT_ONCE // len(new[0])):
-            blocks = np.array(
-                [
-                    own.gram(side[1].take(part)).block()
-                    for own, side in zip(new, self.sides, strict=True)
-                ]
-            )
+        _require_paired(count := new[0].shape[0], new[1].shape[0])
+        values = [
+            centring.values_at(*side[:2], own) for side, own in zip(self.sides, new, strict=True)
+        ]
+        size, sums, origins = self.sides[0][1].size, np.zeros((3, count)), None
+        for part in threads.spans(size, 1 + _VALUES_AT_ONCE // count):
+            blocks = np.array([each(part) for each in values])
             origins = np.median(blocks, axis=1, keepdims=True) if origins is None else origins
             a, b = blocks - origins
             sums += [a.sum(axis=0), b.sum(axis=0), (a * b).sum(axis=0)]
@@ -173,8 +170,8 @@ def _orders(size: int, count: int, random: np.random.Generator) -> np.ndarray:
 def _exactly(
     x: Any, y: Any, on_x: list[Kernel], on_y: list[Kernel], orders: np.ndarray
 ) -> list[Statistics]:
-    xs = [hsic.Centred(for_reuse(inputs.up_to_centring(each, x)), True) for each in on_x]
-    ys = [hsic.Centred(for_reuse(inputs.up_to_centring(each, y)), True) for each in on_y]
+    xs = [hsic.Centred(for_reuse(centring.up_to_centring(each, x)), True) for each in on_x]
+    ys = [hsic.Centred(for_reuse(centring.up_to_centring(each, y)), True) for each in on_y]
     return hsic.from_kernels(xs, ys, orders)
 
 
@@ -195,7 +192,7 @@ def _in_feature_space(
         for source, kernels in ((x, on_x), (y, on_y))
     ]
     order, orders = random.permutation(x.size), _orders(hsic.GROUPS, count, random)
-    partitions, found = x.reordered(order).partitions(y.data[order]), []
+    partitions, found = inputs.shuffled(x, order, hsic.GROUPS).partitions(y.data[order]), []
     for pair in itertools.product(*sides):
         products = partitions.total(_group_products, pair)
         found.append(
@@ -236,7 +233,7 @@ def alignment(X: Rows, Y: Rows, kernel_x: KernelLike, kernel_y: KernelLike) -> f
     sides = []
     for rows, kernel, name in (X, kernel_x, "X"), (Y, kernel_y, "Y"):
         source = inputs.opened(rows, resolve.reads_of(kernel), name, on_dask=False)
-        gram = inputs.up_to_centring(inputs.resolved(kernel, source), source.data)
+        gram = centring.up_to_centring(inputs.resolved(kernel, source), source.data)
         sides.append(hsic.Centred(for_reuse(gram), hollow=False))
     _require_paired(*(each.gram.shape[0] for each in sides))
     return hsic.alignment(*sides)

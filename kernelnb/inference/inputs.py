@@ -7,30 +7,22 @@ import operator
 from typing import Any
 
 import numpy as np
-import sympy
 
 from kernelnb import checks
 from kernelnb.data.flat import as_rows
-from kernelnb.data.forms import Data, Reads, align, column_names, read, take
+from kernelnb.data.forms import Reads, align, column_names, read, take
 from kernelnb.data.given import as_given
 from kernelnb.data.partitioned import is_dask
-from kernelnb.data.sources import RowSource, open_source
-from kernelnb.engine.operators.gram import Gram
-from kernelnb.engine.symbols import Dot, multiply
+from kernelnb.data.sources import DaskSource, RowSource, open_source
 from kernelnb.inference.columns import comparable
 from kernelnb.inference.defaults import default_kernels
 from kernelnb.kernels import resolve
-from kernelnb.kernels.algebra import FeatureDistance
 from kernelnb.kernels.base import Kernel
-from kernelnb.kernels.distances import Rules
 from kernelnb.kernels.rkhs import stack
-from kernelnb.kernels.validity import checked_gram
 from kernelnb.kernels.views import plain
 
 check_permutations = checks.whole(1, 10**7)
 check_rank = checks.optional(checks.whole(1), None)
-# Distances replace kernel values if they are smaller by this factor, on so many rows.
-_FAR_SMALLER, _ROWS_TRIED = 1e-3, 16
 
 
 def _listed(kernel: Any) -> list[Any]:
@@ -74,13 +66,23 @@ def pooled(X: Any, Z: Any, reads: Reads, on_dask: bool) -> tuple[RowSource, int]
         return RowSource(read(rows, reads) if reads is Reads.GIVEN else rows), x.size
     import dask.array
 
-    both = dask.array.concatenate([first, second])
+    both = dask.array.concatenate(
+        [each if is_dask(each) else dask.array.from_array(each, -1) for each in (first, second)]
+    )
     return opened(both, reads, "X", on_dask), x.size
 
 
 def kept(source: RowSource) -> RowSource:
     """Rows that later changes to the user's data leave alone."""
     return RowSource(take(source.data, np.arange(source.size))) if source.is_local else source
+
+
+def shuffled(source: RowSource, order: np.ndarray, multiple: int) -> RowSource:
+    """The rows in this order. Each partition but the last holds a `multiple` of so many."""
+    if not isinstance(source, DaskSource):
+        return source.reordered(order)
+    height = multiple * -(-max(source.data.chunks[0]) // multiple)
+    return DaskSource(source.data[order].rechunk({0: height}), source.reads)
 
 
 def resolved(kernel: Any, source: RowSource) -> Kernel:
@@ -94,22 +96,3 @@ def kernels_for(
     if kernel is None:
         return default_kernels(source, widths, random)
     return [resolved(each, source) for each in _listed(kernel)]
-
-
-class _AsDistance(FeatureDistance):
-    """-‖φ(x) - φ(z)‖² / 2. It differs from k by a term for each row, which centring removes."""
-
-    @staticmethod
-    def formula(k: Any, rules: Rules) -> sympy.Expr:
-        return multiply(-sympy.S.Half, rules.distance(k))
-
-
-def up_to_centring(kernel: Kernel, data: Data) -> Gram:
-    """The kernel as an operator or, far from the origin, its distances, which keep their digits."""
-    gram = checked_gram(kernel, data)
-    if not kernel.trace().expression.has(Dot):
-        return gram
-    distances = _AsDistance(kernel)._gram_of(data)
-    rows = np.linspace(0, gram.shape[0] - 1, _ROWS_TRIED).astype(int)
-    are_small = np.abs(distances.block(rows)).sum() < _FAR_SMALLER * np.abs(gram.block(rows)).sum()
-    return distances if are_small else gram

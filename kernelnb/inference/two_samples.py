@@ -10,12 +10,11 @@ import numpy as np
 
 from kernelnb.aliases import KernelLike, Rows, Seed
 from kernelnb.data.forms import column_names
-from kernelnb.data.given import as_given
 from kernelnb.data.sources import RowSource
 from kernelnb.engine import threads
 from kernelnb.engine.memory import require_memory
 from kernelnb.estimators.common.targets import random_generator
-from kernelnb.inference import inputs
+from kernelnb.inference import centring, inputs
 from kernelnb.inference.features import Features, total
 from kernelnb.kernels.base import Kernel
 from kernelnb.kernels.rkhs import RKHSFunction
@@ -113,22 +112,19 @@ def mmd_test(
     labellings = Relabellings(size, marked, count, random)
     if rank is None:
         words = labellings.whole()
-        grams = (inputs.up_to_centring(each, source.data) for each in kernels)
+        grams = (centring.up_to_centring(each, source.data) for each in kernels)
         found = [mmd.from_kernel(gram, words, len(marked)) for gram in grams]
         pvalue, best = significance(found)
-        points, shares = (
-            source.data,
-            np.repeat([1 / first, -1 / (size - first)], [first, size - first]),
-        )
+        shares = np.repeat([1 / first, -1 / (size - first)], [first, size - first])
+        witness = centring.contrast(kernels[best], source.data, shares)
     else:
         features = [Features(each, source, rank, random) for each in kernels]
         sums, found = _in_feature_space(source, features, labellings)
         pvalue, best = significance(found)
         own, whole = sums[best][[0, -1], :-1]
         difference = own / len(marked) - (whole - own) / (size - len(marked))
-        points = features[best].anchors.points
-        shares = features[best].coefficients(-difference if marked.start else difference)
-    witness = RKHSFunction(kernels[best], as_given(points), shares)
+        difference = -difference if marked.start else difference
+        witness = features[best].mean_difference(difference, source, first)
     witness.names = column_names(X) or column_names(Z)
     values = found[best].values
     return MMDResult(float(values[0]), pvalue, witness, kernels[best], values[1:])

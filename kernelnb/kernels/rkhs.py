@@ -16,6 +16,7 @@ from kernelnb.aliases import Rows
 from kernelnb.data.flat import as_rows
 from kernelnb.data.forms import Data, Frame, align, column_names, joined, read, take
 from kernelnb.data.given import as_given
+from kernelnb.data.partitioned import row_wise
 from kernelnb.data.sources import RowSource
 from kernelnb.docstrings import documented
 from kernelnb.engine.operators.gram import Gram
@@ -158,6 +159,7 @@ class RKHSFunction(Stateful):
     def points(self) -> Data:
         return as_given(self._anchors.points)
 
+    @row_wise
     def __call__(self, X: Rows) -> np.ndarray:
         """Evaluate the function.
 

@@ -13,6 +13,7 @@ FORMULAS = {
     "linear": (kn.Linear(), lambda x, z: mpmath.fdot(x, z)),
     "square": (kn.Polynomial(2, gamma=1, coef0=1), lambda x, z: (mpmath.fdot(x, z) + 1) ** 2),
     "rbf": (kn.RBF(0.5), lambda x, z: mpmath.exp(-(mpmath.norm(x - z) ** 2) / 2)),
+    "wide": (kn.RBF(1e-20), lambda x, z: mpmath.exp(-1e-20 * mpmath.norm(x - z) ** 2)),
 }
 
 
@@ -42,3 +43,12 @@ def test_either_view_may_be_awkward(kind, name):
         for found in first.transform(rows), second.transform([[0]], rows)[1]:
             found = found[:, 0] * np.sign(found[:SIZE, 0] @ wanted[:SIZE])
             assert_allclose(found, wanted, rtol=1e-4, atol=1e-4)
+
+
+def test_a_tight_cluster_beside_distant_rows(rng):
+    X = rng.normal(size=(400, 1)) * np.where(np.arange(400) < 5, 1, 1e-10)[:, None]
+    K, y = np.exp(-((X - X.T) ** 2) / 2), X[:, 0] - X.mean()
+    K = K - K.mean(axis=0) - K.mean(axis=1, keepdims=True) + K.mean()
+    wanted = K @ np.linalg.solve(K + ALPHA * np.eye(400), y)
+    model = kn.KernelCCA(1, kernel=kn.RBF(0.5), kernel_y="linear", alpha=ALPHA).fit(X, y)
+    assert_allclose(abs(model.transform(X)[:, 0]), abs(wanted) / wanted.std(ddof=1), atol=1e-6)

@@ -127,3 +127,16 @@ def test_conventions():
     skipped = {"check_estimators_pickle": "the renamed class is local"}
     skipped["check_transformer_n_iter"] = "it does not iterate"
     check_estimator(named(), expected_failed_checks=skipped, on_skip=None)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_a_fit_on_dask_is_the_local_one(kernel):
+    array = pytest.importorskip("dask.array")
+    X, Y = views(4500)
+    X += 1e6
+    chunked = array.from_array(X, ((1, 0, 4200, 299), 2)), array.from_array(Y, 2000)
+    model = kn.KernelCCA(kernel=kernel, gamma=0.3, rank=12, random_state=0)
+    expected = model.fit_transform(X, Y)
+    assert_allclose([each.compute() for each in model.fit_transform(*chunked)], expected, atol=1e-7)
+    with pytest.raises(TypeError, match="Dask"):
+        model.set_params(rank=None).fit(*chunked)

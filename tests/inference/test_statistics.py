@@ -82,8 +82,8 @@ def test_dask_gives_the_local_statistics(rng):
     options = {"rank": 20, "n_permutations": 30, "random_state": 0}
     local, spread = kn.mmd_test(X, Z, **options), kn.mmd_test(*chunked, **options)
     assert_allclose(spread.null_distribution, local.null_distribution, atol=1e-12)
-    assert_allclose(spread.witness(X[:5]), local.witness(X[:5]), atol=1e-9)
+    assert_allclose(spread.witness(chunked[0]).compute(), local.witness(X), atol=1e-9)
     local, spread = (kn.hsic_test(*data, K, K, **options) for data in ((X, Z), chunked))
-    assert tuple(spread) == pytest.approx(tuple(local))
+    assert_allclose(spread.null_distribution, local.null_distribution, atol=1e-12)
     with pytest.raises(TypeError, match="rank="):
         kn.mmd_test(*chunked)

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
+from kernelnb.data.forms import Data
 from kernelnb.engine.memory import require_memory
 from kernelnb.estimators.common import expansions, precision
 from kernelnb.estimators.common.base import Training
@@ -82,12 +85,15 @@ class Coordinates:
         precision.require(error <= precision.TOLERABLE * alpha or not precision.is_large(diagonal))
         return False
 
+    def as_map(self) -> Callable[[Data], np.ndarray]:
+        """The coordinates of any clean rows. It holds no training rows, so it suits a worker."""
+        return self.landmarks.as_map() if self.axes is None else self.axes.evaluate
+
     def __getitem__(self, rows: slice) -> np.ndarray:
-        if self.axes is not None:
-            return self.axes.evaluate(self.source.take(rows))
-        if (table := self.landmarks.table) is not None and table.shape[1] == self.width:
+        table = self.landmarks.table
+        if self.axes is None and table is not None and table.shape[1] == self.width:
             return table[rows]
-        return self.landmarks.as_map()(self.source.take(rows))
+        return self.as_map()(self.source.take(rows))
 
     def functions(self, weights: np.ndarray) -> tuple[np.ndarray, FeatureWeights | None]:
         """With these weights on the coordinates: their expansions, and their finite form if any."""

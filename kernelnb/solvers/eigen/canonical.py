@@ -6,6 +6,7 @@ singular vectors of L₁⁻¹ C L₂⁻ᵀ.
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -48,30 +49,52 @@ class Pairs(NamedTuple):
     means: list[np.ndarray]
 
 
-def _scatters(blocks: Iterable[Sequence[np.ndarray]]) -> tuple[list[Scatter], np.ndarray]:
-    """And the cross product. Sums are about the first block's mean, so that little cancels."""
-    size = 0
+@dataclasses.dataclass
+class Sums:
+    """Of both sets' features less their `origins`, which lie near the means so that little cancels.
+
+    Those of different rows, about the same origins, can be added.
+    """
+
+    origins: Sequence[np.ndarray]
+    size: int
+    totals: list[np.ndarray]
+    squares: list[np.ndarray]
+    cross: np.ndarray
+
+    def __add__(self, other: Sums) -> Sums:
+        totals = [a + b for a, b in zip(self.totals, other.totals, strict=True)]
+        squares = [a + b for a, b in zip(self.squares, other.squares, strict=True)]
+        return Sums(self.origins, self.size + other.size, totals, squares, self.cross + other.cross)
+
+    def centred(self) -> tuple[list[Scatter], np.ndarray]:
+        """Each set's scatter, and the cross product."""
+        size, totals = self.size, self.totals
+        scatters = [
+            Scatter(square - np.outer(total, total / size), origin + total / size, size)
+            for square, total, origin in zip(self.squares, totals, self.origins, strict=True)
+        ]
+        return scatters, self.cross - np.outer(totals[0], totals[1] / size)
+
+
+@threads.serial_blas()
+def sums_of(blocks: Iterable[Sequence[np.ndarray]], origins: Sequence[np.ndarray]) -> Sums:
+    """From both sets' features on each block of rows."""
+    size, widths = 0, [len(each) for each in origins]
+    totals, squares = [np.zeros(n) for n in widths], [np.zeros((n, n)) for n in widths]
+    cross = np.zeros(widths)
     for block in blocks:
-        if not size:
-            origins = [each.mean(axis=0) for each in block]
-            sums = [np.zeros(len(each)) for each in origins]
-            squares = [np.zeros((len(each), len(each))) for each in origins]
-            cross = np.zeros([len(each) for each in origins])
         x, y = (each - origin for each, origin in zip(block, origins, strict=True))
-        for rows, total, square in zip((x, y), sums, squares, strict=True):
+        for rows, total, square in zip((x, y), totals, squares, strict=True):
             total += rows.sum(axis=0)
             dense.add_gram(square, rows)
 
-        def add(band: slice, x: np.ndarray = x, y: np.ndarray = y, out: np.ndarray = cross) -> None:
-            panels.add_product(out[band], x[:, band].T, y)
+        def add(band: slice, x: np.ndarray = x, y: np.ndarray = y) -> None:
+            panels.add_product(cross[band], x[:, band].T, y)
 
         threads.run(add, dense.bands_of(len(cross)))
         size += len(x)
-    scatters = [
-        Scatter(square - np.outer(total, total / size), origin + total / size, size)
-        for square, total, origin in zip(squares, sums, origins, strict=True)
-    ]
-    return scatters, cross - np.outer(sums[0], sums[1] / size)
+    return Sums(origins, size, totals, squares, cross)
 
 
 def _solved(lower: np.ndarray, b: np.ndarray, transposed: bool = False) -> np.ndarray:
@@ -117,9 +140,10 @@ def _singular_vectors(
 
 
 @threads.serial_blas()
-def canonical_pairs(blocks: Iterable[Sequence[np.ndarray]], alpha: float, count: int) -> Pairs:
-    """From both sets' features on each block of rows. Pairs that the features lack are 0."""
-    scatters, cross = _scatters(blocks)
+def canonical_pairs(sums: Sums, alpha: float, count: int) -> Pairs:
+    """Pairs that the features lack are 0."""
+    scatters, cross = sums.centred()
+    del sums  # as large again
     lowers = [each.factor(alpha) for each in scatters]
     vectors = _singular_vectors(lowers, cross, count)
     x, y = (

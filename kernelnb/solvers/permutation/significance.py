@@ -30,6 +30,13 @@ def _standing(statistics: Statistics) -> tuple[np.ndarray, np.ndarray]:
     return counts, np.zeros(len(values)) if spread <= tolerance else deviations / spread
 
 
+def _excess(statistics: Statistics) -> float:
+    """The observed value's score among the others alone. Among all, strong evidence saturates."""
+    deviations = statistics.values - statistics.values[1:].mean()
+    spread = max(np.abs(deviations[1:]).mean(), _OF_TERMS * statistics.size)
+    return float(deviations[0] / spread) if spread else 0.0
+
+
 def significance(each: Sequence[Statistics]) -> tuple[float, int]:
     """The p-value over all kernels, and the number of the one with the strongest evidence.
 
@@ -41,4 +48,5 @@ def significance(each: Sequence[Statistics]) -> tuple[float, int]:
         return float(counts[0, 0] / counts.shape[1]), 0
     least, highest = counts.min(axis=0), scores.max(axis=0)
     is_as_strong = (least < least[0]) | ((least == least[0]) & (highest >= highest[0] - 1e-6))
-    return float(is_as_strong.mean()), int(np.lexsort([-scores[:, 0], counts[:, 0]])[0])
+    excess = np.where(counts[:, 0] == least[0], [*map(_excess, each)], -np.inf)
+    return float(is_as_strong.mean()), int(np.isclose(excess, excess.max()).argmax())

@@ -1,0 +1,53 @@
+"""Whether a kernel's values are so nearly equal that rounding hides the distances between rows."""
+
+from __future__ import annotations
+
+import numpy as np
+import sympy
+
+from kernelnb.data.forms import Data
+from kernelnb.engine.operators.gram import Gram
+from kernelnb.engine.symbols import Dot, multiply
+from kernelnb.kernels.algebra import FeatureDistance
+from kernelnb.kernels.base import Kernel
+from kernelnb.kernels.distances import Rules, is_distance
+
+# Where distances are smaller than values by this factor, a stand-in takes the kernel's place.
+TINY = 1e-6
+_ROWS_TRIED = 16
+
+
+class AsDistance(FeatureDistance):
+    """-‖φ(x) - φ(z)‖² / 2. It differs from k by a term for each row, which centring removes."""
+
+    @staticmethod
+    def formula(k: sympy.Expr, rules: Rules) -> sympy.Expr:
+        return multiply(-sympy.S.Half, rules.distance(k))
+
+
+def spread_rows(size: int) -> np.ndarray:
+    return np.linspace(0, size - 1, min(size, _ROWS_TRIED)).astype(int)
+
+
+def small_distances(kernel: Kernel, data: Data, gram: Gram, factor: float) -> Gram | None:
+    """The distances, if they are typically so much smaller than the values, and never larger."""
+    rows, trace = spread_rows(gram.shape[0]), kernel.trace()
+    if not trace.expression.has(Dot):
+        if not any(map(is_distance, trace.program.leaves)):
+            return None
+        values = gram.square(rows)
+        if np.median(values.max() - values) >= factor * np.abs(values).max():
+            return None
+    distances = AsDistance(kernel)._gram_of(data)
+    apart, values = np.abs(distances.block(rows)), np.abs(gram.block(rows))
+    are_small = apart.any() and np.median(apart[apart > 0]) < factor * np.median(values)
+    return distances if are_small and apart.sum() < values.sum() else None
+
+
+def central_row(kernel: Kernel, sample: Data) -> Data | None:
+    """An origin for `AboutRow`, if the distances between rows are `TINY`."""
+    distances = small_distances(kernel, sample, kernel._gram_of(sample), TINY)
+    if distances is None or kernel.trace().has_noise:
+        return None
+    rows = spread_rows(sample.shape[0])
+    return sample[rows[[np.median(distances.block(rows), axis=1).argmax()]]]
