@@ -22,12 +22,10 @@ from kernelnb.estimators.common import expansions
 from kernelnb.estimators.common.base import KernelEstimator, Training, atomic
 from kernelnb.estimators.common.coordinates import Coordinates
 from kernelnb.estimators.common.targets import random_generator
-from kernelnb.exceptions import IndefiniteKernelError
 from kernelnb.kernels import resolve, surrogates
 from kernelnb.kernels.base import Kernel
-from kernelnb.kernels.distances import Rules
 from kernelnb.kernels.rkhs import Anchors, RKHSFunction, stack
-from kernelnb.kernels.small_distances import central_row
+from kernelnb.kernels.small_distances import about_a_row
 from kernelnb.progress import progress
 from kernelnb.solvers.eigen import full
 from kernelnb.solvers.eigen.canonical import Sums, canonical_pairs, sums_of
@@ -56,14 +54,6 @@ def _require_paired(first: int, second: int) -> None:
         raise ValueError(f"X and y must have the same rows, but they have {first} and {second}.")
     if first < 2:
         raise ValueError("A correlation needs at least 2 rows; got 1 sample.")
-
-
-def _origin(kernel: Kernel, data: Data) -> Data | None:
-    """A row to measure from, if k(x, x) is a constant that swamps the distances between rows."""
-    trace = kernel.trace()
-    if kernel._is_external or not Rules.of(trace, completes=False).is_steady(trace.expression):
-        return None
-    return central_row(kernel, surrogates.sample_of(kernel, data))
 
 
 def _partition_sums(x: RowSource, columns: tuple[Any, ...], job: tuple[Any, ...]) -> Sums:
@@ -137,6 +127,7 @@ class KernelCCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
     }
     _fits_on_dask = True
     correlations_: np.ndarray
+    _anchors: Anchors
     _coefficients: np.ndarray
     _means: np.ndarray
 
@@ -258,14 +249,9 @@ class KernelCCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         source = training.source
         data = source.data if source.is_local else source.take(slice(_ROWS_AT_ONCE))
         self.kernel_ = surrogates.for_centring(self.kernel_, data)
-        found, settings = None, (training, rank, alpha, random, self.verbose)
+        kernel = about_a_row(self.kernel_, source, data)
         with self._explaining_rounding(source):
-            if (row := _origin(self.kernel_, data)) is not None:
-                moved = surrogates.AboutRow(surrogates.Separation(self.kernel_), row)
-                # A distant row's rounding can outweigh the others' values.
-                with contextlib.suppress(IndefiniteKernelError):
-                    found = Coordinates(moved, *settings)
-            found = found or Coordinates(self.kernel_, *settings)
+            found = Coordinates(kernel, training, rank, alpha, random, self.verbose)
         self._anchors = found.landmarks.anchors
         if rank:
             self.landmark_indices_ = found.landmarks.rows

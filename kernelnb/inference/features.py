@@ -38,8 +38,8 @@ class Features:
             raise ValueError("rank= needs a kernel and its rows, and not a precomputed matrix.")
         sample = source.take(random.choice(source.size, min(source.size, 2 * rank + 1024), False))
         self.kernel, training, chosen = kernel, Training(RowSource(sample), None), None
-        if (row := central_row(kernel, sample)) is not None:
-            # A distant row's rounding can outweigh the others' values.
+        if (row := central_row(kernel, source, sample)) is not None:
+            # A part of the kernel whose distances are only rounding can make these indefinite.
             with contextlib.suppress(IndefiniteKernelError):
                 chosen = LandmarkFeatures(AboutRow(AsDistance(kernel), row), training, rank, random)
         self.row = row if chosen else None

@@ -64,3 +64,10 @@ def test_periods_and_times_of_day_are_times(convert):
     times = (pd.Series(map(convert, each)) for each in numbers)
     found, expected = (kn.mmd_test(*each, random_state=0) for each in (times, numbers))
     assert tuple(found) == pytest.approx(tuple(expected))
+
+
+def test_distant_rows_that_the_landmarks_miss_stay_in_bounds(rng):
+    X = rng.normal(size=(6000, 3)) * 1e-10
+    X[0] = 1
+    result = kn.mmd_test(X[:3000], X[3000:], kn.RBF(0.5), rank=20, n_permutations=1, random_state=0)
+    assert abs(result.witness(X[:9])).max() <= 1.001 / 3000
