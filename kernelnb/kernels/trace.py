@@ -11,6 +11,7 @@ import numpy as np
 import sympy
 
 from kernelnb.data.forms import Data, Frame, Reads, as_matrix
+from kernelnb.data.given import Given
 from kernelnb.engine import symbols
 from kernelnb.engine.compiler.bound import Bound
 from kernelnb.engine.compiler.program import Program
@@ -119,8 +120,9 @@ class Trace:
                 if isinstance(leaf, symbols.Discrete):
                     bound[number] = result
                 else:
-                    # A term of a sum may be handed the frame that another term needs.
-                    is_clean = self._reads_matrices and not view and not isinstance(data, Frame)
+                    # A term of a sum may be handed rows in the form that another term needs.
+                    is_matrix = not isinstance(data, Frame | Given)
+                    is_clean = self._reads_matrices and not view and is_matrix
                     bound[number] = Vectors(result) if is_clean else _vectors(view, result)
             _check_domain(leaf, bound[number])
         if dtype is None:

@@ -126,6 +126,23 @@ def test_more_features_than_rows(rank):
     assert_allclose(model.predict(X[6:]), floats(expected), atol=1e-6)
 
 
+@pytest.mark.parametrize("kind", [kn.GaussianProcessRegressor, kn.GaussianProcessClassifier])
+@pytest.mark.parametrize("rank", [None, 20])
+def test_a_part_that_is_not_compiled(kind, rank):
+    class Own(kernels.RBF):
+        def __call__(self, *arguments, **named):
+            return super().__call__(*arguments, **named)
+
+    X, y = table(24)
+    rest, scales = kernels.DotProduct() + kernels.WhiteKernel(), [1e12, 1e12, 0.5]
+    own, compiled = (
+        kind(rest + each(scales, "fixed"), rank=rank, random_state=0).fit(X, 1 * (y > 0))
+        for each in (Own, kernels.RBF)
+    )
+    assert_allclose(own.log_marginal_likelihood(), compiled.log_marginal_likelihood(), atol=0.02)
+    assert_allclose(own.predict(X), compiled.predict(X), atol=0.01)
+
+
 def test_columns_that_differ_by_less_than_rounding_are_named():
     X, y = table(SIZE, 1e9)
     with pytest.raises(ValueError, match="Column"):

@@ -19,7 +19,7 @@ from kernelnb.engine.memory import require_memory
 from kernelnb.estimators.gaussian_process import exact, trend
 from kernelnb.estimators.gaussian_process.base import GaussianProcess
 from kernelnb.estimators.gaussian_process.landmark_rows import LandmarkRows, Table
-from kernelnb.estimators.gaussian_process.spaces import Space, compiled
+from kernelnb.estimators.gaussian_process.spaces import Space, compiled, space_of
 from kernelnb.kernels.base import Kernel
 from kernelnb.kernels.feature_maps.finite import FiniteMap
 from kernelnb.kernels.gradients.point import Point
@@ -69,13 +69,20 @@ def fit_either_way(
     def is_hopeless() -> bool:
         return trend.is_needed(compiled(model.kernel_), table.source, y, _HOPELESS)
 
+    def is_possible() -> bool:
+        if not trend.can_be_kept(compiled(start), first := table.source.take(slice(1))):
+            return False
+        if report is None or model.optimizer is None or not len((space := space_of(start)).theta):
+            return True
+        return trend.SplitSpace.of(space, first) is not None
+
     model._forget(*LandmarkTrend.KEYS)
     table.pivots = None
-    if not is_hopeless():
+    if not (is_hopeless() and is_possible()):
         try:
             return fit(report)
         except (np.linalg.LinAlgError, PrecisionError):
-            if not trend.can_be_kept(compiled(start), table.source.take(slice(1))):
+            if not is_possible():
                 raise
             model.kernel_, has_failed = start, True
     table.pivots = pivots_of(compiled(start), table.source)
@@ -169,8 +176,13 @@ def rows_under(
 
 def family(space: Space, table: Table, data: Data, numbers: np.ndarray) -> inducing.Family:
     """`rows_under` the kernel at each theta."""
-    if table.pivots is None or (parts := trend.SplitSpace.of(space, data)) is None:
+    if table.pivots is None:
         return lambda theta: LandmarkRows(table, space.at(theta), data, numbers)
+    if (parts := trend.SplitSpace.of(space, data)) is None:
+        raise ValueError(
+            "The kernel's large linear or polynomial term cannot be kept apart while these "
+            "parameters move. Scale its columns, or fix the parts that are not compiled."
+        )
 
     def rows_at(theta: np.ndarray) -> TrendRows:
         def gradient(rows: Data, by_features: np.ndarray) -> np.ndarray:
