@@ -93,5 +93,4 @@ def test_rank_with_many_classes(race, name):
         lambda: kn.SVC(C=10, rank=300, random_state=0).fit(X, y),
         {"the exact SVC": lambda: kn.SVC(C=10).fit(X, y)},
         scores_as_well(X_test, y_test, 0.05),
-        0.2,
     )

@@ -93,7 +93,7 @@ def read(X: Any, reads: Reads, name: str = "X") -> Data:
         raise TypeError(
             f"{name} is a Dask collection, and this operation needs all rows in one place. Call "
             ".compute() if they fit. With rank=, these fit on a Dask array: SVC, SVCCV, SVR, "
-            "OneClassSVM, KernelRidge, KernelRidgeCV, KernelLogisticRegression and "
+            "OneClassSVM, KernelRidge, KernelRidgeCV, KernelLogisticRegression, KernelCCA and "
             "GaussianProcessRegressor."
         )
     if reads is Reads.VECTORS:

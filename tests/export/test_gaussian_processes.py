@@ -94,5 +94,10 @@ def test_refusals():
         kn.to_onnx(regressor(NOISY))
     with pytest.raises(ValueError, match="return_std needs"):
         kn.to_onnx(kn.SVR().fit(X, Y), return_std=True)
+    on_timestamps = kn.GaussianProcessClassifier(kn.Linear()).fit(
+        1e4 * X + [1.7e9, 0], Y > Y.mean()
+    )
+    with pytest.raises(ValueError, match="Scale its large columns"):
+        kn.to_onnx(on_timestamps)
     with pytest.raises(ValueError, match="reads strings"):
         kn.to_onnx(regressor(kn.Spectrum(1)).fit(["a", "b"], [0, 1]))

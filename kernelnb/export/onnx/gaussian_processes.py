@@ -80,6 +80,7 @@ def regressor(model: Any, rows: Tensor, return_std: bool = False) -> Outputs:
 
 
 def _latent_moments(process: Any, rows: Tensor, sample: Data) -> tuple[Any, Any]:
+    process._require_expansion()
     new = _NewRows(process._anchors, rows, sample)
     variances = new.variances(_whitened(new.gram, process._factor))
     return new.gram @ process._coefficients[:, None], variances
