@@ -5,6 +5,7 @@ They are Γ(t) / Γ(t + c), quotients of cosh and sinh, and log cosh.
 
 from __future__ import annotations
 
+import functools
 import itertools
 from typing import Any
 
@@ -68,12 +69,18 @@ def _quotient(powers: dict[Any, Any]) -> tuple[Any, sympy.Expr] | None:
     return None
 
 
+@functools.lru_cache(maxsize=4096)
+def _may_overflow(k: Any) -> bool:
+    """SymPy's `has` would walk a shared part once for each use, in exponential time."""
+    return isinstance(k, sympy.gamma | sympy.cosh | sympy.sinh) or any(map(_may_overflow, k.args))
+
+
 def without_overflow(k: Any) -> sympy.Expr:
     """The same function, with the outermost node of k in a form that stays finite."""
     if isinstance(k, sympy.log) and isinstance(k.args[0], sympy.cosh):
         size = absolute(*k.args[0].args)
         return IfLess(_LARGE, size, minus(size, sympy.log(2, evaluate=False)), k)
-    if not (k.is_Mul and k.has(sympy.gamma, sympy.cosh, sympy.sinh)):
+    if not (k.is_Mul and _may_overflow(k)):
         return k
     term = monomial(k)
     if (found := _quotient(term.powers)) is None:

@@ -35,7 +35,7 @@ def spread_rows(size: int) -> np.ndarray:
 def small_distances(kernel: Kernel, data: Data, gram: Gram, factor: float) -> Gram | None:
     """The distances, if they are typically so much smaller than the values, and never larger."""
     rows, trace = spread_rows(gram.shape[0]), kernel.trace()
-    if not trace.expression.has(Dot):
+    if not any(isinstance(leaf, Dot) for leaf in trace.leaves):
         if not any(map(is_distance, trace.program.leaves)):
             return None
         values = gram.square(rows)
