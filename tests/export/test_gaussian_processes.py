@@ -95,7 +95,7 @@ def test_refusals():
     with pytest.raises(ValueError, match="return_std needs"):
         kn.to_onnx(kn.SVR().fit(X, Y), return_std=True)
     on_timestamps = kn.GaussianProcessClassifier(kn.Linear()).fit(
-        1e4 * X + [1.7e9, 0], Y > Y.mean()
+        1e4 * X + [1.7e9, 0], Y.mean() < Y
     )
     with pytest.raises(ValueError, match="Scale its large columns"):
         kn.to_onnx(on_timestamps)
