@@ -160,7 +160,7 @@ def test_float32_passes_end_at_the_float64_model(spread, rng, monkeypatch):
     X = rng.normal(size=(3000, 4))
     y = X[:, 0] * X[:, 1] + rng.normal(size=3000) > 0
     X[::2] += spread  # two clusters that float32 cannot both resolve
-    model = kn.KernelLogisticRegression(gamma=0.5, rank=60, tol=1e-8, random_state=0)
+    model = kn.KernelLogisticRegression(gamma=0.5, rank=40, tol=1e-8, random_state=0)
     expected, used = precisions(monkeypatch, lambda: model.fit(X, y).decision_function(X))
     assert used == {"float64"}
     monkeypatch.setattr("kernelnb.solvers.landmarks.tuning.FLOAT32_CYCLES", -1)
