@@ -8,6 +8,7 @@ from sklearn import cluster, decomposition, discriminant_analysis, neighbors
 from sklearn.base import is_classifier, is_regressor
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import log_loss
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -37,9 +38,15 @@ class Table:
             return model.fit(self.X, self.y > np.median(self.y))
         return model.fit(self.X, self.y * 1.0 if is_regressor(model) else self.y)
 
+    @property
+    def test_labels(self):
+        return self.y_test if self.has_classes else self.y_test > np.median(self.y)
+
     def scores_as_well(self, slack):
-        y = self.y_test if self.has_classes else self.y_test > np.median(self.y)
-        return scores_as_well(self.X_test, y, slack + 2 / len(y))
+        return scores_as_well(self.X_test, self.test_labels, slack + 2 / len(self.y_test))
+
+    def log_loss(self, model):
+        return log_loss(self.test_labels, model.predict_proba(self.X_test), labels=model.classes_)
 
 
 def race_fits(race, job, table, ours, peers, check):
@@ -128,7 +135,9 @@ def test_logistic(race, path, size, rank):
     mapping = features(table.gamma, min(rank or size, len(table.y)))
     peers = {"Nystroem + linear": make_pipeline(mapping, LogisticRegression(C=10, max_iter=1000))}
     job = f"KernelLogisticRegression{f', rank {rank}' if rank else ''}"
-    race_fits(race, job, table, ours, peers, table.scores_as_well(0.02))
+    # Near chance, the accuracy moves by 0.04 with the seed of the landmarks. The loss is steadier.
+    check = lambda a, b: table.log_loss(a) < table.log_loss(b) + 0.02
+    race_fits(race, job, table, ours, peers, check)
 
 
 @on_tables
@@ -193,6 +202,7 @@ def test_neighbours(race, path):
 @pytest.mark.parametrize("longest", [3, 5])
 def test_subsequence(race, path, longest):
     texts = np.random.default_rng(0).permutation(datasets.texts(path)[0]).astype(str)
+    texts = texts[[text.isascii() for text in texts]]  # strkernels compares bytes, not characters
     texts = texts[np.char.str_len(texts).cumsum() < datasets.rows(20_000, 2000)]
     kernel = kn.Subsequence(range(1, longest + 1), 0.5)
     race(
