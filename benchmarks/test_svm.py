@@ -1,5 +1,6 @@
 """The SVM family against the faster of scikit-learn and scikit-learn-intelex."""
 
+import compileall
 import functools
 import os
 import pickle
@@ -261,6 +262,9 @@ print(SVC().fit(X, y).score(X, y))
 
 @pytest.mark.parametrize(("cache", "target"), [("warm", 1 / 1.25), ("empty", 1 / 3.5)])
 def test_whole_process(race, cache, target, monkeypatch, tmp_path):
+    # pip has compiled the peer's source to bytecode, as it would a wheel of ours.
+    compileall.compile_dir(kn.__path__[0], quiet=1)
+
     def run(module):
         if cache == "empty" and not datasets.TOY:
             monkeypatch.setenv("NUMBA_CACHE_DIR", tempfile.mkdtemp(dir=tmp_path))
