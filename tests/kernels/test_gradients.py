@@ -175,6 +175,11 @@ def test_errors(kernel, arguments, message):
         kernel.gradient([[0.0], [1.0]], **arguments)
 
 
+def test_check_kernel_accepts_a_period_beside_a_sentinel():
+    X = np.r_[np.linspace(-2, 2, 29), 1e9][:, None]
+    check_kernel(kn.Periodic(), X)
+
+
 def test_check_kernel_finds_a_wrong_gradient():
     class Cauchy(extend.VectorKernel):
         checks = {"width": checks.positive}
@@ -191,5 +196,6 @@ def test_check_kernel_finds_a_wrong_gradient():
             return {"width": 1.01 * super().gradient(*arguments)["width"]}
 
     check_kernel(Cauchy())
-    with pytest.raises(AssertionError, match="gradient by width"):
-        check_kernel(Wrong())
+    for X in None, np.r_[np.linspace(-2, 2, 29), 1e9][:, None]:
+        with pytest.raises(AssertionError, match="gradient by width"):
+            check_kernel(Wrong(), X)
