@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from kernelnb.data.forms import Frame, Reads, column_names
+from kernelnb.data.forms import Data, Frame, Reads, as_items, column_names
 from kernelnb.data.partitioned import is_dask
 
 
@@ -26,4 +26,15 @@ def as_rows(X: Any, reads: Reads) -> Any:
         return X
     if column.dtype.kind in "mM":
         return Frame([column])
-    return column[:, None] if column.dtype.kind in "biuf" or reads is Reads.VECTORS else X
+    if column.dtype.kind in "biuf" or reads is Reads.VECTORS:
+        return column[:, None]
+    # pandas' nullable booleans claim a type of numbers, though a missing one makes them objects.
+    return column if getattr(getattr(X, "dtype", None), "kind", "O") in "biuf" else X
+
+
+def as_rows_like(X: Any, points: Data, reads: Reads) -> Any:
+    """A flat X in the form of some stored rows, if those are one column or one item each."""
+    if points.shape[1:] == (1,):
+        return as_rows(X, reads)
+    is_flat = getattr(X, "ndim", 0) == 1 and not is_dask(X)
+    return as_items(X) if is_flat and points.ndim == 1 and reads is Reads.MIXED else X

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime
 import re
-from collections.abc import Set
+from collections.abc import Callable, Set
 from numbers import Real
 from typing import Any
 
@@ -138,6 +138,10 @@ def tokens(column: np.ndarray) -> list[list[str]]:
     ]
 
 
+# A model file holds these by name.
+CONVERSIONS = {"strings": strings, "tokens": tokens, "other_labels": other_labels}
+
+
 class _OfColumn(Mapped):
     def apply(self, data: Data) -> Data:
         if data.shape[1:] not in ((), (1,)):
@@ -147,6 +151,8 @@ class _OfColumn(Mapped):
 
 class Converted(Composed):
     """Its function gets one column as it is held. `compose` would guess the type from one row."""
+
+    phi: Callable[[np.ndarray], Any]
 
     def _node(self, trace: Trace, view: View) -> Node:
         step = _OfColumn(self.checked()["phi"], self.kernel.reads)

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from kernelnb.aliases import Rows
-from kernelnb.data.flat import as_rows
+from kernelnb.data.flat import as_rows_like
 from kernelnb.data.forms import Data, Frame, align, column_names, joined, read, take
 from kernelnb.data.given import as_given
 from kernelnb.data.partitioned import row_wise
@@ -178,8 +178,7 @@ class RKHSFunction(Stateful):
         >>> kn.RKHSFunction(kn.Linear(), [[2]], [3])([[1], [10]])
         array([ 6., 60.])
         """
-        if self._anchors.points.shape[1:] == (1,):
-            X = as_rows(X, self.kernel.reads)
+        X = as_rows_like(X, self._anchors.points, self.kernel.reads)
         data = self.kernel._read_like(X, self.names, "X")
         if self._primal is not None:
             return self._primal.evaluate(data)

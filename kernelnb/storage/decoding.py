@@ -14,6 +14,7 @@ from kernelnb.data.forms import Frame, as_matrix, read_given
 from kernelnb.data.given import Given
 from kernelnb.estimators.common.base import KernelEstimator
 from kernelnb.exceptions import ModelFileError
+from kernelnb.inference.columns import CONVERSIONS, Converted, Standardised
 from kernelnb.kernels.base import Kernel
 from kernelnb.kernels.exchange.called import CalledKernel
 from kernelnb.kernels.exchange.translate import is_sklearn_kernel
@@ -120,6 +121,18 @@ def _called(parts: list[Any]) -> CalledKernel:
     return CalledKernel(*parts)
 
 
+def _standardised(parts: list[Any]) -> Converted:
+    kernel, median, scale = parts
+    require(math.isfinite(median) and scale > 0, "a column's median or scale is wrong")
+    return Converted(kernel, Standardised(median, scale))
+
+
+def _converted(parts: list[Any]) -> Converted:
+    kernel, name = parts
+    require(name in CONVERSIONS, f"it names the unknown conversion {name!r}")
+    return Converted(kernel, CONVERSIONS[name])
+
+
 def _range(parts: list[int]) -> range:
     require(len(range(*parts)) <= _LONGEST_RANGE, "a range is too long")
     return range(*parts)
@@ -153,5 +166,7 @@ _BUILDERS: dict[str, Callable[[Any], Any]] = {
     "random_state": _random_state,
     "sklearn_kernel": _sklearn_kernel,
     "called": _called,
+    "standardised": _standardised,
+    "converted": _converted,
     "given": lambda rows: read_given(rows, "the stored rows"),
 }

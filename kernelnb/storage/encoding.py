@@ -14,6 +14,7 @@ from kernelnb.data.given import Given
 from kernelnb.engine.graphs.batch import Graphs
 from kernelnb.engine.strings.sequences import starts_of
 from kernelnb.estimators.common.base import KernelEstimator
+from kernelnb.inference.columns import CONVERSIONS, Converted, Standardised
 from kernelnb.kernels.base import Kernel
 from kernelnb.kernels.exchange.called import CalledKernel
 from kernelnb.kernels.exchange.translate import is_sklearn_kernel
@@ -90,6 +91,10 @@ class Encoder:
                 return {"random_state": each(value.get_state())}
             case CalledKernel():
                 return {"called": each([value.function, value.noise])}
+            case Converted(phi=Standardised(median=median, scale=scale)):
+                return {"standardised": each([value.kernel, median, scale])}
+            case Converted(phi=phi) if phi in CONVERSIONS.values():
+                return {"converted": each([value.kernel, phi.__name__])}
             case CallableKernel():
                 return self.encode(value.function, place)
         if sparse.issparse(value):

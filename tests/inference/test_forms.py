@@ -30,6 +30,7 @@ FORMS = {
     "float32 frame": (frame(TENTHS.astype("f4")), frame(TENTHS.astype(object))),
     "float32 sparse": (sparse.csr_array(TENTHS[:, None]), TENTHS.astype("f4")),
     "nullable": (frame(pd.array([True, False, None])), pl.DataFrame({"a": [True, False, None]})),
+    "nullable column": (pd.Series([True, False, None], dtype="boolean"), [True, False, None]),
     "None": ([1, 2, None], np.array([1, 2, np.nan])),
     "infinities": (np.array([1, np.inf, -np.inf]), frame([1, np.inf, -np.inf])),
     "tiny": (TENTHS * 1e-200, frame(TENTHS * 1e-200)),
@@ -65,6 +66,23 @@ def test_only_values_count(name):
         assert kn.mmd_test(X, rows(second, CODES), **options).pvalue > 0.9
         assert kn.mmd_test(X, rows(second, skewed), **options).pvalue == 0.01
     assert kn.hsic_test(X, CODES, **options).pvalue == 0.01
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_a_saved_witness_gives_the_same_values(name, tmp_path):
+    first, second = FORMS[name]
+    X, Z = rows(first, CODES), rows(second, np.r_[0:3, [2] * 50])
+    witness = kn.mmd_test(X, Z, n_permutations=9, random_state=0).witness
+    kn.save(witness, tmp_path / "witness.knb")
+    assert np.ptp(witness(X)) > 0
+    np.testing.assert_array_equal(kn.load(tmp_path / "witness.knb")(X), witness(X))
+
+
+def test_a_witness_of_a_column_with_gaps_takes_one_without():
+    witness = kn.mmd_test([1, 2, None, 2] * 5, [1, 2], n_permutations=9, random_state=0).witness
+    expected = witness(np.array([1, 2], object))
+    for column in np.array([1, 2]), pd.Series([1, 2]), pd.Series([1, 2], dtype="Int64"):
+        np.testing.assert_array_equal(witness(column), expected)
 
 
 def test_times_in_nanoseconds_keep_their_order():
