@@ -30,6 +30,7 @@ from kernelnb.storage.archive import load, save
 __all__ = ["check_kernel"]
 
 _FLOAT32_TOLERANCE = 1e-4
+_STEPS = 1e-5, 1e-7, 1e-9, 1e-11, 1e-13
 _WITH_ALPHABETS = GappedKmer, Mismatch, WeightedDegree
 
 
@@ -185,19 +186,25 @@ def _is_slope(
 ) -> bool:
     """At some step, it must lie between the one-sided differences, which part at a kink.
 
-    Differences cannot refute it if f bends within the least step, as a period does on far rows.
+    A step within which f bends, as it does in a period on far rows, gives way to a smaller one.
     """
-    for size in 1e-5, 1e-7:
+    for size in _STEPS:
         sides, bend = [], 0.0
         for step in size, -size:
             with contextlib.suppress(ValueError):  # past the end of the parameter's range
                 values = [f(at + n * step * direction) for n in range(3)]
                 sides.append(np.dot(values, [-1.5, 2, -0.5]) / step)
                 bend = max(bend, abs(np.dot(values, [1, -2, 1])))
-        allowed = 1e-6 * abs(slope) + 1e5 * rounding
-        if not sides or min(sides) - allowed <= slope <= max(sides) + allowed:
+        if not sides:
             return True
-    return bend > rounding
+        if size != _STEPS[-1] and bend > max(rounding, 1e-4 * size * np.abs(sides).max()):
+            continue
+        allowed = max(1e-6, 1e-14 / size) * abs(slope) + 1e5 * rounding
+        if min(sides) - allowed <= slope <= max(sides) + allowed:
+            return True
+        if size != _STEPS[0]:  # smaller steps would only add rounding
+            break
+    return False
 
 
 def _sample(kernel: Kernel) -> Data:

@@ -175,9 +175,17 @@ def test_errors(kernel, arguments, message):
         kernel.gradient([[0.0], [1.0]], **arguments)
 
 
-def test_check_kernel_accepts_a_period_beside_a_sentinel():
-    X = np.r_[np.linspace(-2, 2, 29), 1e9][:, None]
+@pytest.mark.parametrize(("farthest", "error"), [(100.3, 1.001), (9999.3, 1.01), (1e9, 1.3)])
+def test_check_kernel_judges_a_period_on_far_rows(farthest, error):
+    class Wrong(kn.Periodic):
+        def gradient(self, *arguments):
+            right = super().gradient(*arguments)
+            return right | {"period": error * right["period"]}
+
+    X = np.r_[np.linspace(-2, 2, 29), farthest][:, None]
     check_kernel(kn.Periodic(), X)
+    with pytest.raises(AssertionError, match="gradient by period"):
+        check_kernel(Wrong(), X)
 
 
 def test_check_kernel_finds_a_wrong_gradient():
