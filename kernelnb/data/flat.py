@@ -26,10 +26,9 @@ def as_rows(X: Any, reads: Reads) -> Any:
         return X
     if column.dtype.kind in "mM":
         return Frame([column])
-    if column.dtype.kind in "biuf" or reads is Reads.VECTORS:
-        return column[:, None]
-    # pandas' nullable booleans claim a type of numbers, though a missing one makes them objects.
-    return column if getattr(getattr(X, "dtype", None), "kind", "O") in "biuf" else X
+    if column.dtype == object and getattr(getattr(X, "dtype", None), "kind", "O") == "b":
+        column = X.to_numpy(float, na_value=np.nan)  # pandas' nullable booleans, with a gap
+    return column[:, None] if column.dtype.kind in "biuf" or reads is Reads.VECTORS else X
 
 
 def as_rows_like(X: Any, points: Data, reads: Reads) -> Any:
@@ -37,4 +36,10 @@ def as_rows_like(X: Any, points: Data, reads: Reads) -> Any:
     if points.shape[1:] == (1,):
         return as_rows(X, reads)
     is_flat = getattr(X, "ndim", 0) == 1 and not is_dask(X)
-    return as_items(X) if is_flat and points.ndim == 1 and reads is Reads.MIXED else X
+    if not (is_flat and points.ndim == 1 and reads is Reads.MIXED):
+        return X
+    # As items, nanoseconds become integers. Those match only rows that were read likewise.
+    is_in_nanoseconds = isinstance(X, np.ndarray) and X.dtype in ("M8[ns]", "m8[ns]")
+    if is_in_nanoseconds and not all(type(point) is int or point is None for point in points):
+        X = X.astype(f"{X.dtype.kind}8[us]")
+    return as_items(X)

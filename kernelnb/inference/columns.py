@@ -122,6 +122,11 @@ def _label(value: Any) -> str:
         return value.decode(errors="backslashreplace")
     if is_missing(value):
         return "\0" * 3
+    # What the rest print depends on the types that hold them, which saving may change.
+    if isinstance(value, np.datetime64 | np.timedelta64 | datetime.datetime | datetime.timedelta):
+        return f"{_number(value)} s"
+    if isinstance(value, tuple | list | Set):
+        return str((sorted if isinstance(value, Set) else list)(map(_label, value)))
     is_whole = isinstance(value, float | np.floating) and value.is_integer()
     return str(int(value) if is_whole else value)
 

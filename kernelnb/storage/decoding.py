@@ -123,7 +123,8 @@ def _called(parts: list[Any]) -> CalledKernel:
 
 def _standardised(parts: list[Any]) -> Converted:
     kernel, median, scale = parts
-    require(math.isfinite(median) and scale > 0, "a column's median or scale is wrong")
+    are_finite = all(isinstance(each, float) and math.isfinite(each) for each in (median, scale))
+    require(are_finite and scale > 0, "a column's median or scale is wrong")
     return Converted(kernel, Standardised(median, scale))
 
 
@@ -149,6 +150,8 @@ _BUILDERS: dict[str, Callable[[Any], Any]] = {
     **COLLECTIONS,
     **foreign.BUILDERS,
     "float": float,
+    "float32": np.float32,
+    "float16": np.float16,
     "bytes": base64.b64decode,
     "scalar": lambda array: array[()],
     "dict": lambda parts: dict(zip(*parts, strict=True)),

@@ -46,6 +46,8 @@ class Encoder:
         match value:
             case np.generic() if value.dtype.kind in "Mm":
                 return {"scalar": self.encode(np.array(value), place)}
+            case np.floating() if value.itemsize < 8:  # as a label, it has fewer digits
+                return {value.dtype.name: self.encode(float(value), place)}
             case np.floating():  # the item of a longdouble is a longdouble
                 return self.encode(float(value), place)
             case np.generic():

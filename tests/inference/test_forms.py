@@ -46,6 +46,9 @@ FORMS = {
     "bytes": (np.array([b"a", b"b", b"c"]), frame(pd.Categorical(list("abc")))),
     "mixed labels": (frame([1, "x", None]), frame([1.0, "x", np.nan])),
     "sets": ([{1, 2}, {2, "a"}, set()], frame([{2.0, 1.0}, {"a", 2}, frozenset()])),
+    "float32 sets": ([{value} for value in TENTHS.astype("f4")], [{0.1}, {0.2}, {0.7}]),
+    "sets of times": ([{time} for time in TIMES], [{time} for time in TIMES.to_numpy()]),
+    "sets of pairs": ([{(n, "a")} for n in np.arange(3)], [{(n, "a")} for n in range(3)]),
     "tokens": ([["a"], ["a", "b"], []], [("a",), ("a", "b"), ()]),
     "series": ([np.arange(n) / 2 for n in (2, 3, 5)], [[*np.arange(n) / 2] for n in (2, 3, 5)]),
     "graphs": ([ring(n) for n in (3, 4, 6)], [sparse.csr_array(ring(n)) for n in (3, 4, 6)]),
@@ -83,6 +86,19 @@ def test_a_witness_of_a_column_with_gaps_takes_one_without():
     expected = witness(np.array([1, 2], object))
     for column in np.array([1, 2]), pd.Series([1, 2]), pd.Series([1, 2], dtype="Int64"):
         np.testing.assert_array_equal(witness(column), expected)
+
+
+def test_a_witness_of_zoned_times_takes_nanoseconds():
+    times = pd.Series(pd.date_range("2024-01-01", periods=20, tz="UTC"))
+    witness = kn.mmd_test(times[:10], times[10:], n_permutations=9, random_state=0).witness
+    found = witness(times.dt.tz_localize(None).to_numpy().astype("M8[ns]"))
+    np.testing.assert_array_equal(found, witness(times))
+
+
+def test_a_gap_in_booleans_is_named_under_a_kernel_on_vectors():
+    column = pd.Series([True, False, None] * 8, dtype="boolean")
+    with pytest.raises(ValueError, match="NaN"):
+        kn.mmd_test(column, column, kn.RBF())
 
 
 def test_times_in_nanoseconds_keep_their_order():
