@@ -18,6 +18,8 @@ from kernelnb.kernels.views import Mapped, View
 
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 _MICROSECOND = datetime.timedelta(microseconds=1)
+_TIMES = np.datetime64, np.timedelta64, datetime.datetime, datetime.timedelta
+_COLLECTIONS = tuple, list, Set
 # So many scales from the median, a number is as far as any, and its square is still finite.
 _FARTHEST = 1e100
 # How files hold dates and money. A currency is a label beside its amount.
@@ -118,14 +120,16 @@ def _label(value: Any) -> str:
     """A missing value becomes a string that no text has. 1, 1.0 and "1" are one label."""
     if isinstance(value, str):
         return value
+    if isinstance(value, int):  # common as tokens, and the checks below are slow
+        return str(value)
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     if is_missing(value):
         return "\0" * 3
     # What the rest print depends on the types that hold them, which saving may change.
-    if isinstance(value, np.datetime64 | np.timedelta64 | datetime.datetime | datetime.timedelta):
+    if isinstance(value, _TIMES):
         return f"{_number(value)} s"
-    if isinstance(value, tuple | list | Set):
+    if isinstance(value, _COLLECTIONS):
         return str((sorted if isinstance(value, Set) else list)(map(_label, value)))
     is_whole = isinstance(value, float | np.floating) and value.is_integer()
     return str(int(value) if is_whole else value)
