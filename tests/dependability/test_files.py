@@ -215,6 +215,10 @@ def test_indices_out_of_range_are_refused(name, path):
         ({"model": {"object": ["save", {}]}}, "unknown class 'save'"),
         ({"model": {"object": ["SVC", {"predict": 1}]}}, "predict cannot be stored"),
         ({"model": {"object": ["RBF", {"gamma": -1}]}}, "gamma must be"),
+        ({"model": {"standardised": [None, 0.0, 0.0]}}, "median or scale"),
+        ({"model": {"standardised": [None, 0.0, {"float": "inf"}]}}, "median or scale"),
+        ({"model": {"standardised": [None, {"decimal": "1.5"}, 1.0]}}, "median or scale"),
+        ({"model": {"converted": [None, "save"]}}, "unknown conversion 'save'"),
         ({"model": 3}, "no estimator or kernel"),
     ],
 )
